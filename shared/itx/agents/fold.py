@@ -20,13 +20,14 @@ from itx.agents.state import (
     PendingResult,
     Route,
 )
+from itx.contexts.threads import MAX_TYPED_URLS
 from itx.executions.events import (
     ApprovalDecided,
     ApprovalRequested,
     ExecutionCompleted,
     ExecutionRequested,
 )
-from itx.platform.actors import RUNTIME
+from itx.platform.actors import RUNTIME, Actor
 from itx.platform.clock import epoch_seconds
 from itx.platform.texts import clip
 from itx.streams.cursor import Fold
@@ -39,6 +40,7 @@ PAYLOADS: dict[str, type[e.AgentPayload]] = {each.type: each for each in get_arg
 
 _EXCERPT_CHARS = 400
 _REMEMBERED_CHILDREN = 256
+_REMEMBERED_ASKERS = 10
 _STOPPED = (
     "{} stopped you here, and your open scripts were cancelled. Do not take that work up again "
     "unless you are asked to."
@@ -151,6 +153,11 @@ def _apply(state: AgentState, payload: e.AgentPayload, event: Event) -> AgentSta
 
 def _input_added(state: AgentState, added: e.InputAdded, event: Event) -> AgentState:
     state = transcript.with_input(state, added, event)
+    if added.typed_urls:
+        earlier = [url for url in state.typed_urls if url not in added.typed_urls]
+        state = state.replace(typed_urls=[*earlier, *added.typed_urls][-MAX_TYPED_URLS:])
+    if added.outsiders_can_read:
+        state = state.replace(outsiders_can_read=True)
     if added.execution_id:
         rest = [each for each in state.pending_results if each.execution.id != added.execution_id]
         state = state.replace(pending_results=rest)
@@ -164,6 +171,7 @@ def _input_added(state: AgentState, added: e.InputAdded, event: Event) -> AgentS
     if added.is_outside:
         state = state.replace(
             cause=added.cause or state.cause,
+            asked_by=_askers(state, added),
             requests_in_a_row=0,
             retries=0,
             compaction_failed=False,
@@ -175,6 +183,13 @@ def _input_added(state: AgentState, added: e.InputAdded, event: Event) -> AgentS
     if added.policy == "interrupt-current-request":
         state = _cancel_request(state, "interrupted")
     return _await_request(state, event, debounced=added.is_outside)
+
+
+def _askers(state: AgentState, added: e.InputAdded) -> list[Actor]:
+    scripts = [*state.executions, *(each.execution for each in state.pending_results)]
+    goes_on = state.wants_request or state.request or any(not each.enqueued for each in scripts)
+    earlier = [each for each in state.asked_by if goes_on and each != added.actor]
+    return [*earlier, added.actor][-_REMEMBERED_ASKERS:]
 
 
 def _request_started(state: AgentState, started: e.RequestStarted) -> AgentState:

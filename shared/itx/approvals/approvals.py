@@ -1,9 +1,14 @@
 """Approvals: a held call, and the first decision on it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Literal
 
+from itx.approvals.consent import THIS_CALL, Audience, Consent, ConsentScope
+from itx.approvals.guard import Reason
+from itx.approvals.notices import Notice
 from itx.contexts.calls import execution_partition
+from itx.contexts.reach import Credential
 from itx.executions.events import ApprovalDecided, ApprovalRequested, Verdict
 from itx.executions.executions import Executions
 from itx.executions.records import Execution
@@ -13,13 +18,15 @@ from itx.platform.clock import epoch_seconds, iso_time
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 from itx.platform.records import Record
-from itx.platform.store import Stored, put, retry_on_conflict
+from itx.platform.store import Store, Stored, put, retry_on_conflict
 from itx.platform.table import Action, ConditionFailed, Delete, Expect, Key, Put
 from itx.streams.audit import AuditEntry
 from itx.streams.events import Payload
 from itx.streams.heads import StreamId
 from itx.streams.streams import Streams
 from itx.streams.wakes import send_wake
+
+MAX_REASON_CHARS = 1_000
 
 
 class Approval(Record):
@@ -33,16 +40,62 @@ class Approval(Record):
     revision: str | None = None
     """The revision that will run, even if the name is defined again meanwhile."""
     approvers: list[str] | None = None
+    reasons: list[Reason] = []
+    """Every reason why it waits. Approvals from before the guard have none."""
+    method: str | None = None
+    host: str | None = None
+    credentials: list[Credential] = []
+    scopes: list[ConsentScope] = ["call"]
+    """The scopes with which it can be approved. `always` is for operators."""
+    audiences: list[Audience] = []
+    """Who may be given its credentials, if they were not meant for this agent."""
+    asker_may_approve: bool = False
+    """It is a read, so whoever asked for the work may approve it, as well as the operators."""
+    quorum: int = 1
+    """How many different people must approve."""
+    approved_by: list[Actor] = []
+    asked_by: list[Actor] = []
+    """Whose input the turn carried, or else who ran the script."""
+    claim: str | None = None
+    """Why the script's author says that it is needed. Nothing has checked this."""
     created_at: str
     expires_at: str
     status: Literal["pending"] | Verdict = "pending"
     decided_by: Actor | None = None
     decided_at: str | None = None
+    reason: str | None = None
+    """Why it was denied, in the words of whoever denied it."""
+    consent: Consent | None = None
+    """How far it was approved."""
+
+    def checked(self, consent: Consent) -> Consent:
+        """The consent with its default filled in, or an error if it is more than is on offer."""
+        for field, chosen, offered in (
+            ("scope", consent.scope, self.scopes),
+            ("audience", consent.audience, self.audiences),
+        ):
+            if chosen is not None and chosen not in offered:
+                choices = f"It offers {', '.join(offered)}." if offered else "It offers none."
+                message = f"{self.approval_id} does not offer the {field} {chosen}. {choices}"
+                raise ItxError("BAD_REQUEST", message)
+        audience = consent.audience or next(iter(self.audiences), None)
+        if not consent.by_operator and (consent.scope == "always" or consent.audience):
+            raise ItxError("FORBIDDEN", "Only an operator can allow that much. Approve this call.")
+        return consent.replace(audience=audience if consent.by_operator else None)
 
 
 def approval_id_of(execution_id: str, call_id: str) -> str:
     """The id names the execution too, so that it alone finds the approval's row."""
     return f"apr_{execution_id.removeprefix('exe_')}_{call_id.removeprefix('call_')}"
+
+
+def console_path(project: str, approval_id: str) -> str:
+    return f"/#/{project}/approvals/{approval_id}"
+
+
+def held_in(store: Store, project: str, execution_id: str) -> list[Approval]:
+    partition = execution_partition(project, execution_id)
+    return [row.value for row in store.query(partition, Approval, prefix="approval#")]
 
 
 class Approvals:
@@ -64,8 +117,7 @@ class Approvals:
                 yield row.key.sort, approval
 
     def of_execution(self, project: str, execution_id: str) -> list[Approval]:
-        partition = execution_partition(project, execution_id)
-        return [row.value for row in self._store.query(partition, Approval, prefix="approval#")]
+        return held_in(self._store, project, execution_id)
 
     def is_overdue(self, approval: Approval) -> bool:
         return self._backend.clock.now() >= epoch_seconds(approval.expires_at)
@@ -82,12 +134,18 @@ class Approvals:
         self._write(project, approval, event, actions)
 
     def decide(
-        self, project: str, approval_id: str, decision: Literal["approve", "deny"], actor: Actor
+        self,
+        project: str,
+        approval_id: str,
+        decision: Literal["approve", "deny"],
+        actor: Actor,
+        consent: Consent = THIS_CALL,
+        reason: str | None = None,
     ) -> Approval:
         """The first decision wins. Repeating it is harmless, and any other is a CONFLICT."""
         verdict: Verdict = "approved" if decision == "approve" else "denied"
-        approval = self.close(project, approval_id, verdict, actor)
-        if approval.status != verdict:
+        approval = self.close(project, approval_id, verdict, actor, consent, reason)
+        if approval.status not in (verdict, "pending"):
             by = f" by {approval.decided_by}" if approval.decided_by else ""
             raise ItxError(
                 "CONFLICT",
@@ -96,15 +154,45 @@ class Approvals:
             )
         return approval
 
+    def show_again(self, project: str, execution_id: str, approval_id: str) -> None:
+        now = self._backend.clock.now()
+        Notice.of_change(project, execution_id, approval_id, now).send(self._backend)
+
+    def pass_on(
+        self, project: str, approval_id: str, messenger: str, name: str, answer: Json
+    ) -> None:
+        """Keep what someone did with a card for its messenger. `name` is the same in a repeat."""
+        if approval := self.get(project, approval_id):
+            Notice(
+                project=project,
+                execution_id=approval.execution_id,
+                kind="answer",
+                due_at=self._backend.clock.now(),
+                name=name,
+                messenger=messenger,
+                answer=answer,
+            ).send(self._backend)
+
     def withdraw_all(self, execution: Execution) -> None:
         for approval in self.of_execution(execution.project, execution.id):
             if approval.status == "pending":
-                self.close(execution.project, approval.approval_id, "withdrawn")
+                self.close(
+                    execution.project, approval.approval_id, "withdrawn", execution.cancelled_by
+                )
 
     def close(
-        self, project: str, approval_id: str, verdict: Verdict, actor: Actor | None = None
+        self,
+        project: str,
+        approval_id: str,
+        verdict: Verdict,
+        actor: Actor | None = None,
+        consent: Consent = THIS_CALL,
+        reason: str | None = None,
     ) -> Approval:
-        """Give a pending approval its verdict, and return the approval with whichever won."""
+        """Give a pending approval its verdict, and return the approval with whichever won.
+
+        It stays pending if it needs more people's approval than it now has.
+        """
         for _ in retry_on_conflict(f"the approval {approval_id}"):
             stored = self._stored(project, approval_id)
             if stored is None:
@@ -113,17 +201,48 @@ class Approvals:
                 return stored.value
             if self.is_overdue(stored.value):
                 verdict, actor = "expired", None
+            given = stored.value.checked(consent) if verdict == "approved" else None
+            approval = stored.value.replace(reason=reason if verdict == "denied" else None)
             try:
-                return self._close(project, stored, verdict, actor)
+                if verdict == "approved" and actor:
+                    if actor in approval.approved_by:
+                        return approval
+                    approval = approval.replace(approved_by=[*approval.approved_by, actor])
+                    if len(approval.approved_by) < approval.quorum:
+                        return self._count(project, replace(stored, value=approval), actor)
+                return self._close(project, replace(stored, value=approval), verdict, actor, given)
             except ConditionFailed:
                 continue
         raise AssertionError("retry_on_conflict() raises when it runs out")
 
+    def _count(self, project: str, stored: Stored[Approval], actor: Actor) -> Approval:
+        """Record one person's approval of a call that goes on waiting for another's."""
+        approval = stored.value
+        audit = AuditEntry(
+            id=f"{approval.approval_id}.{len(approval.approved_by)}",
+            at=iso_time(self._backend.clock.now()),
+            actor=actor,
+            action="approval.endorsed",
+            subject=approval.execution_id,
+            agent=approval.agent,
+            details={"approvalId": approval.approval_id, "calls": [".".join(approval.path)]},
+        )
+        actions = [put(stored.key, approval, when=stored.tag), audit.row(project)]
+        self._write(project, approval, None, actions)
+        return approval
+
     def _close(
-        self, project: str, stored: Stored[Approval], verdict: Verdict, actor: Actor | None
+        self,
+        project: str,
+        stored: Stored[Approval],
+        verdict: Verdict,
+        actor: Actor | None,
+        consent: Consent | None,
     ) -> Approval:
         now = iso_time(self._backend.clock.now())
-        approval = stored.value.replace(status=verdict, decided_by=actor, decided_at=now)
+        approval = stored.value.replace(
+            status=verdict, decided_by=actor, decided_at=now, consent=consent
+        )
         audit = AuditEntry(
             id=approval.approval_id,
             at=now,
@@ -138,8 +257,9 @@ class Approvals:
             Delete(_index_key(project, approval)),
             audit.row(project),
         ]
-        # Without an actor it is the runner that closes it, or the execution's own timer is due.
-        execution = self._executions.get(project, approval.execution_id) if actor else None
+        # Otherwise it is the script's end that closes it, or the execution's own timer is due.
+        is_decision = verdict in ("approved", "denied")
+        execution = self._executions.get(project, approval.execution_id) if is_decision else None
         if execution:
             actions += self._executions.signalled(execution)[1]
         event = ApprovalDecided(
@@ -154,9 +274,20 @@ class Approvals:
         return approval
 
     def _write(
-        self, project: str, approval: Approval, event: Payload, actions: Sequence[Action]
+        self, project: str, approval: Approval, event: Payload | None, actions: Sequence[Action]
     ) -> None:
-        if approval.thread:
+        """Every change leaves a notice, by which each copy of the approval's card follows it."""
+        now, is_first = self._backend.clock.now(), isinstance(event, ApprovalRequested)
+        notice = Notice.of_change(project, approval.execution_id, approval.approval_id, now)
+        self._commit(
+            project, approval, event, [*actions, *notice.replace(is_first=is_first).added()]
+        )
+        send_wake(self._backend, notice.wake)
+
+    def _commit(
+        self, project: str, approval: Approval, event: Payload | None, actions: Sequence[Action]
+    ) -> None:
+        if approval.thread and event:
             stream = StreamId.of_agent(project, approval.thread)
             try:
                 self._streams.append(stream, [event.draft()], actions)

@@ -2,11 +2,13 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from itx.platform.actors import UNKNOWN, Actor
 from itx.platform.jsontext import Json
 from itx.platform.outcomes import Failure
 from itx.platform.records import Record
-from itx.streams.events import Payload
+from itx.streams.events import MarkedPayload, Payload
 
 Verdict = Literal["approved", "denied", "expired", "withdrawn"]
 Announce = Literal["never", "failure", "news", "always"]
@@ -33,7 +35,9 @@ class Writes(Record):
     """Why there may be writes that `calls` does not list."""
 
 
-class ExecutionRequested(Payload):
+class ExecutionRequested(MarkedPayload):
+    """Its `taint` is that of its code and variables."""
+
     type = "itx/execution-requested"
     execution_id: str
     code: str
@@ -42,6 +46,11 @@ class ExecutionRequested(Payload):
     enqueued: bool = False
     """False for a model's own script."""
     announce: Announce = "never"
+    asked_by: list[Actor] = Field([], exclude=True)
+    purpose: str | None = Field(None, exclude=True)
+    """This and `asked_by` go to the execution's records. The stream has them in other events."""
+    guarded: bool = True
+    """False only for an operator's code."""
 
 
 class ExecutionCompleted(Payload):

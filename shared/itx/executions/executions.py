@@ -21,6 +21,7 @@ from itx.platform.errors import ItxError
 from itx.platform.outcomes import Outcome
 from itx.platform.store import Stored, put, retry_on_conflict
 from itx.platform.table import Action, ConditionFailed, Delete, Expect, Put
+from itx.platform.taint import Taint
 from itx.sandbox.behaviour import CURRENT_VERSION
 from itx.streams.events import Draft
 from itx.streams.streams import Streams
@@ -56,14 +57,18 @@ class Executions:
             root_agent=scope.root_agent,
             position=position,
             actor=request.actor,
+            asked_by=request.asked_by,
             cause=cause,
             created_at=iso_time(now),
             seed=secrets.token_hex(32),
             behaviour_version=CURRENT_VERSION,
+            guarded=request.guarded,
+            began_with=request.taint,
+            taint=request.taint,
             due_at=now + GRACE_SECONDS,
         )
         _, actions = transition(None, execution)
-        script = Script(code=request.code, vars=request.vars)
+        script = Script(code=request.code, vars=request.vars, purpose=request.purpose)
         actions += [put(execution.script_key, script), execution.audit()]
         if execution.lane_key:
             actions.append(Put(execution.lane_key, "{}"))
@@ -105,6 +110,12 @@ class Executions:
         """The logs as they were when the execution last parked."""
         stored = self._store.get(execution.output_key, Output) if execution.attempt else None
         return stored.value.logs if stored else []
+
+    def taint(self, stored: Stored[Execution], taint: Taint) -> Stored[Execution]:
+        """Taint an execution and its thread: ConditionFailed unless the record is `stored`."""
+        tainted, actions = transition(stored, stored.value.replace(taint=taint))
+        self._streams.mark(stored.value.stream, taint, actions)
+        return tainted
 
     def signalled(
         self, stored: Stored[Execution], **changes: str

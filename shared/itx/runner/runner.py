@@ -14,6 +14,7 @@ from itx.executions.cancelling import cancelled
 from itx.executions.executions import Executions
 from itx.executions.issued import CallSite
 from itx.executions.journal import History, read_journal
+from itx.executions.pausing import read_pause
 from itx.executions.records import Execution, Script
 from itx.executions.writes import JOURNAL_UNREAD, RUNNER_LOST, writes_of
 from itx.platform.backend import Backend
@@ -57,6 +58,10 @@ class Runner:
             return False
         due = [stored for stored in lane if self._is_due(stored.value)]
         for stored in due:
+            # The execution keeps its timer, by which the end of the pause finds it.
+            if read_pause(self.backend.store, project).paused and not stored.value.cancelled_by:
+                due = []
+                continue
             if not deadline.has_room(self.backend.clock.now(), 2 * HANDOVER_SECONDS):
                 send_wake(self.backend, wake)
                 return False
@@ -125,6 +130,8 @@ class Runner:
         writes = None
         if result.error or result.value is None:
             gap = JOURNAL_UNREAD if self._must_skip_journal(execution) else gap
+            # The list quotes the errors of writes, even of those that were never journalled.
+            attempt.take_in(entry.outcome for entry in begun.values())
             writes = writes_of(history.latest | begun, gap)
         attempt.on_record(
             partial(
@@ -166,7 +173,8 @@ class Runner:
         if stored is None:
             raise Superseded
         script = stored.value
-        site = CallSite(self.registry.scope(execution.project, execution.context))
+        scope = self.registry.scope(execution.project, execution.context)
+        site = CallSite(scope, None, execution.guarded, execution.began_with is None)
         program = Program(
             code=script.code,
             vars=script.vars,
@@ -174,7 +182,7 @@ class Runner:
             now=execution.started_at or 0,
             behaviour=behaviour_of(execution.behaviour_version),
         )
-        return Frame(run, site, program)
+        return Frame(run, site, program, execution.began_with)
 
     def _others_are_queued(self, execution: Execution) -> bool:
         if execution.agent is None:
