@@ -53,6 +53,7 @@ def catalogue(kernel: Kernel, heavy: HeavyParts) -> Catalogue:
         found.add(capability)
     for kind in _definition_kinds(kernel, heavy):
         found.add_kind(kind)
+    found.shipped = frozenset(found.builtins)
     for entry_point in entry_points(group=ENTRY_POINT_GROUP):
         entry_point.load()(found, PluginServices(kernel.egress))
     return found
