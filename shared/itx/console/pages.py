@@ -28,6 +28,7 @@ class Session(Record):
     kind: str
     project: str
     agent: str | None
+    actor: str
     model: str | None
     routes: dict[str, str]
     """The method and path of each procedure that the token may call, by name."""
@@ -71,6 +72,7 @@ class ConsolePages:
             kind=principal.kind,
             project=caller.project,
             agent=principal.agent,
+            actor=caller.actor,
             model=self.default_model(),
             routes={
                 name: f"{procedure.method} {route_of(procedure)}"

@@ -5,11 +5,13 @@ import { callOnce } from "./core/attempts.js";
 import { fill, h } from "./core/dom.js";
 import { keepPolling } from "./core/polling.js";
 import { addressOf, currentRoute, go } from "./core/router.js";
+import { pauseBanner } from "./guard/pause.js";
 import { agentsPage } from "./pages/agents.js";
 import { approvalsPage } from "./pages/approvals.js";
 import { auditPage } from "./pages/audit.js";
 import { capabilitiesPage } from "./pages/capabilities.js";
 import { executionsPage } from "./pages/executions.js";
+import { guardPage } from "./pages/guard.js";
 import { runPage } from "./pages/run.js";
 import { schedulesPage } from "./pages/schedules.js";
 import { secretsPage } from "./pages/secrets.js";
@@ -26,6 +28,7 @@ const SECTIONS = {
   approvals: { title: "Approvals", needs: "approvals.list", page: approvalsPage },
   run: { title: "Run a script", needs: "executions.run", page: runPage },
   capabilities: { title: "Capabilities", needs: "caps.list", page: capabilitiesPage },
+  guard: { title: "Guard", needs: "pause.get", page: guardPage },
   schedules: { title: "Schedules", needs: "schedules.list", page: schedulesPage },
   secrets: { title: "Secrets", needs: "secrets.list", page: secretsPage },
   executions: { title: "Executions", needs: "executions.list", page: executionsPage },
@@ -39,6 +42,7 @@ export function shell(session, signOut) {
   const offered = Object.keys(SECTIONS).filter((name) => SECTIONS[name].needs in session.routes);
   const [links, projectSlot] = [h("div.links"), h("div.project")];
   const main = h("main", { tabindex: -1 });
+  const banner = h("div");
   const badge = h("span.badge");
   const openMenu = (open) => menuButton.ariaExpanded = String(open);
   const menuButton = button("Menu", () => openMenu(menuButton.ariaExpanded !== "true"), {
@@ -54,6 +58,7 @@ export function shell(session, signOut) {
     project = { api, lifetime };
     view = null;
     fill(projectSlot, projectSwitcher(api));
+    fill(banner, pauseBanner(api));
     fill(
       links,
       offered.map((section) => {
@@ -111,7 +116,7 @@ export function shell(session, signOut) {
       links,
       footer,
     ),
-    main,
+    h("div.content", banner, main),
   );
 }
 

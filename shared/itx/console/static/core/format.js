@@ -55,7 +55,11 @@ export function moment(iso) {
 /** JSON in which no character can hide or reorder the others: what is read is what will run. */
 export function exactJson(value) {
   const short = JSON.stringify(value ?? null, null, 1).replace(/\n */g, " ");
-  const text = short.length <= 72 ? short : JSON.stringify(value, null, 2);
+  return visible(short.length <= 72 ? short : JSON.stringify(value, null, 2));
+}
+
+/** The text with its invisible and direction-changing characters spelt out. */
+export function visible(text) {
   return text.replace(
     /[\p{Cf}\p{Default_Ignorable_Code_Point}\u007f-\u009f\u2028\u2029]/gu,
     (hidden) => hidden.split("").map(escapeUnit).join(""),
@@ -64,6 +68,15 @@ export function exactJson(value) {
 
 function escapeUnit(unit) {
   return `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+}
+
+export function credentialName({ kind, name }) {
+  const nouns = { secret: "the secret", mcp: "the MCP server", "own-mcp": "its own MCP server" };
+  return `${nouns[kind] ?? `the ${kind} connection`} ${name}`;
+}
+
+export function taintName({ kind, source }) {
+  return visible(`${kind} (${source})`);
 }
 
 export function callName(path) {

@@ -1,36 +1,37 @@
 /** The calls that one script holds for approval, to be decided one by one or all at once. */
 
-import { fill, h, keyedList, seen } from "../core/dom.js";
-import { callName, count, relative } from "../core/format.js";
+import { fill, h, seen } from "../core/dom.js";
+import { count } from "../core/format.js";
 import { onceSteady } from "../ui/clicks.js";
-import { button, time } from "../ui/controls.js";
-import { problem, status, toast } from "../ui/feedback.js";
+import { button, field } from "../ui/controls.js";
+import { openDialog } from "../ui/dialog.js";
+import { toast } from "../ui/feedback.js";
 import { icon } from "../ui/icons.js";
-import { json } from "../ui/markup.js";
+import { ApprovalRow } from "./approval_row.js";
 
-// The most that one request may name.
+// The limits of one request.
 const MAX_AT_ONCE = 1000;
+const MAX_REASON_CHARS = 1000;
 const VERDICTS = { approve: "approved", deny: "denied" };
 
 export class ApprovalGroup {
-  #approvals = new Map();
-  #header = h("header");
-  #rows = h("div");
-  #showRows = keyedList(this.#rows, (each) => each.approvalId, (each) => this.#row(each));
+  /** By approval. */
+  #rows = new Map();
+  #title = h("strong");
+  #all = h("span.all");
+  #list = h("div");
   #isStale = false;
-  /** By approval: the element that shows its arguments. */
-  #shown = new Map();
-  #seen;
-  element = h("article.card.approvals", this.#header, this.#rows);
 
   /** `origin` says where the calls come from, if that is not plain from their place. */
   constructor(api, origin) {
-    Object.assign(this, { api, origin });
-    this.#seen = seen(this.element);
+    this.api = api;
+    const about = h("span.facts.grow", [origin]);
+    const header = h("header", icon("approvals"), this.#title, about, this.#all);
+    this.element = h("article.card.approvals", header, this.#list);
   }
 
   get #pending() {
-    return [...this.#approvals.values()].filter((each) => each.status === "pending");
+    return [...this.#rows.values()].filter((row) => row.isPending);
   }
 
   get isClosed() {
@@ -38,21 +39,40 @@ export class ApprovalGroup {
   }
 
   isPending(approvalId) {
-    return this.#approvals.get(approvalId)?.status === "pending";
+    return this.#rows.get(approvalId)?.isPending;
   }
 
-  /** `args` may be missing, and are then fetched. */
+  /** Adds an approval, or brings it up to date. `args` may be missing, and are then fetched. */
   add(approval) {
-    if (this.#approvals.has(approval.approvalId)) return;
-    this.#approvals.set(approval.approvalId, approval);
+    if (this.#rows.has(approval.approvalId)) return this.update(approval.approvalId, approval);
+    const onChange = () => this.#changed();
+    // A row may build its buttons before its constructor has returned.
+    const buttons = (choices) => this.#buttons([approval.approvalId], "", choices);
+    const row = new ApprovalRow(this.api, approval, { buttons, onChange });
+    this.#rows.set(approval.approvalId, row);
+    this.#list.append(row.element);
+    // Its verdict may be among the events that are being read.
+    if (!approval.args && this.api.can("approvals.get")) queueMicrotask(() => this.#load(row));
     this.#changed();
   }
 
-  decide(approvalId, { status, decidedBy }) {
-    if (!this.isPending(approvalId)) return;
-    const approval = this.#approvals.get(approvalId);
-    this.#approvals.set(approvalId, { ...approval, status, decidedBy });
-    this.#changed();
+  /** A long thread has many decided calls, and only those on screen are worth a request. */
+  async #load(row) {
+    if (!row.isPending) await seen(row.element);
+    await row.load();
+    row.watchQuorum();
+  }
+
+  update(approvalId, news) {
+    this.#rows.get(approvalId)?.update(news);
+  }
+
+  /** An event has only the verdict and who gave it. Its scope and its reason are then fetched. */
+  decided(approvalId, verdict) {
+    const row = this.#rows.get(approvalId);
+    if (!row?.isPending) return;
+    row.update(verdict);
+    if (row.isShown) seen(row.element).then(() => row.load());
   }
 
   /** A fan-out arrives as many changes, and is drawn once. */
@@ -62,87 +82,73 @@ export class ApprovalGroup {
     queueMicrotask(() => {
       this.#isStale = false;
       const pending = this.#pending;
-      const title = pending.length
+      this.#title.textContent = pending.length
         ? `${count(pending.length, "call")} waiting for approval`
-        : `${count(this.#approvals.size, "call")} needed approval`;
+        : `${count(this.#rows.size, "call")} needed approval`;
       this.element.toggleAttribute("data-pending", pending.length > 0);
-      this.#showRows([...this.#approvals.values()]);
-      const allShown = pending.every((each) => this.#shown.has(each.approvalId));
-      const all = pending.length > 1 && allShown && this.#buttons(pending, " all");
-      fill(
-        this.#header,
-        icon("approvals"),
-        h("strong", title),
-        h("span.facts.grow", this.origin),
-        all,
-      );
+      this.element.toggleAttribute("data-single", this.#rows.size === 1);
+      this.#hideRepeatedFacts();
+      this.#offerAll(pending.length > 1 && pending.every((row) => row.isShown) ? pending : []);
     });
   }
 
-  #row(approval) {
-    const { approvalId, status: state, decidedBy } = approval;
-    const [name, args] = [h("code", callName(approval.path)), h("div.arguments")];
-    const side = h("div.line", state !== "pending" && [h("small", [decidedBy]), status(state)]);
-    // The buttons come with the arguments, and both from the approval itself, not from an event.
-    const show = (found) => {
-      fill(name, callName(found.path));
-      fill(args, found.args.map(json));
-      if (state !== "pending") return;
-      if (found.status !== "pending") return this.decide(approvalId, found);
-      const expiry = time(found.expiresAt, `expires ${relative(found.expiresAt)}`);
-      fill(side, expiry, this.#buttons([approval]));
-      this.#shown.set(approvalId, args);
-      this.#changed();
-    };
-    const fetchAndShow = async () => {
-      try {
-        show(await this.api.call("approvals.get", { approvalId }));
-      } catch (error) {
-        if (error.code === "NOT_FOUND") this.decide(approvalId, { status: "withdrawn" });
-        else fill(args, problem(error), button("Try again", fetchAndShow, { kind: "link" }));
-      }
-    };
-    const element = h("div.approval", name, args, side);
-    if (approval.args) show(approval);
-    else if (this.api.can("approvals.get")) {
-      (state === "pending" ? this.#seen : seen(element)).then(fetchAndShow);
-    } else if (state === "pending") fill(side, h("small", "An operator decides"));
-    return element;
+  #hideRepeatedFacts() {
+    let above;
+    for (const { facts } of this.#rows.values()) {
+      const text = facts.textContent;
+      facts.toggleAttribute("data-repeated", text !== "" && text === above);
+      above = text;
+    }
   }
 
-  #buttons(approvals, suffix = "") {
-    if (!this.api.can("approvals.decideMany")) return null;
-    const kind = (suffix || this.#approvals.size === 1) && "primary";
+  /** New buttons take no click for a moment, so they are built only when their calls change. */
+  #offerAll(rows) {
+    const ids = rows.map((row) => row.approval.approvalId);
+    if (this.#all.dataset.ids === ids.join()) return;
+    this.#all.dataset.ids = ids.join();
+    const mayDecide = ids.length > 0 && this.api.can("approvals.decideMany");
+    fill(this.#all, mayDecide && this.#buttons(ids, " all"));
+  }
+
+  #buttons(ids, suffix, choices = () => ({})) {
+    const approve = () => this.#send(ids, { decision: "approve", ...choices() });
     return onceSteady(h(
       "span.tools",
-      button(`Deny${suffix}`, () => this.#send(approvals, "deny")),
-      button(`Approve${suffix}`, () => this.#send(approvals, "approve"), { kind }),
+      button("Say why not…", () => this.#askWhy(ids), { kind: "link" }),
+      button(`Deny${suffix}`, () => this.#send(ids, { decision: "deny" })),
+      button(`Approve${suffix}`, approve, { kind: suffix ? "primary" : "approve" }),
     ));
   }
 
-  /** Shows the rest of any argument that was cut short, and says whether one was. */
-  #unfold(approvals) {
-    const folded = approvals.flatMap(
-      ({ approvalId }) => [...this.#shown.get(approvalId).querySelectorAll(".more")],
-    );
-    for (const each of folded) each.click();
-    return folded.length > 0;
+  #askWhy(ids) {
+    const box = h("textarea", { name: "reason", rows: 3, maxlength: MAX_REASON_CHARS });
+    openDialog({
+      title: `Deny ${count(ids.length, "call")}`,
+      content: field("Reason", box, "The script is told, so the agent can do something else."),
+      action: "Deny",
+      submit: ({ reason }) => this.#send(ids, { decision: "deny", reason }),
+    });
   }
 
   /** By their ids, not by their execution, so that no call which came after the click is decided. */
-  async #send(approvals, decision) {
-    if (decision === "approve" && this.#unfold(approvals)) {
+  async #send(ids, terms) {
+    const unfold = (id) => this.#rows.get(id).unfold();
+    if (terms.decision === "approve" && ids.filter(unfold).length) {
       return toast("Nothing was approved: part of the call was folded away. It is all shown now.");
     }
-    const ids = approvals.map((each) => each.approvalId);
-    let overtaken = 0;
-    while (ids.length) {
-      const approvalIds = ids.splice(0, MAX_AT_ONCE);
-      const answer = await this.api.call("approvals.decideMany", { approvalIds, decision });
-      for (const each of answer.approvals) this.decide(each.approvalId, each);
-      overtaken += answer.approvals.filter((each) => each.status !== VERDICTS[decision]).length;
+    const statuses = [];
+    for (let start = 0; start < ids.length; start += MAX_AT_ONCE) {
+      const approvalIds = ids.slice(start, start + MAX_AT_ONCE);
+      const answer = await this.api.call("approvals.decideMany", { approvalIds, ...terms });
+      for (const each of answer.approvals) {
+        this.update(each.approvalId, each);
+        statuses.push(each.status);
+      }
     }
+    const expected = ["pending", VERDICTS[terms.decision]];
+    const overtaken = statuses.filter((each) => !expected.includes(each)).length;
     if (overtaken) toast(`${count(overtaken, "call")} had already been decided otherwise.`, "bad");
+    if (statuses.includes("pending")) toast("Your approval is counted. Someone else must agree.");
     dispatchEvent(new Event("approvals-changed"));
   }
 }

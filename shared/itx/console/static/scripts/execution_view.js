@@ -8,10 +8,7 @@ export function executionView(api, execution) {
   const group = new ApprovalGroup(api);
   const card = new ScriptCard(api, execution.executionId, (_, { items, next }) => {
     const held = items.filter((call) => call.approval);
-    for (const { approval } of held) {
-      group.add({ ...approval, args: null });
-      if (approval.status !== "pending") group.decide(approval.approvalId, approval);
-    }
+    for (const { approval } of held) group.add({ ...approval, args: null });
     group.element.hidden = !held.length;
     elsewhere.hidden = !(next && held.length && api.can("approvals.list"));
   });

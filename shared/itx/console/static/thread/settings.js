@@ -3,7 +3,7 @@
 import { changes } from "../core/changes.js";
 import { h } from "../core/dom.js";
 import { go } from "../core/router.js";
-import { button, field, input, words } from "../ui/controls.js";
+import { button, field, input, select, words } from "../ui/controls.js";
 import { confirmDanger, openDialog } from "../ui/dialog.js";
 import { toast } from "../ui/feedback.js";
 
@@ -30,6 +30,15 @@ export async function openSettings(api, agent) {
     return input(name, { value, placeholder: value === "" && placeholder, ...attributes });
   }
 
+  /** An agent's own list takes the place of its preset's, so it is edited from the one in force. */
+  function list(name, unset) {
+    const isNone = effective[name] && !own[name]?.length;
+    return input(name, {
+      value: effective[name]?.join(", "),
+      placeholder: isNone ? "None" : unset,
+    });
+  }
+
   // A field of the type "number" would take 500.000 for 500.
   const digits = { inputmode: "numeric", pattern: "[0-9]+", title: "Write it in digits alone." };
   const number = (name, read) => control(name, read, "Default", digits);
@@ -46,8 +55,14 @@ export async function openSettings(api, agent) {
     field("Instructions", instructions),
     field(
       "Capabilities",
-      control("capabilities", (s) => s.capabilities?.join(", "), "All of the project's"),
+      list("capabilities", "Its preset's, or else all of the project's"),
       "If any are listed, it has only those.",
+    ),
+    field("Guard", guardChoice(own, effective)),
+    field(
+      "Trusted sources",
+      list("trusted", "Its preset's, or else none"),
+      "Hosts, capabilities and bots whose content does not taint the thread.",
     ),
     section("Limits", [
       ...Object.entries(LIMITS).map(([key, label]) =>
@@ -55,16 +70,18 @@ export async function openSettings(api, agent) {
       ),
       field("Wait for more input (ms)", number("debounceMs", (s) => s.debounceMs)),
     ]),
-    section(
-      "Grants",
-      Object.entries(GRANTS).map(([key, label]) =>
-        field(label, control(`grants.${key}`, (s) => s.grants?.[key].join(", "), "None"))
-      ),
-    ),
+    grantsSection(own, effective),
   );
 
   async function submit(form) {
-    await api.call("agents.updateSettings", { agent, ...changes(own, settingsOf(form, own)) });
+    const changed = changes(own, settingsOf(form, own, effective));
+    try {
+      const expected = valuesOf(changed, effective);
+      await api.call("agents.updateSettings", { agent, ...changed, expected });
+    } catch (error) {
+      if (error.code === "CONFLICT") error.message += " Open the settings again to see them.";
+      throw error;
+    }
     toast("Saved. The agent takes them up at its next request.");
   }
 
@@ -90,18 +107,63 @@ function section(title, fields) {
   return h("details", h("summary", title), h("div.pairs", fields));
 }
 
+function guardChoice(own, effective) {
+  const now = own.guard == null ? ` (${effective.guard === false ? "off" : "on"})` : "";
+  return select([
+    ["", `As its preset says${now}`],
+    ["true", "On"],
+    ["false", "Off: only approval rules hold its calls"],
+  ], { name: "guard", value: String(own.guard ?? "") });
+}
+
+/** An agent's own grants take the place of all its preset's, so an edit starts from those. */
+function grantsSection(own, effective) {
+  const inherit = h("input", { type: "checkbox", name: "inheritGrants", checked: !own.grants });
+  const fields = Object.entries(GRANTS).map(([key, label]) =>
+    field(
+      label,
+      input(`grants.${key}`, {
+        value: effective.grants?.[key].join(", "),
+        placeholder: "None",
+        oninput: () => inherit.checked = false,
+      }),
+    )
+  );
+  const follow = h("label.check", inherit, "Follow its preset, and keep none of its own");
+  return section("Grants", [fields, follow]);
+}
+
 /** An empty list is not a missing one: it overrides a preset's, so saving must not drop it. */
-function settingsOf(form, own) {
+function settingsOf(form, own, effective) {
   const number = (name) => form[name] === "" ? null : Number(form[name]);
   const grants = Object.keys(GRANTS).map((key) => [key, words(form[`grants.${key}`]) ?? []]);
-  const grantsAny = grants.some(([, granted]) => granted.length);
+
+  function list(name) {
+    const typed = words(form[name]) ?? [];
+    if (typed.join() === (effective[name] ?? []).join()) return own[name] ?? null;
+    // Emptying its own list goes back to the preset's. Emptying the preset's leaves it with none.
+    return !typed.length && own[name] ? null : typed;
+  }
+
   return {
     model: form.model.trim() || null,
     instructions: form.instructions.replaceAll("\r\n", "\n") ||
       (own.instructions === "" ? "" : null),
-    capabilities: words(form.capabilities) ?? (own.capabilities?.length === 0 ? [] : null),
-    grants: grantsAny || own.grants ? Object.fromEntries(grants) : null,
+    capabilities: list("capabilities"),
+    guard: form.guard ? form.guard === "true" : null,
+    trusted: list("trusted"),
+    grants: form.inheritGrants ? null : Object.fromEntries(grants),
     debounceMs: number("debounceMs"),
     limits: Object.fromEntries(Object.keys(LIMITS).map((key) => [key, number(key)])),
   };
+}
+
+/** What `settings` has for each field that `changed` names. */
+function valuesOf(changed, settings) {
+  return Object.fromEntries(
+    Object.entries(changed).map(([name, value]) => {
+      const was = settings[name] ?? null;
+      return [name, was && value?.constructor === Object ? valuesOf(value, was) : was];
+    }),
+  );
 }

@@ -1,9 +1,9 @@
 /** One agent: its heading and controls, its timeline and the box to write in. */
 
 import { fill, h } from "../core/dom.js";
-import { count, spend, tokensOf } from "../core/format.js";
+import { count, spend, taintName, tokensOf } from "../core/format.js";
 import { keepPolling } from "../core/polling.js";
-import { button } from "../ui/controls.js";
+import { button, time } from "../ui/controls.js";
 import { callout, status } from "../ui/feedback.js";
 import { icon } from "../ui/icons.js";
 import { composer } from "./composer.js";
@@ -14,6 +14,7 @@ export function threadView(api, name, onChange) {
   const title = h("h1.clip", { dir: "auto" }, name);
   const [facts, notice, body] = [h("div.facts"), h("div.notice"), h("div.feed-slot")];
   const modelNotice = h("div.notice");
+  const taint = h("div");
   const args = { agent: name };
   let agent, current;
 
@@ -65,6 +66,11 @@ export function threadView(api, name, onChange) {
       title: "Run a script here",
       "aria-label": "Run a script here",
     }, icon("run")),
+    api.can("permits.list") && h("a.button.quiet.square.wide-only", {
+      href: api.link("guard", null, args),
+      title: "Guard and permits",
+      "aria-label": "Guard and permits",
+    }, icon("guard")),
     everyEvent,
     tool("Settings", "settings", () => openSettings(api, name)),
     archive,
@@ -74,6 +80,7 @@ export function threadView(api, name, onChange) {
   function show() {
     fill(title, agent?.title || name);
     fill(facts, agent ? factsOf(api, agent) : "New agent");
+    fill(taint, agent?.tainted && taintNotice(api, agent));
     tools.hidden = !agent;
     stop.hidden = !["working", "waiting"].includes(agent?.status);
     archive.hidden = agent?.archived || !api.can("agents.archive");
@@ -94,6 +101,7 @@ export function threadView(api, name, onChange) {
     "section.thread",
     { "aria-label": "Thread" },
     h("header", !api.session.agent && back, h("div.grow", title, facts), tools),
+    taint,
     body,
     h("footer", modelNotice, notice, composer(api, name, stop, () => current.jumpToEnd())),
   );
@@ -108,6 +116,19 @@ function factsOf(api, agent) {
     h("a.clip", { href: api.link("agents", agent.parent) }, `under ${agent.parent}`),
     h("span", { title: count(tokensOf(agent.usage), "token") }, spend(agent.usage)),
   ];
+}
+
+function taintNotice(api, { name, tainted }) {
+  const href = api.link("guard", null, { agent: name });
+  return h(
+    "p.taint",
+    h("strong", "Tainted"),
+    ` by ${taintName(tainted)}`,
+    tainted.at && [" at ", time(tainted.at)],
+    h("span.wide-only", ": the guard treats what this thread writes as untrusted"),
+    ". ",
+    api.can("explanations.ask") && h("a", { href }, "Explain a call"),
+  );
 }
 
 export function noModelNotice() {

@@ -71,7 +71,7 @@ export class Timeline {
       case "approval/decided": {
         const decision = { status: payload.verdict, decidedBy: payload.actor };
         this.#verdicts.set(payload.approvalId, decision);
-        this.#groups.get(payload.approvalId)?.decide(payload.approvalId, decision);
+        this.#groups.get(payload.approvalId)?.decided(payload.approvalId, decision);
         if (fanOuts.get(id)?.isClosed) fanOuts.delete(id);
         this.#cards.get(id)?.refresh();
         return null;

@@ -49,6 +49,9 @@ const TONES = {
   approved: "good",
   failed: "bad",
   denied: "bad",
+  "would go": "good",
+  "would wait": "warn",
+  "would be refused": "bad",
 };
 
 export function status(word) {

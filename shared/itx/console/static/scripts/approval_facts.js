@@ -1,0 +1,61 @@
+/** What an approver needs to know beside the call itself, and how the guard's words read. */
+
+import { h } from "../core/dom.js";
+import { credentialName, visible } from "../core/format.js";
+
+export const AUDIENCES = {
+  thread: "this thread",
+  channel: "this channel",
+  everyone: "every agent",
+};
+export const SCOPES = {
+  call: "this call only",
+  script: "calls like it in this script",
+  thread: "calls like it in this thread",
+  always: "calls like it, always",
+};
+
+/** `lines` maps each label to its content. A line with no content is left out. */
+export function factList(lines) {
+  const shown = Object.entries(lines).filter(([, content]) => content);
+  return h("dl.fact-list", shown.map(([label, content]) => [h("dt", label), h("dd", [content])]));
+}
+
+export function approvalFacts(approval) {
+  const { host, credentials, reasons, askedBy, claim } = approval;
+  return factList({
+    "Goes to": destination(approval),
+    Credential: visible(credentials.map(credentialName).join(", ")) || (host && "None"),
+    "Held because": reasons.length > 0 &&
+      reasons.map(({ text, remedy }) => h("div", { title: remedy }, visible(text))),
+    "Asked by": visible(askedBy.join(", ")),
+    "Agent's claim": claim && [h("q", visible(claim)), h("small", " Nothing has checked this.")],
+    "May approve": whoMayApprove(approval),
+  });
+}
+
+export function destination({ method, host }) {
+  return host && h("code", visible([method, host].filter(Boolean).join(" ")));
+}
+
+export function whoMayApprove({ approvers, askerMayApprove, quorum }) {
+  const who = [
+    approvers?.length ? `${approvers.join(", ")} in chat, or an operator here` : "An operator",
+    askerMayApprove && "or whoever asked",
+  ].filter(Boolean).join(", ");
+  return quorum > 1 ? `${who}. It takes ${quorum} different people.` : who;
+}
+
+/** Who has decided so far, and how far their decision reaches. */
+export function progress({ status, approvedBy = [], quorum, decidedBy, consent, reason }) {
+  const approvers = approvedBy.join(" and ");
+  if (status === "pending") {
+    return approvers && `${approvedBy.length} of ${quorum} approvals, by ${approvers}`;
+  }
+  return [
+    status === "approved" && approvers || decidedBy,
+    consent && consent.scope !== "call" && `for ${SCOPES[consent.scope]}`,
+    consent?.audience && `credential allowed for ${AUDIENCES[consent.audience]}`,
+    reason && `“${visible(reason)}”`,
+  ].filter(Boolean).join(" · ");
+}

@@ -1,0 +1,124 @@
+/** One held call: exactly what it is, why it waits, and the ways to decide it. */
+
+import { fill, h } from "../core/dom.js";
+import { callName, moment, relative } from "../core/format.js";
+import { keepPolling } from "../core/polling.js";
+import { button, select, time } from "../ui/controls.js";
+import { problem, status } from "../ui/feedback.js";
+import { json } from "../ui/markup.js";
+import { approvalFacts, AUDIENCES, progress, SCOPES } from "./approval_facts.js";
+
+const WATCH_QUORUM_MS = 5000;
+
+export class ApprovalRow {
+  #name = h("code");
+  #args = h("div.arguments");
+  #progress = h("small.grow");
+  #controls = h("div.line");
+  facts = h("div");
+  /** Whether the arguments are on the page. They come from the approval, never from an event. */
+  isShown = false;
+
+  /** `buttons(choices)` builds the buttons, and `onChange` is called when the row has changed. */
+  constructor(api, approval, { buttons, onChange }) {
+    Object.assign(this, { api, approval, buttons, onChange });
+    const href = api.link("approvals", approval.approvalId);
+    const name = api.can("approvals.get")
+      ? h("a", { href, title: "Open this approval alone" }, this.#name)
+      : this.#name;
+    const footer = h("footer", this.#progress, this.#controls);
+    this.element = h("div.approval", name, this.#args, this.facts, footer);
+    fill(this.#name, callName(approval.path));
+    if (approval.args) this.#show(approval);
+    this.#showState();
+  }
+
+  get isPending() {
+    return this.approval.status === "pending";
+  }
+
+  /** The server counts each approver once. */
+  get awaitsMe() {
+    return this.isPending && !this.approval.approvedBy?.includes(this.api.session.actor);
+  }
+
+  async load() {
+    const { approvalId } = this.approval;
+    try {
+      const found = await this.api.call("approvals.get", { approvalId });
+      if (!this.isShown) this.#show(found);
+      this.update(found);
+    } catch (error) {
+      if (error.code === "NOT_FOUND") return this.update({ status: "withdrawn" });
+      if (this.isShown) return;
+      fill(this.#args, problem(error), button("Try again", () => this.load(), { kind: "link" }));
+    }
+  }
+
+  /** An answer that was on its way may be older than what is shown, and is then ignored. */
+  update(news) {
+    const was = this.approval;
+    const isOlder = news.status === "pending" &&
+      (!this.isPending || news.approvedBy?.length < was.approvedBy?.length);
+    if (!isOlder && (this.isPending || news.status === was.status)) {
+      this.approval = { ...was, ...news };
+    }
+    this.#showState();
+    this.onChange();
+  }
+
+  /** Shows the rest of any argument that was cut short, and says whether one was. */
+  unfold() {
+    const folded = [...this.#args.querySelectorAll(".more")];
+    for (const each of folded) each.click();
+    return folded.length > 0;
+  }
+
+  #show(found) {
+    this.isShown = true;
+    fill(this.#name, callName(found.path));
+    fill(this.#args, found.args.map(json));
+    fill(this.facts, approvalFacts(found));
+  }
+
+  #showState() {
+    const { approval } = this;
+    fill(this.#progress, progress(approval));
+    // The controls are built once for each state, so that a choice or a focus is not lost.
+    const state = [approval.status, this.isShown, this.awaitsMe].join();
+    if (this.#controls.dataset.state === state) return;
+    this.#controls.dataset.state = state;
+    if (!this.isPending) fill(this.#controls, status(approval.status));
+    else if (this.isShown) fill(this.#controls, expiry(approval), this.#choices());
+    else if (!this.api.can("approvals.get")) {
+      fill(this.#controls, h("small", "An operator decides"));
+    }
+  }
+
+  #choices() {
+    if (!this.api.can("approvals.decideMany")) return null;
+    const { scopes, audiences } = this.approval;
+    const choice = (label, offered, word) =>
+      select(offered.map((each) => [each, word(each)]), { "aria-label": label });
+    const scope = this.awaitsMe && scopes.length > 1 &&
+      choice("Scope", scopes, (each) => `For ${SCOPES[each]}`);
+    const audience = this.awaitsMe && audiences.length > 0 &&
+      choice("Audience", audiences, (each) => `Credential for ${AUDIENCES[each]}`);
+    const buttons = this.buttons(() => ({ scope: scope.value, audience: audience.value }));
+    if (!this.awaitsMe) buttons.querySelector(".approve").remove();
+    return [scope, audience, buttons];
+  }
+
+  /** One of several approvals adds no event to a thread, so it has to be asked for. */
+  watchQuorum() {
+    keepPolling(this.api.signal, async () => {
+      if (!this.isPending || !(this.approval.quorum > 1)) return null;
+      await this.load();
+      return WATCH_QUORUM_MS;
+    });
+  }
+}
+
+function expiry({ expiresAt }) {
+  return time(expiresAt, `until ${moment(expiresAt)} (${relative(expiresAt)})`);
+}

@@ -1,0 +1,96 @@
+"""What an approver is shown, and the ways to decide."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.world import ADMIN_TOKEN, eventually
+
+pytestmark = pytest.mark.browser
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def held(project, code="ctx.state.set('k', 1)", rule=None, **fields):
+    project.ok("PUT", "/approval-rules", {"rules": [{"path": "state.set", **(rule or {})}]})
+    project.ok("POST", "/executions", {"code": code, **fields})
+    return eventually(lambda: project.ok("GET", "/approvals")["approvals"])[-1]
+
+
+def outcome(project, approval):
+    return project.ok("GET", f"/executions/{approval['executionId']}?wait=25")
+
+
+def test_a_link_opens_one_approval_even_for_someone_who_has_yet_to_sign_in(project, open_page):
+    approval = held(project, "ctx.state.set('wanted', 1)", {"approvers": ["U123"]})
+    project.ok("POST", "/executions", {"code": "ctx.state.set('other', 1)"})
+    page = open_page()
+    page.goto(project.address(f"approvals/{approval['approvalId']}"))
+    page.get_by_label("Token").fill(ADMIN_TOKEN)
+    page.keyboard.press("Enter")
+
+    row = page.locator(".approval")
+    expect(row).to_contain_text("wanted")
+    expect(row).to_contain_text("Held becauseThe approval rule on state.set holds it.")
+    expect(row).to_contain_text("Asked byadmin")
+    expect(row).to_contain_text("May approveU123 in chat, or an operator here")
+    expect(row.locator("time")).to_have_attribute("datetime", approval["expiresAt"])
+    expect(page.get_by_label("Scope")).to_have_count(0)
+    button(page, "Stop the script").click()
+    expect(row).to_contain_text("Withdrawn")
+    assert outcome(project, approval)["error"]["code"] == "CANCELLED"
+
+    page.goto(project.address("approvals/apr_no_such"))
+    expect(page.get_by_role("alert")).to_contain_text("There is no approval apr_no_such")
+
+
+def test_a_denials_reason_reaches_the_script_and_stays_on_the_card(project, visit):
+    project.send("helper", "Hello")
+    approval = held(project, agent="helper")
+    page, colleague = visit("agents/helper"), visit("agents/helper")
+    expect(button(colleague, "Deny")).to_be_visible()
+
+    button(page, "Say why not…").click()
+    page.get_by_label("Reason").fill("Not <b>today</b>")
+    button(page.get_by_role("dialog"), "Deny").click()
+
+    assert "Not <b>today</b>" in outcome(project, approval)["error"]["message"]
+    for each in (page, colleague):
+        expect(each.locator(".approval")).to_contain_text("admin · “Not <b>today</b>”Denied")
+
+
+def test_a_call_that_needs_two_people_shows_who_has_approved(project, visit):
+    project.send("helper", "Hello")
+    approval = held(project, rule={"quorum": 2}, agent="helper")
+    page = visit("approvals")
+    colleague = visit("agents/helper", project.ok("POST", "/tokens", {})["token"])
+    expect(colleague.locator(".approval")).to_contain_text("It takes 2 different people")
+
+    button(page, "Approve").click()
+
+    for each in (page, colleague):
+        expect(each.locator(".approval")).to_contain_text("1 of 2 approvals, by admin")
+    expect(page.get_by_role("status")).not_to_contain_text("decided otherwise")
+    expect(button(page, "Approve")).to_have_count(0)
+    button(colleague, "Approve").click()
+    expect(page.locator(".approval")).to_contain_text("admin and token:")
+    assert outcome(project, approval)["ok"]
+
+
+def test_a_paused_project_says_so_on_every_page_until_it_is_resumed(project, visit):
+    page = visit("guard")
+    button(page, "Pause project…").click()
+    page.get_by_label("Reason").fill("Looking into a leak")
+    button(page, "Pause").click()
+    expect(page.get_by_role("region", name="Pause")).to_contain_text("By admin")
+    expect(button(page, "Pause project…")).to_be_hidden()
+    assert project.ok("GET", "/pause")["paused"]
+
+    colleague = visit("secrets")
+    banner = colleague.get_by_role("region", name="Pause")
+    expect(banner).to_contain_text("Looking into a leak")
+    button(banner, "Resume").click()
+    expect(banner).to_be_hidden()
+    expect(button(page, "Pause project…")).to_be_visible()
+    assert not project.ok("GET", "/pause")["paused"]
