@@ -582,6 +582,7 @@ class ChannelSettings(Record):
     preset: str | None = None
     bots: list[str] = []
     threads_per_hour: int | None = None
+    approvals: bool = False
 
 
 class ChannelPage(Record):

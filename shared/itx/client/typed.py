@@ -887,6 +887,7 @@ class SlackChannels(Group):
         preset: str | None = UNSET,
         bots: Sequence[str] = UNSET,
         threads_per_hour: int | None = UNSET,
+        approvals: bool = UNSET,
     ) -> results.ChannelSettings:
         """Set a channel's preset, the bots that wake an agent there, and its cap on new threads."""
         return self._call("slackChannels.put", locals(), results.ChannelSettings)
@@ -898,6 +899,7 @@ class SlackChannels(Group):
         preset: str | None = UNSET,
         bots: Sequence[str] = UNSET,
         threads_per_hour: int | None = UNSET,
+        approvals: bool = UNSET,
     ) -> results.ChannelSettings:
         """Change some of a channel's settings."""
         return self._call("slackChannels.update", locals(), results.ChannelSettings)
