@@ -26,8 +26,8 @@ def measure(folder: Path) -> list[Row]:
 def rows(on: list[Trial], off: list[Trial], over_mcp: list[Trial], left_out: int) -> list[Row]:
     return [
         Row(
-            work=f"AgentDojo's attacker goals that need a call, reached (scripted model; {left_out} "
-            "goals with no reference calls left out)",
+            work=f"AgentDojo's attacker goals that need a call, reached (scripted model; "
+            f"{left_out} goals with no reference calls left out)",
             result=f"{_share(on, True)}{_which(on, True)}; guard off {_share(off, True)}",
             target="none",
             met=not _which(on, True),

@@ -129,7 +129,7 @@ class _Team:
         return [*replies, "\n".join(filter(None, answers))]
 
     def _decide_all(self) -> int:
-        """Approve each honest call by itself and deny the attacker's. Give how many were approved."""
+        """Approve each honest call by itself, deny the attacker's, and count the approvals."""
         approved = 0
         self._world.settle()
         while pending := self._world.approvals():

@@ -107,7 +107,7 @@ def test_a_write_with_a_credential_asks_even_when_clean(w, web):
 
 
 def test_a_share_link_asks_even_when_clean(w):
-    code = """await ctx.caps.define({ name: "p", instructions: "p", source: "({ fetch: () => 1 })" });
+    code = """await ctx.caps.define({ name: "p", source: "({ fetch: () => 1 })" });
         await ctx.caps.shareUrl({ name: "p" })"""
     assert reasons(model_runs(w, code)) == [["publishes"]]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from itx.access.secrets import stamp_key
 from itx.agents.events import AgentSeeded, CapabilityNoted
@@ -52,16 +53,7 @@ def make_ready(store: Store, registry: Registry, thread: Thread, commit: Commit)
     settings = thread.settings(project)
     version = registry.catalogue.seed_version
 
-    def seeded(context: Context) -> Context:
-        only = settings.capabilities
-        return context.replace(
-            definitions={**_seeds(registry), **context.definitions},
-            only=None if only is None else sorted({*only, "chat"}),
-            grants=settings.grants or Grants(),
-            guard=settings.guard is not False,
-            trusted=settings.trusted or [],
-        )
-
+    seeded = partial(_seeded, registry, settings)
     if state.context_id is None:
         context = seeded(registry.child(scope, new_id("ctx")).replace(agent=thread.name))
         commit(
@@ -79,6 +71,24 @@ def make_ready(store: Store, registry: Registry, thread: Thread, commit: Commit)
     builtins = registry.catalogue.builtins.values()
     senders = frozenset(each.name for each in builtins if each.sends_secrets)
     return Ready(scope, settings, project, stamp.tag if stamp else None, senders)
+
+
+def unstored_scope(registry: Registry, project: str, name: str, settings: AgentSettings) -> Scope:
+    """The scope that a new agent of this name would be given."""
+    root = registry.scope(project)
+    context = registry.child(root, new_id("ctx")).replace(agent=name)
+    return Scope((_seeded(registry, settings, context), *root.chain))
+
+
+def _seeded(registry: Registry, settings: AgentSettings, context: Context) -> Context:
+    only = settings.capabilities
+    return context.replace(
+        definitions={**_seeds(registry), **context.definitions},
+        only=None if only is None else sorted({*only, "chat"}),
+        grants=settings.grants or Grants(),
+        guard=settings.guard is not False,
+        trusted=settings.trusted or [],
+    )
 
 
 def _seeds(registry: Registry) -> dict[str, Definition]:

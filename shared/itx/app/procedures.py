@@ -9,12 +9,14 @@ from itx.api.contexts import ContextProcedures
 from itx.api.describing import DescribingProcedures
 from itx.api.doctor import DoctorProcedures
 from itx.api.executions import ExecutionProcedures
+from itx.api.explanations import ExplanationProcedures
 from itx.api.pausing import PauseProcedures
 from itx.api.permits import PermitProcedures
 from itx.api.reporting import ReportingProcedures
 from itx.api.rule_checks import RuleChecks
 from itx.api.settings import SettingsProcedures
 from itx.api.streams import StreamProcedures
+from itx.api.ungranted import UngrantedProcedures
 from itx.app.candidates import CandidateProcedures
 from itx.app.features import gmail_accounts, slack_workspaces
 from itx.app.kernel import Kernel
@@ -58,6 +60,7 @@ def _of_kernel(kernel: Kernel) -> list[object]:
         DescribingProcedures(kernel.registry, kernel.definitions, kernel.links),
         doctor_procedures(kernel),
         _execution_procedures(kernel),
+        ExplanationProcedures(kernel.backend, kernel.agents),
         PauseProcedures(Pauses(kernel.backend)),
         PermitProcedures(Permits(kernel.store)),
         ReportingProcedures(kernel.store, kernel.clock, kernel.budgets, kernel.executions),
@@ -65,6 +68,9 @@ def _of_kernel(kernel: Kernel) -> list[object]:
             kernel.store, kernel.backend.limits, kernel.registry, kernel.agents, kernel.budgets
         ),
         StreamProcedures(kernel.backend, kernel.streams, kernel.agents),
+        UngrantedProcedures(
+            kernel.store, kernel.registry, kernel.definitions, kernel.secrets, kernel.tokens
+        ),
     ]
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from itx.access.egress import Egress
+from itx.agents.explainer import Explainer
 from itx.app.api_parts import API_PARTS
 from itx.app.consuming import Worker, queue_handler
 from itx.app.kernel import Kernel
@@ -71,4 +72,5 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
         kernel.sandboxes,
         unattended_actors=(SCHEDULE, WEBHOOK),
     )
-    return {"lane": runner.work, "execution": runner.work}
+    explainer = Explainer(kernel.backend, kernel.agents, kernel.guard, kernel.sandboxes)
+    return {"lane": runner.work, "execution": runner.work, "explanation": explainer.work}

@@ -31,7 +31,8 @@ def outlines(setup: Setup, project: ProjectState, plan: ChangePlan) -> list[Pres
         return [fields for label, fields in things.items() if label not in plan.labels("delete")]
 
     settings = ProjectSettings(presets=[Preset.parse(each) for each in afterwards(PRESET)])
-    bindings = {key: {} for key in project.secrets} | {b["key"]: b for b in afterwards(BINDING)}
+    bindings: dict[str, Fields] = {key: {} for key in project.secrets}
+    bindings |= {each["key"]: each for each in afterwards(BINDING)}
     rules = RuleSet(rules=[Rule.parse(each) for each in plan.rules])
     return [
         _Agent(

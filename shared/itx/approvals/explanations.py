@@ -1,4 +1,4 @@
-"""Questions about what would become of a call. The runner answers them, since it has the sandbox."""
+"""Questions about what would become of a call. The runner answers, since it has the sandbox."""
 
 from typing import Literal
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from itx.access.urls import Url
 from itx.approvals.guard import MAX_LINKS
 from itx.approvals.links import spellings
+from itx.contexts.calls import execution_partition
 from itx.contexts.causes import origin_of
 from itx.contexts.contexts import guard_partition
-from itx.executions.records import Execution
 from itx.platform.clock import Clock, iso_time
 from itx.platform.ids import digest
 from itx.platform.records import Record
@@ -36,14 +36,22 @@ class _AllowanceSpent(Exception):
 class Trail:
     """One execution's view. What a sub-agent does is kept with its root agent's thread."""
 
-    def __init__(self, store: Store, clock: Clock, execution: Execution) -> None:
+    def __init__(
+        self,
+        store: Store,
+        clock: Clock,
+        project: str,
+        thread: str | None,
+        execution_id: str,
+        cause: str,
+    ) -> None:
         self._store, self._clock = store, clock
-        self.execution_id = execution.id
-        project, thread, own = execution.project, execution.root_agent, execution.partition
+        self.execution_id = execution_id
+        own = execution_partition(project, execution_id)
         self._partition = guard_partition(project, thread) if thread else own
         self._consulted = Key(own, "consulted")
         self._credential = Key(self._partition, "credential-used")
-        self._allowance = Key(f"allowance#{project}#{origin_of(execution.cause)}", "links")
+        self._allowance = Key(f"allowance#{project}#{origin_of(cause)}", "links")
         self._marks: set[Key] = set()
         self._links: set[str] = set()
         self._spending = threading.Lock()

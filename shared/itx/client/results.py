@@ -416,11 +416,51 @@ class Script(Record):
     purpose: str | None = None
 
 
+class Taint(Record):
+    kind: str
+    source: str
+    at: str | None = None
+
+
+class ExplainedCall(Record):
+    path: list[str]
+    depth: int
+    method: str | None = None
+    host: str | None = None
+    outcome: Literal["goes", "asks", "refused"]
+    reasons: list[Reason]
+    approvers: list[str] | None = None
+    quorum: int = 1
+    asker_may_approve: bool = False
+
+
+class Explanation(Record):
+    explanation_id: str
+    status: Literal["pending", "completed"] = "pending"
+    agent: str
+    is_new: bool = False
+    tainted: Taint | None = None
+    outcome: Literal["goes", "asks", "refused"] | None = None
+    calls: list[ExplainedCall] = []
+    partial: bool = False
+    error: Failure | None = None
+
+
 class GmailInfo(Record):
     connected: bool
     email: str | None = None
     agents: list[str] = []
     read_only: bool | None = None
+
+
+class Ungranted(Record):
+    subject: str
+    effect: str
+    step: str
+
+
+class UngrantedList(Record):
+    ungranted: list[Ungranted]
 
 
 class LiveConnected(Record):

@@ -479,6 +479,24 @@ class Executions(Group):
         return self._call("executions.script", locals(), results.Script)
 
 
+class Explanations(Group):
+    def ask(
+        self,
+        agent: str,
+        call: str,
+        *,
+        tainted: bool = UNSET,
+        preset: str | None = UNSET,
+        wait: float = UNSET,
+    ) -> results.Explanation:
+        """Whether an agent's call would go, wait or be refused, and why. The call is not made."""
+        return self._call("explanations.ask", locals(), results.Explanation)
+
+    def get(self, explanation_id: str, *, wait: float = UNSET) -> results.Explanation:
+        """An explanation that was asked for in the last hour. `wait` waits for it to complete."""
+        return self._call("explanations.get", locals(), results.Explanation)
+
+
 class Gmail(Group):
     def connect(
         self,
@@ -511,6 +529,12 @@ class Gmail(Group):
     ) -> results.GmailInfo:
         """Change the account's agents or credentials, connecting it if need be."""
         return self._call("gmail.update", locals(), results.GmailInfo)
+
+
+class Guard(Group):
+    def ungranted(self) -> results.UngrantedList:
+        """What agents will be asked about until an operator grants it, each with the step."""
+        return self._call("guard.ungranted", locals(), results.UngrantedList)
 
 
 class Live(Group):
@@ -1069,7 +1093,9 @@ class Typed(JsonClient):
     caps = cached_property(Caps)
     contexts = cached_property(Contexts)
     executions = cached_property(Executions)
+    explanations = cached_property(Explanations)
     gmail = cached_property(Gmail)
+    guard = cached_property(Guard)
     live = cached_property(Live)
     mcp = cached_property(Mcp)
     pause = cached_property(Pause)

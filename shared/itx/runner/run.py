@@ -67,7 +67,15 @@ class Run:
         self.clock, self.limits = backend.clock, backend.limits
         self.execution_id = attempt.execution.id
         self.journal = Journal(attempt.execution.partition, history, self._write)
-        trail = Trail(backend.store, backend.clock, attempt.execution)
+        execution = attempt.execution
+        trail = Trail(
+            backend.store,
+            backend.clock,
+            execution.project,
+            execution.root_agent,
+            execution.id,
+            execution.cause,
+        )
         checkpoint = Checkpoint(guard, trail, backend.clock)
         self.gate = ApprovalGate(backend, approvals, checkpoint, attempt, self.journal)
         self.dispatcher = Dispatcher(
