@@ -22,7 +22,9 @@ def note(payload, key=None):
 
 
 def contents(streams, stream=LOG, **options):
-    return [(event.offset, event.payload) for event in streams.read(stream, **options)]
+    head = streams.head(stream)
+    events = streams.events(head.value, **options) if head and not head.value.deleted else []
+    return [(event.offset, event.payload) for event in events]
 
 
 def test_offsets_start_at_one_and_a_read_takes_any_range(streams):

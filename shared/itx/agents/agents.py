@@ -28,8 +28,10 @@ from itx.platform.errors import ItxError
 from itx.platform.ids import new_id
 from itx.platform.store import retry_on_conflict
 from itx.platform.table import Action, Put
+from itx.platform.taint import Taint
 from itx.streams.audit import AuditEntry
 from itx.streams.events import Draft, Event
+from itx.streams.heads import StreamId
 from itx.streams.streams import Duplicate, Streams, WriteConflict
 from itx.streams.wakes import send_wake
 
@@ -73,6 +75,9 @@ class Agents:
             outsiders_can_read=any(state.outsiders_can_read for state in states),
             typed_urls=frozenset(url for state in states for url in state.typed_urls),
         )
+
+    def taint(self, project: str, name: str, taint: Taint) -> None:
+        self._streams.mark(StreamId.of_agent(project, name), taint)
 
     def has_appended(self, thread: Thread, idempotency_key: str) -> bool:
         return self._streams.find(thread.head, idempotency_key) is not None

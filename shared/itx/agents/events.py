@@ -64,7 +64,7 @@ class AgentSeeded(Payload):
     version: int
 
 
-class CapabilityNoted(Payload):
+class CapabilityNoted(MarkedPayload):
     type = "agent/capability-noted"
     name: str
     instructions: str | None

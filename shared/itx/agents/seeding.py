@@ -98,14 +98,16 @@ def _seeds(registry: Registry) -> dict[str, Definition]:
 
 
 def _changed_notes(registry: Registry, scope: Scope, state: AgentState) -> list[Draft]:
-    current: dict[str, str | None] = dict.fromkeys(state.notes)
+    current = {name: CapabilityNoted(name=name, instructions=None) for name in state.notes}
     for binding in resolution.visible(registry, scope):
-        current[binding.definition.name] = resolution.instructions_of(registry, scope, binding)
+        name, taint = binding.definition.name, binding.definition.taint
+        instructions = resolution.instructions_of(registry, scope, binding)
+        current[name] = CapabilityNoted(name=name, instructions=instructions, taint=taint)
     drafts = []
-    for name, instructions in current.items():
+    for name, noted in current.items():
         note = state.notes.get(name)
-        if note is None or note.instructions != instructions:
+        if note is None or note.instructions != noted.instructions:
             # The key has a counter and not a hash, so that a change back to an old text counts.
             key = f"note:{name}:{note.revision + 1 if note else 1}"
-            drafts.append(CapabilityNoted(name=name, instructions=instructions).draft(key))
+            drafts.append(noted.draft(key))
     return drafts

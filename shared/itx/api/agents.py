@@ -147,6 +147,7 @@ class AgentProcedures:
             return head.value
 
         head = poll(self.backend, args.wait, read_head, lambda head: head.offset > args.after)
+        caller.take_in(head.taint)
         return EventPage.read(self.streams, head, args.after, args.limit)
 
     @procedure(

@@ -57,9 +57,14 @@ class Caller:
         return self._agents.thread(self.project, self.own_agent).head.taint
 
     def take_in(self, taint: Taint | None) -> None:
-        """Note that the answer holds text which has this taint."""
+        """Note that the answer holds text which has this taint.
+
+        An MCP client's model reads the answer, and its thread stands for what that model knows.
+        """
         if self.call:
             self.call.take_in(taint)
+        elif taint and self.own_agent and self.source == "mcp":
+            self._agents.taint(self.project, self.own_agent, taint)
 
     @property
     def own_agent(self) -> str | None:
@@ -98,7 +103,9 @@ class Caller:
         return name
 
     def thread(self, name: str) -> Thread:
-        return self._agents.thread(self.project, self.agent_name(name)).require()
+        thread = self._agents.thread(self.project, self.agent_name(name)).require()
+        self.take_in(thread.head.taint)
+        return thread
 
     def execution(self, execution_id: str) -> Execution:
         stored = self._executions.get(self.project, execution_id)
@@ -109,8 +116,14 @@ class Caller:
                 if execution.agent
                 else self._owns_context(execution.context)
             ):
+                self.take_in(execution.taint)
                 return execution
         raise ItxError("NOT_FOUND", f"There is no execution {execution_id[:100]}.")
+
+    def take_in_journal(self, execution: Execution) -> None:
+        """Call this after reading it, since an open execution may have been tainted meanwhile."""
+        if self.call and execution.status != "completed":
+            self.execution(execution.id)
 
     def context(self, context_id: str) -> Scope:
         """A script may access its context and those below, and an agent's token its agent's."""

@@ -79,8 +79,8 @@ class CapabilityProcedures:
         if existing and "private" not in args.model_fields_set:
             args = args.replace(private=existing.private)
         checked = self.check(caller, args)
-        self.definitions.store(scope, args, checked, caller.actor, managed=args.managed)
-        return self.definitions.as_defined(scope, args, checked, managed=args.managed)
+        self.definitions.store(scope, args, checked, caller, managed=args.managed)
+        return self.definitions.as_defined(scope, args, checked, caller, managed=args.managed)
 
     @procedure("caps.checkUpdate", "POST /caps/{name}/check-update", keyed=True)
     def check_update(self, caller: Caller, args: UpdateCapability) -> Checked:

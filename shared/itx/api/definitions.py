@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from itx.api.caller import Caller
 from itx.api.exposure import Links, Share, SharedLink
 from itx.contexts.arguments import Arguments
 from itx.contexts.capability import Declaration, DefinitionKind
@@ -128,15 +129,15 @@ class Definitions:
         scope: Scope,
         args: Define,
         checked: Checked,
-        actor: Actor,
+        maker: Caller,
         actions: Sequence[Action] = (),
         *,
         managed: bool = False,
-        by_script: bool = False,
     ) -> None:
-        definition = self._with_instructions(args).replace(managed=managed)
+        definition = self._as_made(args, maker, managed)
         withdrawn = [] if args.http else [self.links.withdrawal(scope.context, args.name)]
         spec = args.spec(checked.declarations)
+        actor, by_script = maker.call.actor if maker.call else maker.actor, maker.call is not None
         self.registry.define(
             scope, definition, spec, actor, [*withdrawn, *actions], by_script=by_script
         )
@@ -159,9 +160,9 @@ class Definitions:
         )
 
     def as_defined(
-        self, scope: Scope, args: Define, checked: Checked, *, managed: bool = False
+        self, scope: Scope, args: Define, checked: Checked, maker: Caller, *, managed: bool = False
     ) -> Defined:
-        definition = self._with_instructions(args).replace(managed=managed)
+        definition = self._as_made(args, maker, managed)
         return Defined(
             name=args.name,
             kind=definition.kind,
@@ -199,6 +200,10 @@ class Definitions:
                 "definitions. Define it with http: true and a fetch(request) member.",
             )
         return self.links.share(context, args.name, args.ttl_seconds)
+
+    def _as_made(self, args: Define, maker: Caller, managed: bool) -> Definition:
+        definition = self._with_instructions(args)
+        return definition.replace(managed=managed, guarded=maker.guarded, taint=maker.taint)
 
     def _with_instructions(self, args: Define) -> Definition:
         if args.instructions.strip():

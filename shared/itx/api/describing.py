@@ -1,5 +1,6 @@
 """What a context offers: its capabilities, their declarations, and a search over their calls."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -17,9 +18,12 @@ from itx.contexts.resolution import Binding
 from itx.contexts.scope import Scope
 from itx.platform.errors import ItxError
 from itx.platform.records import Record
+from itx.platform.taint import Taint
 from itx.platform.typescript import call_expression
 
 _MATCHES = 10
+
+TakeIn = Callable[[Taint | None], None]
 
 
 class CapabilityInfo(Record):
@@ -48,20 +52,23 @@ class Match(Record):
     signature: str
 
 
-def describe(registry: Registry, scope: Scope, name: str | None = None) -> Description:
+def describe(registry: Registry, scope: Scope, name: str | None, take_in: TakeIn) -> Description:
     where = {"context": scope.context.id, "project": scope.project}
     if name is None:
-        caps = [_info(registry, scope, each) for each in resolution.visible(registry, scope)]
-        return Description(**where, caps=caps)
+        bindings = resolution.visible(registry, scope)
+        for binding in bindings:
+            take_in(binding.definition.taint)
+        return Description(**where, caps=[_info(registry, scope, each) for each in bindings])
     path = name.removeprefix("ctx.").split(".")
     binding = resolution.require(registry, scope, path[0])
+    take_in(_taint_of_declarations(registry, scope, binding))
     capability, _ = resolution.open_binding(registry, scope, binding)
     info = _info(registry, scope, binding)
     declarations = declare(capability.declarations_under(scope, path))
     return CapabilityDescription(**where, **dict(info), caps=[info], declarations=declarations)
 
 
-def search(registry: Registry, scope: Scope, words: str) -> list[Match]:
+def search(registry: Registry, scope: Scope, words: str, take_in: TakeIn) -> list[Match]:
     failures: dict[str, str] = {}
 
     def declarations(binding: Binding) -> list[Declaration]:
@@ -71,14 +78,25 @@ def search(registry: Registry, scope: Scope, words: str) -> list[Match]:
             failures[binding.definition.name] = error.message
             return []
 
+    bindings = {each.definition.name: each for each in resolution.visible(registry, scope)}
     with ThreadPoolExecutor(8) as threads:
-        found = threads.map(declarations, resolution.visible(registry, scope))
+        found = threads.map(declarations, bindings.values())
         calls = [call for each in found for call in each]
     best = ranked(calls, words)[:_MATCHES] + [
         Declaration(path=[name], summary=f"Its calls could not be searched. {why}", signature="")
         for name, why in sorted(failures.items())
     ]
+    for name in {each.path[0] for each in best} & bindings.keys():
+        take_in(_taint_of_declarations(registry, scope, bindings[name]))
     return [Match(call=call_expression(each.path), **dict(each)) for each in best]
+
+
+def _taint_of_declarations(registry: Registry, scope: Scope, binding: Binding) -> Taint | None:
+    definition = binding.definition
+    kind = registry.catalogue.kinds.get(definition.kind)
+    if kind and kind.declared_outside and not scope.trusts(definition.name):
+        return definition.taint or Taint(kind="description", source=definition.name)
+    return definition.taint
 
 
 def _info(registry: Registry, scope: Scope, binding: Binding) -> CapabilityInfo:
@@ -150,17 +168,20 @@ class DescribingProcedures:
     def get_capability(self, caller: Caller, args: OneCapability) -> CapabilityDetail:
         """One capability, with its TypeScript declarations and its definition."""
         registry, scope = self.registry, args.scope(caller)
-        described = describe(registry, scope, args.name)
+        described = describe(registry, scope, args.name, caller.take_in)
         binding = resolution.require(registry, scope, described.caps[0].name)
         return CapabilityDetail(**{**dict(described), **dict(self._listed(caller, scope, binding))})
 
     @procedure("caps.search", "GET /search", access="agent", capability="describe")
     def search_capabilities(self, caller: Caller, args: Search) -> Matches:
         """The calls that best match some words, across all of a context's capabilities."""
-        return Matches(matches=search(self.registry, args.scope(caller), args.words))
+        return Matches(
+            matches=search(self.registry, args.scope(caller), args.words, caller.take_in)
+        )
 
     def _listed(self, caller: Caller, scope: Scope, binding: Binding) -> ListedCapability:
         definition = binding.definition
+        caller.take_in(definition.taint)
         owner, given, url = scope.above(binding.owner), None, None
         if definition.revision and owner and caller.principal:
             may_read = caller.reaches_all or owner.agent == caller.own_agent

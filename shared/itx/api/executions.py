@@ -212,6 +212,7 @@ class ExecutionProcedures:
             a.approval_id: a for a in self.approvals.of_execution(caller.project, execution.id)
         }
         journal = read_journal(self.backend.store, execution).latest.values()
+        caller.take_in_journal(execution)
         # Only operators see a capability's inner calls, which use its own state and secrets.
         is_operator = caller.scope is None and caller.reaches_all
         entries = [each for each in journal if is_operator or each.parent is None][args.after :]
@@ -260,8 +261,10 @@ def read_execution(
         created_at=execution.created_at,
     )
     if execution.status != "completed":
+        logs = executions.logs_so_far(execution)
+        caller.take_in_journal(execution)
         return info.replace(
-            logs=executions.logs_so_far(execution),
+            logs=logs,
             approvals=_awaited(backend, execution),
             paused=read_pause(backend.store, execution.project).paused,
         )

@@ -18,9 +18,11 @@ from itx.platform.clock import Clock, iso_time
 from itx.platform.errors import ItxError
 from itx.platform.records import Record
 from itx.platform.store import Store
+from itx.platform.taint import Taint
 from itx.streams.audit import AuditEntry, read_audit
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_DELETED = Taint(kind="deleted", source="an execution whose record has gone")
 _MAX_SCANNED = 10_000
 """A request reads only this many entries, so a rare match gives a short page, not a timeout."""
 
@@ -136,6 +138,9 @@ class ReportingProcedures:
         found = self.list_audit(caller, ReadAudit(**dict(args), action="execution.ran"))
         records = self.executions.get_many(caller.project, [e.id for e in found.entries])
         status: dict[str, str] = {each.value.id: each.value.status for each in records}
+        taints = {each.value.id: each.value.taint for each in records}
+        for entry in found.entries:  # A script chooses the paths that it calls.
+            caller.take_in(taints.get(entry.id, _DELETED))
         executions = [
             ExecutionSummary(
                 execution_id=entry.id,

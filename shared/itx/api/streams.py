@@ -82,6 +82,11 @@ class StreamPaths:
 
     def listed(self, prefix: str, after: str | None) -> Iterator[tuple[str, Head]]:
         """List the streams that the caller may see, ordered by the paths that it uses."""
+        for path, head in self._listed(prefix, after):
+            self.caller.take_in(head.taint)  # Whoever tainted it may have chosen its path.
+            yield path, head
+
+    def _listed(self, prefix: str, after: str | None) -> Iterator[tuple[str, Head]]:
         if self.scope.is_project:
             return self._under("", prefix, after)
         own = self._under(private_prefix(self.scope.context), prefix, after)
@@ -220,7 +225,11 @@ class StreamProcedures:
         stream = self.paths(caller, args).to_append(args.path)
         # The prefix keeps a user's key from using up one that the system will need.
         key = f"user:{args.idempotency_key}" if args.idempotency_key else caller.idempotency_key
-        return self.streams.append(stream, [Draft(args.type, args.payload, key)])[0]
+        (event,) = self.streams.append(stream, [Draft(args.type, args.payload, key, caller.taint)])
+        is_anothers = (event.type, event.payload) != (args.type, args.payload)
+        if is_anothers and (head := self.streams.head(stream)):
+            caller.take_in(head.value.taint)
+        return event
 
     @procedure(
         "streams.read", "GET /streams/events", access="agent", capability="streams", scripts=True
@@ -237,6 +246,7 @@ class StreamProcedures:
         )
         if head is None or head.value.deleted:
             return EventPage(events=[], head=0)
+        caller.take_in(head.value.taint)
         return EventPage.read(streams, head.value, args.after, args.limit)
 
     @procedure("streams.list", "GET /streams", access="agent", capability="streams", scripts=True)

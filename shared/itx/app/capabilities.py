@@ -63,7 +63,14 @@ def _of_kernel(kernel: Kernel) -> list[Capability]:
     limits = kernel.backend.limits
     stream_procedures = StreamProcedures(kernel.backend, kernel.streams, kernel.agents)
     return [
-        Caps(kernel.registry, kernel.definitions, kernel.links, kernel.secrets, kernel.tokens),
+        Caps(
+            kernel.registry,
+            kernel.definitions,
+            kernel.links,
+            kernel.secrets,
+            kernel.tokens,
+            kernel.callers,
+        ),
         Chat(kernel.streams, limits),
         Debug(kernel.agents, kernel.address, lambda: kernel.models.default_name),
         Describe(kernel.registry),

@@ -40,6 +40,8 @@ class Approval(Record):
     args: list[Json]
     revision: str | None = None
     """The revision that will run, even if the name is defined again meanwhile."""
+    pinned: dict[str, str] = {}
+    """What else decides what the call does, such as a repository. It lapses if these change."""
     approvers: list[str] | None = None
     reasons: list[Reason] = []
     """Every reason why it waits. Approvals from before the guard have none."""

@@ -70,6 +70,14 @@ class ApprovalGate:
             if issued.is_unwanted:
                 return Dropped()
             approval = self._ask(issued, case, judgement)
+        elif approval.status in ("pending", "approved") and (changed := _changed(approval, plan)):
+            self._approvals.close(project, approval.approval_id, "withdrawn")
+            raise ItxError(
+                "DENIED",
+                f"The {' and '.join(changed)} of ctx.{'.'.join(case.path)} changed after approval "
+                "was asked for, so the call was not made. Make it again to ask afresh.",
+                {"approvalId": approval.approval_id},
+            )
         elif approval.status == "pending" and not issued.is_unwanted:
             approval = self._approved_by_permit(approval, case)
         # The script may have given the call up before there was an approval to withdraw.
@@ -119,6 +127,7 @@ class ApprovalGate:
             path=case.path,
             args=entry.args,
             revision=entry.pin.revision if entry.pin else None,
+            pinned=case.plan.pinned,
             approvers=rule.approvers,
             reasons=judgement.ruling.reasons,
             method=terms.method,
@@ -172,6 +181,10 @@ class ApprovalGate:
         if self._rules is None or now - self._rules[0] >= self._backend.timing.poll_seconds:
             self._rules = now, read_rules(self._backend.store, self._attempt.execution.project)
         return self._rules[1]
+
+
+def _changed(approval: Approval, plan: Plan) -> list[str]:
+    return [label for label, shown in approval.pinned.items() if plan.pinned.get(label) != shown]
 
 
 def _refusal(approval: Approval) -> ItxError:

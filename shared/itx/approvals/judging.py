@@ -172,6 +172,8 @@ class Guard:
 
     def _by_rules(self, case: Case) -> Facts:
         plan, rules = case.plan, case.rules
+        if case.revision and case.revision.definition.guarded:
+            rules = rules.without_named_exceptions()
         rule = rules.first(case.path, plan.target)
         if plan.alias_of and not (rule and rule.hold):
             rule = rules.holding(plan.alias_of, plan.target, guarded=False) or rule
@@ -285,9 +287,6 @@ class Guard:
 def _exemption(case: Case, rule: Rule | None) -> Rule | None:
     """The rule that lets the call, or the operator's capability that makes it, past the guard."""
     outer = (case.rules.first(each.path, None) for each in case.operators_callers)
-    # Guarded code chooses its own definitions' names, so a rule must name the host to mean one.
-    if rule and case.revision and case.revision.definition.guarded and not rule.hosts:
-        rule = None
     return next((each for each in (rule, *outer) if each and not each.guard), None)
 
 

@@ -96,6 +96,12 @@ class RuleSet(Record):
     def first(self, path: Sequence[str], target: HttpTarget | None) -> Rule | None:
         return next((rule for rule in self.rules if rule.matches(path, target)), None)
 
+    def without_named_exceptions(self) -> "RuleSet":
+        """The rules for a definition whose name a model chose, and which so earns it nothing."""
+        return RuleSet(
+            rules=[each for each in self.rules if each.hold or each.segments in ([], ["fetch"])]
+        )
+
     def holding(self, path: Sequence[str], target: HttpTarget | None, guarded: bool) -> Rule | None:
         """The rule that holds a call, if any. The first that matches decides."""
         rule = self.first(path, target)

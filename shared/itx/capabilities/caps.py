@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from itx.access.secrets import Secrets
 from itx.access.tokens import Tokens
+from itx.api.caller import Callers
 from itx.api.definitions import Define, Definitions
 from itx.api.exposure import Links, Share
 from itx.capabilities.builtin import Builtin
@@ -34,6 +35,7 @@ class Caps(Builtin):
     links: Links
     secrets: Secrets
     tokens: Tokens
+    callers: Callers
 
     @method(None)
     def define(self, call: Call, args: Define) -> Plan:
@@ -84,7 +86,9 @@ class Caps(Builtin):
             context = self.registry.refreshed(call.scope).context
             return self.definitions.share(context, args).to_json()
 
-        return Plan(Effect.KEYED, share, reach=_publishing(args.name))
+        shared = self.registry.refreshed(call.scope).context.definitions.get(args.name)
+        pinned = {"revision": shared.revision if shared else "none"}
+        return Plan(Effect.KEYED, share, reach=_publishing(args.name), pinned=pinned)
 
     def forget(self, context: Context) -> None:
         self.links.forget(context)
@@ -93,12 +97,9 @@ class Caps(Builtin):
         definitions = self.definitions
         checked = definitions.find_declarations(args)
         scope = self.registry.refreshed(call.scope)
-        call.once(
-            lambda receipt: definitions.store(
-                scope, args, checked, call.actor, [receipt], by_script=True
-            )
-        )
-        return definitions.as_defined(scope, args, checked).to_json()
+        maker = self.callers.of_call(call)
+        call.once(lambda receipt: definitions.store(scope, args, checked, maker, [receipt]))
+        return definitions.as_defined(scope, args, checked, maker).to_json()
 
     def _widens_access(self, call: Call, args: Define) -> bool:
         """Whether it would let the whole internet in, or give new code a bound secret."""

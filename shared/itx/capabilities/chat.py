@@ -1,6 +1,6 @@
 """`ctx.chat`: speaking to the user from within a script."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import Field
 
@@ -38,4 +38,4 @@ class Chat(Builtin):
             raise ItxError("BAD_REQUEST", "The message is empty.")
         stream = StreamId.of_agent(call.project, call.scope.agent or "")
         sent = MessageSent(text=args.message, execution_id=call.execution_id)
-        self.streams.append(stream, [sent.draft(call.id)])
+        self.streams.append(stream, [replace(sent.draft(call.id), taint=call.taint)])

@@ -20,7 +20,7 @@ class Describe(Builtin):
     @method(Effect.READ, path="")
     def describe(self, call: Call, name: str | None = None) -> Description:
         """List this context's capabilities, or give one's TypeScript `declarations`."""
-        return describe(self.registry, call.scope, name)
+        return describe(self.registry, call.scope, name, call.take_in)
 
 
 @dataclass(eq=False)
@@ -33,4 +33,4 @@ class Search(Builtin):
     @method(Effect.READ, path="")
     def search(self, call: Call, words: str) -> list[Match]:
         """Find the calls that best match some words, across all capabilities."""
-        return search(self.registry, call.scope, words)
+        return search(self.registry, call.scope, words, call.take_in)

@@ -21,6 +21,7 @@ from itx.platform.records import Record
 from itx.platform.settings import Limits
 from itx.platform.store import Store, put, retry_on_conflict
 from itx.platform.table import ConditionFailed, Delete, Expect, Key, Put, Row
+from itx.platform.taint import OLDER, Taint
 
 # DynamoDB takes 1,024 bytes for a sort key, which also holds the capability's name.
 _MAX_KEY_BYTES = 512
@@ -44,6 +45,7 @@ class _StoredValue(Record):
     """This is the version. It also keeps equal values in separate blobs, named by content."""
     script_id: str | None = None
     """The script that wrote the value may overwrite it without a conflict."""
+    taint: Taint | None = OLDER
 
 
 @dataclass(eq=False)
@@ -58,6 +60,7 @@ class State(Builtin):
     def get(self, call: Call, key: Name) -> Outcome:
         """The value stored under a key, or null."""
         _, entry = self._read(self._key(call, key))
+        call.take_in(entry.taint if entry else None)
         return Outcome(value=entry.value if entry else None, version=_version(entry))
 
     @method(Effect.KEYED, path="set", signature="(key: string, value: unknown): Promise<void>")
@@ -90,7 +93,9 @@ class State(Builtin):
     def list_keys(self, call: Call, prefix: Prefix = "") -> list[str]:
         """The keys that start with a prefix, or all of them, in order."""
         start = self._key(call, prefix)
-        rows = self.store.table.query(start.partition, prefix=start.sort)
+        rows = list(self.store.table.query(start.partition, prefix=start.sort))
+        if not call.taint:  # A key is text too.
+            call.take_in(next(filter(None, map(self._taint_of, rows)), None))
         return [row.key.sort.partition("#")[2] for row in rows]
 
     def forget(self, context: Context) -> None:
@@ -98,7 +103,15 @@ class State(Builtin):
 
     def _entry(self, call: Call, value: Json) -> _StoredValue:
         self.limits.check_size("The value", dump_json(value), "max_value_bytes")
-        return _StoredValue(value=value, call_id=call.id, script_id=call.script_id)
+        return _StoredValue(
+            value=value, call_id=call.id, script_id=call.script_id, taint=call.taint
+        )
+
+    def _taint_of(self, row: Row) -> Taint | None:
+        try:
+            return self.store.decode(row, _StoredValue).value.taint
+        except ItxError:  # Its large value has just been replaced, and its mark has gone with it.
+            return OLDER
 
     def _read(self, row_key: Key) -> tuple[Row | None, _StoredValue | None]:
         for _ in retry_on_conflict("this key of ctx.state"):

@@ -74,7 +74,11 @@ class EventStreams(Builtin):
     def read(self, call: Call, path: str, range: EventRange | None = None) -> list[Event]:
         """Read all of a stream's events after an offset, or the first `limit` of them."""
         span, stream = range or EventRange(), self._paths(call).to_read(path)
-        events = self.streams.read(stream, span.after, span.limit)
+        head = self.streams.head(stream)
+        if head is None or head.value.deleted:
+            return []
+        call.take_in(head.value.taint)
+        events = self.streams.events(head.value, span.after, span.limit)
         advice = "Pass { limit }, and the last offset as `after` to read on."
         return all_items(events, self.limits, advice)
 

@@ -169,6 +169,7 @@ class Approval(Record):
     path: list[str]
     args: list[Any]
     revision: str | None = None
+    pinned: dict[str, str] = {}
     approvers: list[str] | None = None
     reasons: list[Reason] = []
     method: str | None = None

@@ -74,6 +74,11 @@ class Plan:
     """The call touches nothing outside its own arguments, so no rule holds it."""
     reach: Reach | None = None
     """With None, the call asks once its thread is tainted, and its result is untrusted."""
+    pinned: dict[str, str] = field(default_factory=dict)
+    """Whatever decides what the call does and is not in its arguments, by a label for people.
+
+    An approval shows it, and lapses if it changes.
+    """
 
 
 @dataclass(frozen=True)

@@ -109,6 +109,8 @@ class DefinitionKind(ABC):
     """The value of `Definition.kind`."""
     needs_sandbox = False
     """Whether `find_declarations` runs code, which only the runner can do."""
+    declared_outside = False
+    """Whether an outside server writes its declarations, which makes them untrusted text."""
 
     @abstractmethod
     def open(self, revision: Revision) -> Capability: ...

@@ -1,11 +1,15 @@
 """Contexts and their definitions, as stored."""
 
+from typing import Self
+
+from pydantic import model_validator
+
 from itx.platform.actors import Actor
 from itx.platform.ids import digest
 from itx.platform.jsontext import Json, dump_json
 from itx.platform.records import Input, Record
 from itx.platform.table import Key
-from itx.platform.taint import Taint
+from itx.platform.taint import OLDER, Taint
 from itx.streams.events import MarkedPayload, Payload
 from itx.streams.heads import StreamId
 
@@ -80,6 +84,21 @@ class Context(Record):
     definitions: dict[str, Definition] = {}
     revoked: list[str] = []
     """Recently revoked names, to tell them from unknown ones in an error."""
+
+    @model_validator(mode="after")
+    def _with_makers(self) -> Self:
+        self.definitions.update(
+            {name: self.read_forward(each) for name, each in self.definitions.items()}
+        )
+        return self
+
+    def read_forward(self, definition: Definition) -> Definition:
+        """Format 1 did not record a definition's maker. Where a model could be it, assume so."""
+        is_known = "guarded" in definition.model_fields_set or definition.kind == BUILTIN
+        is_beyond_agents = self.agent is None and len(self.ancestors) <= 1
+        if is_known or is_beyond_agents or definition.managed:
+            return definition
+        return definition.replace(guarded=True, taint=OLDER)
 
     @property
     def key(self) -> Key:

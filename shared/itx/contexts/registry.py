@@ -87,7 +87,11 @@ class Registry:
         stored = self._store.get(_revision_key(project, owner, revision), Revision)
         if stored is None:
             raise ItxError("NOT_FOUND", "The capability's context has been deleted.")
-        return stored.value
+        found = stored.value
+        if owner == project or "guarded" in found.definition.model_fields_set:
+            return found
+        context = self.scope(project, owner).context
+        return found.replace(definition=context.read_forward(found.definition))
 
     def child(self, parent: Scope, context_id: str) -> Context:
         """A new context below `parent`, which `creation` then stores."""
@@ -159,7 +163,7 @@ class Registry:
 
         body = put(_revision_key(scope.project, context.id, definition.revision), revision)
         event = CapabilityDefined(
-            **definition.model_dump(exclude={"managed", "private"}), actor=actor
+            **definition.model_dump(exclude={"managed", "private", "guarded"}), actor=actor
         )
         self._record(context, change, event, [body, *actions])
         return definition

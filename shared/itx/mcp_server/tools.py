@@ -188,11 +188,13 @@ class Tools:
     def describe(self, caller: Caller, args: Describe) -> Described:
         """List the capabilities on `ctx`. With `name`, get the TypeScript declarations of one."""
         scope = args.scope(caller)
-        return Described(**dict(describing.describe(self.registry, scope, args.name)))
+        return Described(
+            **dict(describing.describe(self.registry, scope, args.name, caller.take_in))
+        )
 
     def search(self, caller: Caller, args: Search) -> describing.Matches:
         """Find the calls on `ctx` that best match some words, each with its signature."""
-        matches = describing.search(self.registry, args.scope(caller), args.words)
+        matches = describing.search(self.registry, args.scope(caller), args.words, caller.take_in)
         return describing.Matches(matches=matches)
 
     def send_message(self, caller: Caller, args: SendMessage) -> agents.Sent:

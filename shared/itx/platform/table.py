@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from itx.platform.errors import ItxError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """This is stored with every row. A row of a later version is refused, never misread."""
 
 MAX_ACTIONS = 100

@@ -72,12 +72,6 @@ class Streams:
             if attempt == _GAP_ATTEMPTS:
                 raise ItxError("NOT_FOUND", f"Event {after + 1} was deleted with its stream.")
 
-    def read(self, stream: StreamId, after: int = 0, limit: int | None = None) -> Iterator[Event]:
-        head = self.head(stream)
-        if head is None or head.value.deleted:
-            return iter(())
-        return self.events(head.value, after, limit)
-
     def find(self, head: Head, idempotency_key: str) -> Event | None:
         use = self._store.get(_key_of_use(head, idempotency_key), _KeyUse)
         event = self._store.get(head.event_key(use.value.offset), Event) if use else None

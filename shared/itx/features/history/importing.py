@@ -19,6 +19,7 @@ from itx.platform.ids import digest
 from itx.platform.records import Record
 from itx.platform.store import Stored, put, unchanged
 from itx.platform.table import MAX_ACTIONS, Action, Check, ConditionFailed, Delete, Key
+from itx.platform.taint import Taint
 from itx.streams.audit import AuditEntry
 from itx.streams.events import Event
 from itx.streams.heads import Head, StreamId
@@ -55,7 +56,7 @@ class Import:
         self._streams, self._backend = streams, backend
         self._store = backend.store
         self._project, self._id = project, import_id
-        self._head = Head(incarnation=import_id)
+        self._head = Head(incarnation=import_id, taint=Taint(kind="import", source=import_id))
         self._key = Key(f"import#{project}#{import_id}", "upload")
         self._wake = Wake(kind="import", project=project, target=import_id)
 

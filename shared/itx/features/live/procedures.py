@@ -77,7 +77,12 @@ class LiveProcedures:
         old = scope.context.definitions.get(args.name)
         private = bool(old and old.private) if args.private is None else args.private
         definition = Definition(
-            name=args.name, kind=LIVE, instructions=args.instructions, private=private
+            name=args.name,
+            kind=LIVE,
+            instructions=args.instructions,
+            private=private,
+            guarded=caller.guarded,
+            taint=caller.taint,
         )
         self.registry.check_definition(definition)
         if old and old.kind != LIVE:

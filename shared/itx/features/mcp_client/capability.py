@@ -58,6 +58,7 @@ class McpCapability(DefinedCapability):
                 lambda: self._list(remote),
                 target=self._target if held else None,
                 reach=self._reach_of_listing(),
+                pinned=self._pinned,
             )
         spelling, arguments = self._tool_and_arguments(call)
 
@@ -79,7 +80,15 @@ class McpCapability(DefinedCapability):
             path=[self.name, tool.name if tool else spelling],
             target=self._target,
             reach=self._reach(writes=not (tool and tool.read_only)),
+            pinned=self._pinned,
         )
+
+    @property
+    def _pinned(self) -> dict[str, str]:
+        """The path of an operator's server may be its key. An agent's may hold what it has read."""
+        url = self._spec.url
+        is_operators = not self.revision.definition.guarded
+        return {"server": parse_url(url).origin if is_operators else url}
 
     def _reach(self, writes: bool) -> Outward:
         """Whoever chose a server's URL chose what it says of its tools too."""
@@ -151,6 +160,7 @@ class McpCapability(DefinedCapability):
 @dataclass(frozen=True)
 class McpKind(DefinitionKind):
     name = MCP
+    declared_outside = True
 
     store: Store
     limits: Limits

@@ -75,7 +75,7 @@ class McpServerProcedures:
     ) -> McpConnected:
         grant = [self._slot(caller, args).row(args.grant)] if args.grant else []
         if definition:
-            self.definitions.store(scope, definition, Checked(declarations=[]), caller.actor, grant)
+            self.definitions.store(scope, definition, Checked(declarations=[]), caller, grant)
         else:
             self.store.write(*grant)
         return McpConnected(name=args.name, url=args.url, oauth=args.grant is not None)

@@ -10,7 +10,7 @@ from itx.capabilities.builtin import Builtin
 from itx.contexts.calls import Call, Effect, HttpTarget, Plan
 from itx.contexts.contexts import Context, granted
 from itx.contexts.methods import method
-from itx.contexts.reach import WITHIN, Credential, Outward
+from itx.contexts.reach import WITHIN, Credential, Outward, secrets_in
 from itx.features.workspace import arguments as a
 from itx.features.workspace.manifest import EXECUTABLE, REGULAR, Checkout, File, Manifest
 from itx.features.workspace.paths import ROOT, clean, is_within
@@ -194,7 +194,14 @@ class Workspace(Builtin):
             credentials=reach.credentials or (Credential(kind="git", name=checkout.url),),
             place=f"{checkout.url}, branch {branch}",
         )
-        return Plan(Effect.UNSAFE, run, target=HttpTarget("POST", checkout.url), reach=reach)
+        pinned = {
+            "repository": checkout.url,
+            "branch": branch,
+            "commit": head,
+            "credentials": ", ".join(map(str, secrets_in(headers.values()))) or "no secret",
+        }
+        target = HttpTarget("POST", checkout.url)
+        return Plan(Effect.UNSAFE, run, target=target, reach=reach, pinned=pinned)
 
     def _open(self, call: Call) -> Storage:
         """An empty workspace first clones the project's repository, if there is one for it."""
@@ -217,7 +224,7 @@ class Workspace(Builtin):
         return storage
 
     def _open_without_cloning(self, call: Call) -> Storage:
-        return self.storages.of(call.scope.context)
+        return self.storages.of(call.scope.context, call)
 
     def forget(self, context: Context) -> None:
         self.storages.of(context).erase()

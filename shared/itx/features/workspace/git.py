@@ -12,6 +12,7 @@ from dulwich.objects import S_ISGITLINK, ObjectID, ShaFile, Tree
 
 from itx.access.egress import Egress
 from itx.contexts.calls import Call
+from itx.contexts.reach import host_of
 from itx.features.workspace.arguments import Author, Change, Status
 from itx.features.workspace.ignoring import Ignoring
 from itx.features.workspace.manifest import (
@@ -37,6 +38,7 @@ from itx.features.workspace.remote import GitRemote, Tip
 from itx.features.workspace.storage import Bundle, GitObject, Storage
 from itx.platform.errors import ItxError
 from itx.platform.table import Put
+from itx.platform.taint import Taint
 
 S = TypeVar("S", bound=ShaFile)
 
@@ -58,8 +60,16 @@ class Git:
         self, call: Call, storage: Storage, folder: str, source: GitSource, receipt: Put | None
     ) -> None:
         storage.read(lambda now: _check_vacant(now, folder))
+        is_trusted = call.scope.trusts_url(source.url) or call.scope.trusts("workspace")
+        host = host_of(source.url) or "git"
+        taint = None if is_trusted else Taint.of("repository", host, call.issued_at)
+        call.take_in(taint)
         tip = self.remote(call, storage, source.url, source.as_headers()).fetch_tip(source.branch)
-        storage.change(lambda old: _with_clone(storage, old, folder, source, tip), receipt)
+
+        def edit(old: Manifest) -> Manifest:
+            return _with_clone(storage, old.replace(taint=old.taint or taint), folder, source, tip)
+
+        storage.change(edit, receipt)
 
     def remote(self, call: Call, storage: Storage, url: str, headers: dict[str, str]) -> GitRemote:
         return GitRemote(self.egress, call, url, headers, storage.limits)

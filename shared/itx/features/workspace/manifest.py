@@ -8,6 +8,7 @@ from itx.features.workspace.paths import ROOT, folders_of, is_within
 from itx.platform.errors import ItxError
 from itx.platform.records import Record
 from itx.platform.settings import MB, Settings, readable_size
+from itx.platform.taint import OLDER, Taint
 
 REGULAR, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000
 
@@ -81,6 +82,8 @@ class Manifest(Record):
     files: dict[str, File] = {}
     checkouts: dict[str, Checkout] = {}
     """The key is the checkout's folder."""
+    taint: Taint | None = OLDER
+    """It holds for all the files, until the workspace is emptied."""
 
     @property
     def is_empty(self) -> bool:

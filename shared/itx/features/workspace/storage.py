@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
+from itx.contexts.calls import Call
 from itx.contexts.contexts import Context
 from itx.features.workspace.manifest import File, Manifest, WorkspaceLimits
 from itx.platform.blobs import Blobs
@@ -84,8 +85,9 @@ class Storages:
     def limits(self) -> WorkspaceLimits:
         return WorkspaceLimits.from_env(self._env)
 
-    def of(self, context: Context) -> "Storage":
-        return Storage(self, context, self._locks.setdefault(context.key, threading.RLock()))
+    def of(self, context: Context, call: Call | None = None) -> "Storage":
+        lock = self._locks.setdefault(context.key, threading.RLock())
+        return Storage(self, context, lock, call)
 
     def blob(self, name: str) -> bytes:
         data = self.blobs.get(name)
@@ -103,9 +105,12 @@ class Storages:
 
 
 class Storage:
-    """One call's access to one workspace."""
+    """One call's access to one workspace. Taint passes between the two, both ways."""
 
-    def __init__(self, storages: Storages, context: Context, lock: "threading.RLock") -> None:
+    def __init__(
+        self, storages: Storages, context: Context, lock: "threading.RLock", call: Call | None
+    ) -> None:
+        self._call = call
         self.limits = storages.limits
         self.lock = lock
         """It saves a script's parallel calls from retrying. The conditions keep them correct."""
@@ -134,6 +139,8 @@ class Storage:
                     new = edit(old).replace(revision=old.revision + 1)
                 except _Superseded:
                     continue
+                if self._call and not new.taint:
+                    new = new.replace(taint=self._call.taint)
                 if len(new.files) > len(old.files) or new.size > old.size:
                     self.limits.check(len(new.files), new.size)
                 if self._commit(row, old, new, receipt):
@@ -158,7 +165,12 @@ class Storage:
 
     def _load(self) -> tuple[Row | None, Manifest]:
         (row,) = self._store.table.get([self._key])
-        return row, self._storages.manifest(row.key, row.data) if row else Manifest()
+        manifest = self._storages.manifest(row.key, row.data) if row else Manifest()
+        if manifest.is_empty:
+            manifest = manifest.replace(taint=None)
+        if self._call:
+            self._call.take_in(manifest.taint)
+        return row, manifest
 
     def _commit(self, row: Row | None, old: Manifest, new: Manifest, receipt: Put | None) -> bool:
         for name, data in self._new.items():

@@ -190,6 +190,8 @@ def _open_for_writing(path: Path) -> sqlite3.Connection:
         connection.execute("PRAGMA fullfsync = ON")
         if version == 0:
             connection.executescript(_SCHEMA)
+        elif version < FORMAT_VERSION:  # Its rows are read forward. This keeps older releases out.
+            connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
     except sqlite3.DatabaseError as error:
         connection.close()
         raise ItxError(
