@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from tests.support.guarding import let_past_the_guard
 from tests.support.model_server import Reply, script
 from tests.support.web_server import Reply as WebReply
 
@@ -25,6 +26,7 @@ def test_a_loop_that_throws_tells_the_model_which_refunds_were_made(world, web):
         const response = await fetch("{web.url("/refund/")}" + id, {{ method: "POST" }});
         if (!response.ok) throw new Error("x".repeat(100_000));
     }}"""
+    let_past_the_guard(world, "fetch", hosts=[web.host])
     request = turn(world, script(loop), "Three are refunded.")
 
     writes = outcome_in(request)["writes"]

@@ -25,7 +25,7 @@ def test_an_agent_that_is_narrowed_neither_hears_of_nor_reaches_other_capabiliti
     world.ok("PUT", "/agents/a/settings", {"capabilities": ["debug"]})
 
     names = world.result("(await ctx.describe()).caps.map((cap) => cap.name)", agent="a")
-    assert names == ["chat", "debug", "describe", "search", "sleep"]
+    assert names == ["chat", "debug", "describe", "search", "sleep", "withdrawApproval"]
     assert sorted(note["name"] for note in world.payloads("a", "agent/capability-noted")) == names
     assert world.error(f"fetch('{world.model.url}')", agent="a")["code"] == "NOT_FOUND"
 

@@ -42,7 +42,7 @@ def test_a_rule_that_can_never_match_is_refused_and_replaces_nothing(local_world
         ({"path": "fetch", "methods": ["gte"]}, "Did you mean GET?"),
         ({"path": "fetch", "methods": ["CONNECT"]}, "can be sent"),
         ({"path": "fetch", "hosts": ["a.com, b.com"]}, "not a host"),
-        ({"path": "fetch", "approvers": ["@alice"]}, "user's id"),
+        ({"path": "fetch", "approvers": ["@alice"]}, "id of a Slack user"),
     ]:
         message = refusal(local_world, "/approval-rules", {"rules": [{"path": "ops"}, rule]})
         assert message.startswith("rules.1.") and saying in message, message

@@ -33,7 +33,7 @@ def test_each_step_takes_its_line_away(world):
         "The secret OPS",
     ]
 
-    world.ok("PUT", "/secrets/LOOSE/binding", {"agents": ["slack."]})
+    world.ok("PATCH", "/secrets/LOOSE/binding", {"agents": ["slack."]})
     world.ok("PUT", "/presets/team", {"capabilities": ["ops"], "grants": {"capabilities": ["crm"]}})
     world.ok(
         "PUT", "/approval-rules", {"rules": [{"path": "gmail", "hold": False, "guard": False}]}

@@ -31,10 +31,13 @@ OTHER_MEANINGS = {
 STORED = {
     "agents/events.py": {"webhook", "schedule", "/webhook-received"},  # Origins, and an event type.
     "api/agents.py": {"slack", "webhook", "mcp"},  # The labels of agents.
+    "api/caller.py": {"mcp"},  # The label of an MCP client's agents.
     "api/caps.py": {"McpServer", "mcp"},  # A field of `caps.define`, which journals hold.
     "api/definitions.py": {"McpServer", "mcp", "MCP"},
+    "api/ungranted.py": {"mcp"},
     "capabilities/caps.py": {"mcp"},
     "contexts/contexts.py": {"slack_channels"},  # A field of `Grants`.
+    "contexts/reach.py": {"mcp", "own-mcp"},  # The kinds of credential in approvals and permits.
     "streams/retired.py": {"ai", "mcp", "schedule", "slack", "webhook"},  # Labels of old usage.
 }
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.defining import define
 from tests.support.guarding import approve, let_past_the_guard, model_runs, reasons
 from tests.support.mcp_server import McpServer, text
 from tests.support.web_server import Reply, redirect
@@ -32,7 +33,7 @@ def secret(w, server, **binding):
 
 
 def operator_defines(w, source, name="ops"):
-    w.ok("PUT", f"/caps/{name}", {"instructions": "For tests.", "source": source})
+    define(w, name, source)
 
 
 def paths(server):
@@ -228,7 +229,7 @@ def test_a_script_written_clean_may_read_the_hosts_that_it_names(w, web, other):
 def test_that_ends_once_it_asks_a_model_about_what_it_read(w, web):
     w.model.respond = lambda request: "Done."
     code = f"""const page = await (await fetch("{web.url("/list")}")).text();
-        await fetch("{web.url("/item/")}" + await ctx.ai.ask(page))"""
+        await fetch("{web.url("/item/")}" + await (await ctx.ai.run(null, {{ prompt: page }})).text)"""
     assert (reasons(model_runs(w, code)), paths(web)) == ([["tainted"]], ["/list"])
 
 

@@ -113,7 +113,7 @@ def test_stopping_an_approval_ends_the_turn(local_world):
 def test_a_pause_holds_everything_across_a_restart_and_loses_nothing(world):
     hold(world)
     approved = world.run(CALL)["executionId"]
-    world.ok("PUT", "/schedules/once", {"inSeconds": 600, "code": "ctx.state.set('ran', 1)"})
+    world.ok("PUT", "/schedules/once", {"every": "10m", "code": "ctx.state.set('ran', 1)"})
     assert world.ok("POST", "/pause", {"reason": "An incident."})["by"] == "admin"
     decide(world, world.approvals()[0])
     world.model.say("Hello.")

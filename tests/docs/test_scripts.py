@@ -1,6 +1,5 @@
 """Every script in the manual, run as it is written, with its hosts moved to loopback."""
 
-import json
 import re
 
 import boto3
@@ -8,6 +7,7 @@ import pytest
 
 from tests.support.git_server import GitServer
 from tests.support.gmail_server import GmailServer
+from tests.support.guarding import approve, model_runs
 from tests.support.manual import PAGES, snippets
 from tests.support.mcp_server import McpServer, text
 from tests.support.slack_server import SlackServer
@@ -38,18 +38,17 @@ def test_every_page_that_has_scripts_has_a_test():
 def test_readme(local_world, web):
     world = local_world
     world.ok("PUT", "/secrets/OPS_TOKEN", {"value": "value-of-ops", "hosts": [web.host]})
-    (rule,) = re.findall(r'`(\{"path".*?)`', PAGES["README.md"].read_text())
-    world.ok("PUT", "/approval-rules", {"rules": [json.loads(rule)]})
     web.route("/health", lambda _: Reply(json={"ok": bool(web.received("/restart"))}))
     web.route("/restart", Reply())
     (code,) = snippets("README.md", "js")
 
-    execution = world.run(re.sub(r"https://[\w.]+", web.url(""), code))["executionId"]
-    world.ok("POST", f"/approvals/{world.approvals()[0]['approvalId']}", {"decision": "approve"})
-    world.settle()
+    code = re.sub(r"https://[\w.]+", web.url(""), code)
+    (held,) = model_runs(world, f"return ({code})(ctx)")
+    assert (held["method"], web.received("/restart")) == ("POST", [])
+    assert approve(world, held) == []
     world.advance(601)
 
-    assert world.execution(execution)["result"] == {"ok": True}
+    assert world.execution(held["executionId"])["result"] == {"ok": True}
     assert [each.headers["authorization"] for each in web.received("/restart")] == [
         "Bearer value-of-ops"
     ]

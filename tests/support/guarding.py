@@ -1,6 +1,7 @@
 """Running a model's script under the guard, and granting what an operator would."""
 
 from tests.support.model_server import script
+from tests.support.world import ADMIN_TOKEN
 
 
 def model_runs(world, code, agent="a", text="Go on.", **message):
@@ -27,3 +28,16 @@ def let_past_the_guard(world, *paths, **rule):
     rules = world.ok("GET", "/approval-rules")["rules"]
     rules += [{"path": path, "hold": False, "guard": False, **rule} for path in paths]
     world.ok("PUT", "/approval-rules", {"rules": rules})
+
+
+def run_over_mcp(world, code, token=ADMIN_TOKEN):
+    """Run a script as an editor's model would. Gives its execution."""
+    params = {
+        "name": "run_script",
+        "arguments": {"code": f"async (ctx) => {{ {code} }}", "wait": 0},
+    }
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
+    answer = world.ok("POST", "//mcp", body, token=token, headers=headers)
+    world.settle()
+    return world.execution(answer["result"]["structuredContent"]["executionId"])

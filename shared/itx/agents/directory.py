@@ -42,16 +42,16 @@ class Directory:
 
     def by_name(
         self, project: str, prefix: str, after: str | None
-    ) -> Iterator[tuple[str, str, Summary]]:
-        """Each agent's cursor, name and summary."""
+    ) -> Iterator[tuple[str, str, Head]]:
+        """Each agent's cursor, name and head."""
         start = AGENT_PREFIX + after if after else None
         for head in self._streams.heads(project, AGENT_PREFIX + prefix, start):
             name = head.key.sort.removeprefix(AGENT_PREFIX)
-            yield name, name, Summary.stored_in(head.value)
+            yield name, name, head.value
 
     def by_recency(
         self, project: str, prefix: str, after: str | None
-    ) -> Iterator[tuple[str, str, Summary]]:
+    ) -> Iterator[tuple[str, str, Head]]:
         """As `by_name`, with the agent that last had outside input first."""
         rows = self._store.table.query(f"recent#{project}", before=after, descending=True)
         named = ((row.key.sort, row.key.sort.partition("#")[2]) for row in rows)
@@ -61,7 +61,7 @@ class Directory:
             heads = {head.key: head for head in self._store.get_many(keys, Head)}
             for (cursor, name), key in zip(batch, keys, strict=True):
                 if key in heads and not heads[key].value.deleted:
-                    yield cursor, name, Summary.stored_in(heads[key].value)
+                    yield cursor, name, heads[key].value
 
     def info(self, project: str, name: str, summary: Summary) -> AgentInfo:
         status: Status = summary.activity

@@ -22,7 +22,7 @@ from itx.agents.state import AgentState, OpenRequest, PendingRequest
 from itx.agents.thread import Thread
 from itx.executions.events import ExecutionRequested
 from itx.executions.executions import Executions, Prepared
-from itx.executions.pausing import Pause, read_pause, recheck_seconds
+from itx.executions.pausing import Pause, recheck_seconds
 from itx.models.catalog import Models
 from itx.models.model import ModelReply, ModelRequest
 from itx.platform.actors import AGENT, RUNTIME, Actor
@@ -91,8 +91,8 @@ class ModelRequests:
             return due_at
         if not self._lease.has_room(REQUEST_SECONDS):
             return now + REQUEST_SECONDS
-        if (pause := read_pause(self._backend.store, self._thread.project)).paused:
-            return self._wait_out(pause)
+        if ready.pause.paused:
+            return self._wait_out(ready.pause)
         self._start(ready)
         return AT_ONCE
 

@@ -13,6 +13,7 @@ from itx.contexts import resolution
 from itx.contexts.contexts import BUILTIN, Context, Definition, Grants
 from itx.contexts.registry import Registry
 from itx.contexts.scope import Scope
+from itx.executions.pausing import Pause, pause_key
 from itx.platform.ids import new_id
 from itx.platform.store import Store
 from itx.platform.table import Action
@@ -34,6 +35,7 @@ class Ready:
     secrets_stamp: str | None
     secret_senders: frozenset[str]
     """The names of the built-in capabilities through which a script can send a secret."""
+    pause: Pause
 
 
 def make_ready(store: Store, registry: Registry, thread: Thread, commit: Commit) -> Ready:
@@ -44,10 +46,10 @@ def make_ready(store: Store, registry: Registry, thread: Thread, commit: Commit)
     """
     state = thread.state
     # Until the agent has a context, this is the scope of the one that its own will hang below.
-    scope, (stored, stamp) = registry.scope_with(
+    scope, (stored, stamp, pause) = registry.scope_with(
         thread.project,
         state.context_id or state.created.parent_context,
-        [settings_key(thread.project), stamp_key(thread.project)],
+        [settings_key(thread.project), stamp_key(thread.project), pause_key(thread.project)],
     )
     project = store.decode(stored, ProjectSettings).value if stored else ProjectSettings()
     settings = thread.settings(project)
@@ -70,7 +72,14 @@ def make_ready(store: Store, registry: Registry, thread: Thread, commit: Commit)
         commit([AgentSeeded(context_id=scope.context.id, version=version).draft()], [])
     builtins = registry.catalogue.builtins.values()
     senders = frozenset(each.name for each in builtins if each.sends_secrets)
-    return Ready(scope, settings, project, stamp.tag if stamp else None, senders)
+    return Ready(
+        scope,
+        settings,
+        project,
+        stamp.tag if stamp else None,
+        senders,
+        store.decode(pause, Pause).value if pause else Pause(),
+    )
 
 
 def unstored_scope(registry: Registry, project: str, name: str, settings: AgentSettings) -> Scope:

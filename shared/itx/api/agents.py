@@ -1,5 +1,6 @@
 """Messaging agents, and listing, reading, stopping, archiving and deleting their threads."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,6 +10,7 @@ from itx.agents.agents import Agents, Opening
 from itx.agents.directory import AgentInfo, Directory
 from itx.agents.events import InputAdded, Policy
 from itx.agents.lifecycle import ArchiveResult, Lifecycle
+from itx.agents.thread import Summary
 from itx.api.caller import Caller
 from itx.api.paging import MAX_PAGE, Limit, Paged, page
 from itx.api.polling import Wait, poll
@@ -44,6 +46,10 @@ class ListAgents(Paged):
     archived: bool | Literal["all"] = Field(False, description="True lists only the archived.")
     prefix: str = Field("", max_length=100)
     order: Literal["name", "recent"] = "name"
+
+
+class AgentDetails(AgentInfo):
+    tainted: Taint | None = Field(None, description="The first untrusted thing that it took in.")
 
 
 class AgentPage(Record):
@@ -114,20 +120,24 @@ class AgentProcedures:
         """List the agents that are not archived."""
         directory = self.directory
         listing = directory.by_name if args.order == "name" else directory.by_recency
-        found = (
-            (cursor, directory.info(caller.project, name, summary))
-            for cursor, name, summary in listing(caller.project, args.prefix, args.after)
-            if args.archived in ("all", summary.archived) and caller.reaches_agent(name)
-        )
-        agents, following = page(found, args.limit)
+
+        def found() -> Iterator[tuple[str, AgentInfo]]:
+            for cursor, name, head in listing(caller.project, args.prefix, args.after):
+                summary = Summary.stored_in(head)
+                if args.archived in ("all", summary.archived) and caller.reaches_agent(name):
+                    caller.take_in(head.taint)  # Its title is taken from what it was sent.
+                    yield cursor, directory.info(caller.project, name, summary)
+
+        agents, following = page(found(), args.limit)
         return AgentPage(agents=agents, next=following)
 
     @procedure(
         "agents.get", "GET /agents/{agent}", access="agent", capability="agents", scripts=True
     )
-    def get_agent(self, caller: Caller, args: OneAgent) -> AgentInfo:
-        """An agent's status, context and usage."""
-        return self.directory.describe(caller.thread(args.agent))
+    def get_agent(self, caller: Caller, args: OneAgent) -> AgentDetails:
+        """An agent's status, context, usage and taint."""
+        thread = caller.thread(args.agent)
+        return AgentDetails(**dict(self.directory.describe(thread)), tainted=thread.head.taint)
 
     @procedure(
         "agents.events",

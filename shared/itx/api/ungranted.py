@@ -49,10 +49,8 @@ class UngrantedProcedures:
                 *(preset.grants.capabilities if preset.grants else ()),
             )
         }
-        defined = {
-            name: self._given(project, each)
-            for name, each in self.registry.scope(project).context.definitions.items()
-        }
+        definitions = self.registry.scope(project).context.definitions
+        defined = {name: self._given(project, each) for name, each in definitions.items()}
         allowed = [
             credential
             for _, permit in Permits(self.store).listed(project)
@@ -74,6 +72,7 @@ class UngrantedProcedures:
                 if name not in named
                 for each in _unnamed(name, given, secrets, allowed)
             ),
+            *(_tainted(each) for each in definitions.values() if each.taint),
             *self._exceptions(project),
             *self._editors(project),
         ]
@@ -116,6 +115,15 @@ def _secret(secret: SecretInfo) -> Ungranted:
         subject=f"The secret {secret.key}",
         effect="is bound to nobody, so an agent's first use of it asks an operator.",
         step=f"Run `itx secrets bind {secret.key}` with --agent PREFIX or --capability NAME.",
+    )
+
+
+def _tainted(definition: Definition) -> Ungranted:
+    return Ungranted(
+        subject=f"The capability {definition.name}",
+        effect=f"was defined after untrusted text was read, {definition.taint}, and so taints "
+        "every thread that has it.",
+        step="Read it, then define it again with `itx caps define` or `itx apply`.",
     )
 
 

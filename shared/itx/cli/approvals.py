@@ -8,7 +8,8 @@ from itx.cli import arguments as a
 from itx.cli.connection import connect
 from itx.cli.groups import listing_group
 from itx.cli.output import as_text, note, say, show, table
-from itx.cli.timeline import call_text
+from itx.cli.timeline import approval_facts, call_text
+from itx.platform.jsontext import Json
 
 approvals = listing_group("Calls that wait for a person, and the rules that hold them.")
 
@@ -18,15 +19,16 @@ OfExecution = Annotated[str | None, typer.Option(help="All that this execution w
 
 @approvals.command("list")
 def list_approvals(as_json: a.AsJson = False) -> None:
-    """The pending approvals, oldest first, each with its whole call."""
+    """The pending approvals, oldest first, each with its whole call and why it waits."""
     found = list(connect().items("approvals.list"))
     if as_json:
         say(as_text(found))
         return
     for each in found:
         whose = each["agent"] or each["executionId"]
-        say(f"{each['approvalId']}  {whose}  until {each['expiresAt']}", "bold")
-        say(f"  {call_text(each)}")
+        say(f"{each['approvalId']}  {whose}", "bold")
+        for line in (call_text(each), *approval_facts(each), *_wider_choices(each)):
+            say(f"  {line}")
     if not found:
         note("Nothing is waiting for approval.")
 
@@ -38,15 +40,38 @@ def get_approval(approval_id: str, as_json: a.AsJson = False) -> None:
 
 
 @approvals.command()
-def approve(ids: Ids = None, execution: OfExecution = None, as_json: a.AsJson = False) -> None:
+def approve(
+    ids: Ids = None,
+    execution: OfExecution = None,
+    scope: Annotated[
+        str | None, typer.Option(help="Also later calls like it: script, thread or always.")
+    ] = None,
+    audience: Annotated[
+        str | None, typer.Option(help="Who may use its credential: thread, channel or everyone.")
+    ] = None,
+    as_json: a.AsJson = False,
+) -> None:
     """Let calls go ahead."""
-    _decide("approve", "approved", ids, execution, as_json)
+    answer = a.given(decision="approve", scope=scope, audience=audience)
+    _decide(answer, "approved", ids, execution, as_json)
 
 
 @approvals.command()
-def deny(ids: Ids = None, execution: OfExecution = None, as_json: a.AsJson = False) -> None:
+def deny(
+    ids: Ids = None,
+    execution: OfExecution = None,
+    reason: Annotated[str | None, typer.Option(help="Why. The script is told.")] = None,
+    as_json: a.AsJson = False,
+) -> None:
     """Refuse calls. Their scripts get DENIED."""
-    _decide("deny", "denied", ids, execution, as_json)
+    _decide(a.given(decision="deny", reason=reason), "denied", ids, execution, as_json)
+
+
+@approvals.command()
+def stop(approval_id: str) -> None:
+    """Cancel the script that asked for an approval, and end its agent's turn."""
+    approval = connect().call("approvals.stop", approval_id=approval_id)
+    note(f"Stopped {approval['agent'] or approval['executionId']}.")
 
 
 @approvals.command()
@@ -64,22 +89,34 @@ def rules(
         given = a.json_argument("--set", replacement)
         fields = given if isinstance(given, dict) else {"rules": given}
         answer = client.call("approvalRules.set", **fields)
-    table(answer["rules"], as_json, "path methods hosts approvers hold", "No rules.")
+    table(answer["rules"], as_json, "path methods hosts approvers quorum hold guard", "No rules.")
     checked = client.call("approvalRules.check", rules=answer["rules"])
     for each in checked["findings"]:
         path = answer["rules"][each["index"]]["path"]
         note(f"Warning: the rule on {path}: {each['field']}: {each['problem']}", "yellow")
 
 
+def _wider_choices(approval: Json) -> list[str]:
+    offers = {"--scope": approval["scopes"][1:], "--audience": approval["audiences"]}
+    return [f"Offers: {option} {'|'.join(each)}" for option, each in offers.items() if each]
+
+
 def _decide(
-    decision: str, verdict: str, ids: list[str] | None, execution: str | None, as_json: bool
+    answer: dict[str, Json],
+    verdict: str,
+    ids: list[str] | None,
+    execution: str | None,
+    as_json: bool,
 ) -> None:
     if bool(ids) == bool(execution):
         raise typer.BadParameter("Give either ids or --execution.")
     which = a.given(approval_ids=ids or None, execution_id=execution)
-    decided = connect().call("approvals.decideMany", decision=decision, **which)["approvals"]
+    decided = connect().call("approvals.decideMany", **answer, **which)["approvals"]
     table(decided, as_json, "approvalId path status decidedBy", "It waits for no approval.")
-    if lost := sum(each["status"] != verdict for each in decided):
+    statuses = [each["status"] for each in decided]
+    if waiting := statuses.count("pending"):
+        note(f"{waiting} will go ahead once someone else has approved too.", "yellow")
+    if lost := len(statuses) - waiting - statuses.count(verdict):
         note(f"{lost} had already been settled another way.", "red")
     if lost or not decided:
         raise typer.Exit(1)

@@ -12,7 +12,7 @@ import typer
 from itx.cli import arguments as a
 from itx.cli.connection import connect
 from itx.cli.output import as_text, note, say
-from itx.cli.timeline import call_text, show_event
+from itx.cli.timeline import approval_facts, call_text, show_event
 from itx.platform.decoding import decode_file
 from itx.platform.errors import ItxError, unless_gone
 
@@ -123,6 +123,8 @@ class _Conversation:
             if approval["status"] != "pending":
                 return
             note(f"  Waiting for approval of {call_text(approval)}", "yellow")
+            for line in approval_facts(approval):
+                note(f"    {line}")
             if not may_ask:
                 note(f"  itx approvals approve {approval_id}")
                 return

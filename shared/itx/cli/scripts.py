@@ -10,7 +10,7 @@ from itx.cli import arguments as a
 from itx.cli.connection import connect
 from itx.cli.groups import listing_group
 from itx.cli.output import as_text, confirm_done, note, say, table
-from itx.cli.timeline import call_text, error_text, writes_text
+from itx.cli.timeline import approval_facts, call_text, error_text, writes_text
 from itx.platform.errors import ItxError
 
 if TYPE_CHECKING:
@@ -147,6 +147,8 @@ def _announce_approvals(client: "JsonClient", execution_id: str, announced: set[
         if approval and approval["status"] == "pending" and approval["approvalId"] not in announced:
             announced.add(approval["approvalId"])
             note(f"Waiting for approval of {call_text(call)}", "yellow")
+            for line in approval_facts(approval):
+                note(f"  {line}")
             note(f"  itx approvals approve {approval['approvalId']}")
 
 

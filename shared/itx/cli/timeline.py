@@ -54,6 +54,26 @@ def call_text(call: Any) -> str:
     return f"ctx.{'.'.join(call['path'])}({', '.join(map(json_text, call['args']))})"
 
 
+def approval_facts(approval: Any) -> list[str]:
+    """What an approver needs to know besides the call, a line for each fact."""
+    credentials = [f"{each['name']} ({each['kind']})" for each in approval["credentials"]]
+    approvers = ", ".join(approval["approvers"] or ["operators"])
+    if approval["askerMayApprove"]:
+        approvers += ", or whoever asked"
+    if approval["quorum"] > 1:
+        approvers += f" ({len(approval['approvedBy'])} of {approval['quorum']} have approved)"
+    facts = [
+        *(("Why it waits", each["text"]) for each in approval["reasons"]),
+        ("Goes to", " ".join(filter(None, [approval["method"], approval["host"]]))),
+        ("With", ", ".join(credentials)),
+        *((label.capitalize(), value) for label, value in approval["pinned"].items()),
+        ("Asked by", ", ".join(approval["askedBy"])),
+        ("The agent claims", approval["claim"]),
+        ("Who may approve", f"{approvers}, until {approval['expiresAt']}"),
+    ]
+    return [f"{label}: {' '.join(value.split())}" for label, value in facts if value]
+
+
 def error_text(error: Any) -> str:
     """An error's code and message, followed by the first five frames of its stack."""
     fields = _Fields(error if isinstance(error, dict) else {"message": error})

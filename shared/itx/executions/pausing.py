@@ -22,7 +22,7 @@ class Pause(Record):
 
 
 def read_pause(store: Store, project: str) -> Pause:
-    stored = store.get(_key(project), Pause)
+    stored = store.get(pause_key(project), Pause)
     return stored.value if stored else Pause()
 
 
@@ -50,13 +50,13 @@ class Pauses:
         action = "project.paused" if paused else "project.resumed"
         audit = AuditEntry(id=new_id("aud"), at=iso_time(now), actor=actor, action=action)
         for _ in retry_on_conflict("the project's pause"):
-            stored = store.get(_key(project), Pause)
+            stored = store.get(pause_key(project), Pause)
             old = stored.value if stored else Pause()
             if old.paused == paused or (asked_at and (old.at or "") > at):
                 pause = old
                 break
             try:
-                store.write(put(_key(project), pause, unchanged(stored)), audit.row(project))
+                store.write(put(pause_key(project), pause, unchanged(stored)), audit.row(project))
                 break
             except ConditionFailed:
                 continue
@@ -65,5 +65,5 @@ class Pauses:
         return pause
 
 
-def _key(project: str) -> Key:
+def pause_key(project: str) -> Key:
     return Key(f"config#{project}", "pause")

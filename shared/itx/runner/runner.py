@@ -172,11 +172,12 @@ class Runner:
                 f"getting any further, which is the limit ({limits.variable('max_crashes')}). "
                 "Its calls show what it had done.",
             )
-        stored = self.backend.store.get(execution.script_key, Script)
-        if stored is None:
+        scope, (row,) = self.registry.scope_with(
+            execution.project, execution.context, [execution.script_key]
+        )
+        if row is None:
             raise Superseded
-        script = stored.value
-        scope = self.registry.scope(execution.project, execution.context)
+        script = self.backend.store.decode(row, Script).value
         written_clean = execution.began_with is None
         site = CallSite(scope, None, execution.guarded, written_clean, (script.code,))
         program = Program(
