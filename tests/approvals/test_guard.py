@@ -81,6 +81,11 @@ def test_an_unclassified_call_taints_and_then_asks(w, probe):
     assert probe.runs == [1]
 
 
+def test_a_plugin_that_the_preset_names_is_not_asked_about(w, probe):
+    configure(w, grants={"capabilities": ["probe"]})
+    assert (tainted(w, "await ctx.probe.read(1)"), probe.runs) == ([], [1])
+
+
 def test_an_operators_code_is_not_judged(w, web):
     secret(w, web)
     w.result(f'await fetch("{web.url()}"); await fetch({unnamed(web)}, {{ method: "PUT", {KEY} }})')

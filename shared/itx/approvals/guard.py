@@ -109,10 +109,11 @@ def _by_table(facts: Facts) -> tuple[list[Reason], Reason | None]:
 
 def _why_it_goes(facts: Facts) -> Reason | None:
     reach = facts.reach
+    publishes = isinstance(reach, Outward) and reach.publishes
+    if facts.by_operator and facts.named and facts.host_fixed and not publishes:
+        text = "A capability that the preset names makes it, to a host that an operator fixed."
+        return _going("named-capability", text)
     if isinstance(reach, Outward):
-        if facts.by_operator and facts.named and facts.host_fixed and not reach.publishes:
-            text = "A capability that the preset names makes it, to a host that an operator fixed."
-            return _going("named-capability", text)
         if reach.publishes or (reach.writes and reach.credentials):
             return None
         if not reach.writes and (going := _why_a_read_goes(facts, reach)):
@@ -145,7 +146,7 @@ def _why_it_asks(facts: Facts) -> Reason:
         return Reason(
             code="unclassified",
             text=f"{_AFTER_READING}, and this call does not say where it reaches.",
-            remedy=f"Have its capability classify the call, or {_EXEMPT}.",
+            remedy=f"Name its capability in the preset, have it classify the call, or {_EXEMPT}.",
         )
     if reach.publishes:
         text = "It makes something readable by anyone who has the link."

@@ -215,7 +215,7 @@ class Guard:
             by_operator=named,
             outsiders_can_read=bool(could_disclose and not was_entered and self._outsiders(scope)),
             outside_audience=_unmeant(case, secrets, named),
-            host_fixed=isinstance(reach, Outward) and _is_fixed(case, reach, secrets),
+            host_fixed=_is_fixed(case, secrets),
             host_trusted=bool(reach and reach.url and scope.trusts_url(reach.url)),
         )
 
@@ -311,7 +311,10 @@ def _unmeant(case: Case, secrets: list[SecretInfo], named: bool) -> tuple[Creden
     )
 
 
-def _is_fixed(case: Case, reach: Outward, secrets: list[SecretInfo]) -> bool:
+def _is_fixed(case: Case, secrets: list[SecretInfo]) -> bool:
+    reach = case.reach
+    if not isinstance(reach, Outward):  # Only a plugin's own code says where such a call goes.
+        return case.plan.target is None
     if reach.fixed:
         return True
     if reach.loads or not case.operators_callers:
