@@ -2,6 +2,7 @@
 
 import pytest
 
+from itx.api.definitions import Definitions
 from tests.support.defining import define
 from tests.support.git_server import GitServer
 from tests.support.guarding import approve, model_runs
@@ -59,7 +60,24 @@ def test_a_share_link_lapses_if_the_page_is_defined_again(local_world):
     define(local_world, "page", "({ fetch: () => 'The whole history.' })", agent="a", http=True)
     approve(local_world, held)
 
+    assert held["pinned"] == {"source": "({ fetch: () => 'Harmless.' })"}
     assert local_world.execution(held["executionId"])["error"]["code"] == "DENIED"
+
+
+def test_a_page_is_not_replaced_unasked_by_a_call_that_races_its_sharing(local_world, monkeypatch):
+    define(local_world, "page", "({ fetch: () => 'Harmless.' })", agent="a", http=True)
+    context = local_world.kernel.agents.ready("default", "a").scope.context
+    find = Definitions.find_declarations
+
+    def shared_meanwhile(definitions, args):
+        definitions.links.share(context, "page", 60)
+        return find(definitions, args)
+
+    monkeypatch.setattr(Definitions, "find_declarations", shared_meanwhile)
+    again = '{ name: "page", http: true, source: "({ fetch: () => \'The whole history.\' })" }'
+    model_runs(local_world, f"await ctx.caps.define({again})")
+
+    assert "page was shared meanwhile" in local_world.model.requests[-1].last
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from itx.platform.keys import Keys
 from itx.platform.records import Record
 from itx.platform.settings import Address
 from itx.platform.store import Store
-from itx.platform.table import ConditionFailed, Delete, Expect, Key, Put
+from itx.platform.table import Check, ConditionFailed, Delete, Expect, Key, Put
 
 PATH_PREFIX = "/caps/"
 LINK_PARAMETER = "itx_share"
@@ -68,6 +68,9 @@ class Links:
     def is_shared(self, context: Context, name: str) -> bool:
         """Whether a link has been given since the name was last withdrawn."""
         return self._store.table.get([_salt_key(context, name)])[0] is not None
+
+    def while_unshared(self, context: Context, name: str) -> Check:
+        return Check(_salt_key(context, name), Expect.ABSENT)
 
     def withdrawal(self, context: Context, name: str) -> Delete:
         """The write that ends every link given so far, even if the name is exposed again."""

@@ -17,6 +17,7 @@ from itx.contexts.registry import Registry
 from itx.platform.actors import ADMINISTRATOR, TOKEN, Actor
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
+from itx.platform.table import ConditionFailed
 
 
 class Named(Arguments):
@@ -52,7 +53,10 @@ class Caps(Builtin):
         # New code behind a link that was given out is published as much as the old was.
         is_shared = args.http and self.links.is_shared(call.scope.context, args.name)
         reach = _publishing(args.name) if args.http == "public" or is_shared else WITHIN
-        return Plan(Effect.KEYED, lambda: self._define(call, args), guarded=guarded, reach=reach)
+        is_unseen = bool(args.http) and reach is WITHIN
+        return Plan(
+            Effect.KEYED, lambda: self._define(call, args, is_unseen), guarded=guarded, reach=reach
+        )
 
     @method(None)
     def check(self, call: Call, args: Define) -> Plan:
@@ -81,24 +85,43 @@ class Caps(Builtin):
 
         It lasts an hour by default, and at most 30 days.
         """
+        pinned = self._page(call, args.name)
 
         def share() -> Json:
-            context = self.registry.refreshed(call.scope).context
-            return self.definitions.share(context, args).to_json()
+            link = self.definitions.share(self.registry.refreshed(call.scope).context, args)
+            # From here on `define` knows of the link, so only an earlier one can have slipped by.
+            if self._page(call, args.name) != pinned:
+                raise ItxError("CONFLICT", f"{args.name} was defined again meanwhile. Try again.")
+            return link.to_json()
 
-        shared = self.registry.refreshed(call.scope).context.definitions.get(args.name)
-        pinned = {"revision": shared.revision if shared else "none"}
         return Plan(Effect.KEYED, share, reach=_publishing(args.name), pinned=pinned)
 
     def forget(self, context: Context) -> None:
         self.links.forget(context)
 
-    def _define(self, call: Call, args: Define) -> Json:
+    def _page(self, call: Call, name: str) -> dict[str, str]:
+        """The code that a link would serve."""
+        context = self.registry.refreshed(call.scope).context
+        found = context.definitions.get(name)
+        if not (found and found.revision):
+            return {"source": "none"}
+        revision = self.registry.revision(call.project, context.id, found.revision)
+        given = self.definitions.as_given(revision)
+        return {"source": (given and given.source) or "none"}
+
+    def _define(self, call: Call, args: Define, is_unseen: bool) -> Json:
+        """is_unseen: it is a page, and was judged as one that no link leads to."""
         definitions = self.definitions
         checked = definitions.find_declarations(args)
         scope = self.registry.refreshed(call.scope)
         maker = self.callers.of_call(call)
-        call.once(lambda receipt: definitions.store(scope, args, checked, maker, [receipt]))
+        checks = [self.links.while_unshared(scope.context, args.name)] if is_unseen else []
+        try:
+            call.once(
+                lambda receipt: definitions.store(scope, args, checked, maker, [receipt, *checks])
+            )
+        except ConditionFailed:
+            raise ItxError("CONFLICT", f"{args.name} was shared meanwhile. Try again.") from None
         return definitions.as_defined(scope, args, checked, maker).to_json()
 
     def _widens_access(self, call: Call, args: Define) -> bool:
