@@ -12,6 +12,7 @@ from itx.access.vault import Vault
 from itx.platform.clock import Clock, iso_time
 from itx.platform.decoding import without_bom
 from itx.platform.errors import ItxError
+from itx.platform.expectations import Expected, check_expected
 from itx.platform.ids import NAME, new_id
 from itx.platform.records import Input, Record
 from itx.platform.settings import KB, readable_size
@@ -43,6 +44,8 @@ class SecretInput(Input):
     hosts: list[str] = Field([], kw_only=False, description="A new secret needs at least one.")
     capabilities: list[str] | None = Field(None, description="Null allows all.")
     agents: list[str] | None = Field(None, description="Null allows all.")
+    if_absent: bool = Field(False, description="If the secret exists, the answer is a 409.")
+    expected: Expected = None
 
 
 class Binding(Input):
@@ -99,6 +102,10 @@ class Secrets:
         sealed = self._vault.seal(project, _label(key), _clean_value(secret.value))
 
         def change(old: _StoredSecret | None) -> _StoredSecret:
+            if old and secret.if_absent:
+                message = f"There is already a secret {key}. Replace it, or choose another name."
+                raise ItxError("CONFLICT", message)
+            _check_unchanged(key, secret.expected, old)
             scope = secret.keeping(old.info if old else None)
             info = SecretInfo(
                 key=key,
@@ -112,12 +119,15 @@ class Secrets:
         row, stamp = Key(_partition(project), key), _new_stamp(project)
         return self._store.update(row, _StoredSecret, change, "the secret", stamp).info
 
-    def bind(self, project: str, key: str, binding: Binding) -> SecretInfo:
+    def bind(
+        self, project: str, key: str, binding: Binding, expected: Expected = None
+    ) -> SecretInfo:
         """Change who may use a secret. Its value and its hosts stay."""
 
         def change(old: _StoredSecret | None) -> _StoredSecret:
             if old is None:
                 raise _not_found(project, key)
+            _check_unchanged(key, expected, old)
             names = binding.keeping(old.info).cleaned()
             return old.replace(
                 info=old.info.replace(**names, updated_at=iso_time(self._clock.now()))
@@ -179,6 +189,14 @@ class Secrets:
         if not stored:
             raise _not_found(project, key)
         return stored.value
+
+
+def _check_unchanged(key: str, expected: Expected, stored: _StoredSecret | None) -> None:
+    if stored:
+        check_expected(f"the secret {key}", expected, stored.info)
+    elif expected is not None:
+        message = f"Someone has deleted the secret {key} since you read it. Nothing was saved."
+        raise ItxError("CONFLICT", message)
 
 
 def _clean_value(value: str) -> str:

@@ -171,11 +171,18 @@ class Agents:
         self.append(project, name, lambda _: [Stopped(actor=actor).draft(idempotency_key)])
 
     def configure(
-        self, project: str, name: str, settings: AgentSettings, actor: Actor, opening: Opening
+        self,
+        project: str,
+        name: str,
+        settings: AgentSettings,
+        actor: Actor,
+        opening: Opening | None,
+        check: Callable[[Thread], None] = lambda _: None,
     ) -> None:
-        """Change the settings that are given, and keep the rest."""
+        """Change the settings that are given, and keep the rest, unless `check` raises."""
 
         def drafts(thread: Thread) -> list[Draft]:
+            check(thread)
             merged = settings.keeping(thread.state.settings)
             return [AgentConfigured(settings=merged, actor=actor).draft()]
 

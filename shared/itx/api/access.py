@@ -13,6 +13,7 @@ from itx.api.paging import Paged, page, sorted_page
 from itx.api.procedure import GROUPS, Done, Nothing, check_token_capabilities, procedure
 from itx.api.setting_checks import CapabilityNames, refuse_new, secret_problems
 from itx.contexts.registry import Registry
+from itx.platform.expectations import Expected
 from itx.platform.records import Input, Record
 
 
@@ -62,6 +63,10 @@ class PutSecret(OneSecret, SecretInput):
 
 class BindSecret(OneSecret, Binding):
     pass
+
+
+class ChangeBinding(BindSecret):
+    expected: Expected = None
 
 
 class SecretPage(Record):
@@ -123,10 +128,10 @@ class AccessProcedures:
         return self.secrets.put(caller.project, args.key, args)
 
     @procedure("secrets.bind", "PATCH /secrets/{key}/binding", audit="key")
-    def bind_secret(self, caller: Caller, args: BindSecret) -> SecretInfo:
+    def bind_secret(self, caller: Caller, args: ChangeBinding) -> SecretInfo:
         """Change which capabilities and agents may use a secret. Null lifts a limit."""
         self._check_capabilities(caller, args.key, args.capabilities)
-        return self.secrets.bind(caller.project, args.key, args)
+        return self.secrets.bind(caller.project, args.key, args, args.expected)
 
     @procedure("secrets.list", "GET /secrets", scripts=True)
     def list_secrets(self, caller: Caller, args: Paged) -> SecretPage:

@@ -46,6 +46,10 @@ class ListAgents(Paged):
     order: Literal["name", "recent"] = "name"
 
 
+class AgentDetails(AgentInfo):
+    tainted: Taint | None = Field(None, description="The first untrusted thing that it took in.")
+
+
 class AgentPage(Record):
     agents: list[AgentInfo]
     next: str | None
@@ -125,9 +129,10 @@ class AgentProcedures:
     @procedure(
         "agents.get", "GET /agents/{agent}", access="agent", capability="agents", scripts=True
     )
-    def get_agent(self, caller: Caller, args: OneAgent) -> AgentInfo:
-        """An agent's status, context and usage."""
-        return self.directory.describe(caller.thread(args.agent))
+    def get_agent(self, caller: Caller, args: OneAgent) -> AgentDetails:
+        """An agent's status, context, usage and taint."""
+        thread = caller.thread(args.agent)
+        return AgentDetails(**dict(self.directory.describe(thread)), tainted=thread.head.taint)
 
     @procedure(
         "agents.events",

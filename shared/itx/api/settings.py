@@ -7,6 +7,7 @@ from pydantic import Field, PositiveInt
 from itx.agents.agents import Agents, Opening
 from itx.agents.budgets import Budgets
 from itx.agents.settings import AgentSettings, Preset, ProjectSettings
+from itx.agents.thread import Thread
 from itx.api.agents import OneAgent
 from itx.api.caller import Caller
 from itx.api.paging import Paged, sorted_page
@@ -20,6 +21,7 @@ from itx.api.setting_checks import (
 )
 from itx.contexts.registry import Registry
 from itx.platform.errors import ItxError
+from itx.platform.expectations import Expected, check_expected
 from itx.platform.records import Input, Record
 from itx.platform.settings import Limits
 from itx.platform.store import Store
@@ -34,7 +36,8 @@ class SettingsInfo(Record):
 
 
 class SetSettings(OneAgent, AgentSettings):
-    pass
+    expected: Expected = None
+    """This is compared with the effective settings."""
 
 
 class PresetPage(Record):
@@ -102,14 +105,20 @@ class SettingsProcedures:
                 *(sub_agent_problems(settings, root) if root else ()),
             ]
 
+        def check(thread: Thread) -> None:
+            if args.expected:
+                effective = thread.settings(ProjectSettings.read(self.store, caller.project))
+                check_expected(f"the agent {thread.name}", args.expected, effective)
+
         refuse_new(problems(args), problems(state.settings))
         # `configure` keeps only what is not given, so a replacement gives every field.
         self.agents.configure(
             caller.project,
             caller.agent_name(args.agent),
-            AgentSettings(**args.model_dump(exclude={"agent"}, exclude_unset=keep)),
+            AgentSettings(**args.model_dump(exclude={"agent", "expected"}, exclude_unset=keep)),
             caller.actor,
-            Opening.of(caller.source),
+            Opening.of(caller.source) if args.expected is None else None,
+            check,
         )
         return self.get_settings(caller, args)
 

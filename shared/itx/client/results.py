@@ -59,6 +59,16 @@ class EventPage(Record):
     head: int
 
 
+class Taint(Record):
+    kind: str
+    source: str
+    at: str | None = None
+
+
+class AgentDetails(AgentInfo):
+    tainted: Taint | None = None
+
+
 class Grants(Record):
     agents: list[str] = []
     streams: list[str] = []
@@ -414,12 +424,6 @@ class Script(Record):
     code: str
     vars: Any = None
     purpose: str | None = None
-
-
-class Taint(Record):
-    kind: str
-    source: str
-    at: str | None = None
 
 
 class ExplainedCall(Record):

@@ -32,9 +32,9 @@ class Agents(Group):
         """Every item of `events`, a page at a time."""
         return self._items("agents.events", locals(), results.Event)
 
-    def get(self, agent: str) -> results.AgentInfo:
-        """An agent's status, context and usage."""
-        return self._call("agents.get", locals(), results.AgentInfo)
+    def get(self, agent: str) -> results.AgentDetails:
+        """An agent's status, context, usage and taint."""
+        return self._call("agents.get", locals(), results.AgentDetails)
 
     def get_settings(self, agent: str) -> results.SettingsInfo:
         """An agent's own settings, and those in force once its presets are applied."""
@@ -101,6 +101,7 @@ class Agents(Group):
         trusted: Sequence[str] | None = UNSET,
         debounce_ms: int | None = UNSET,
         limits: results.AgentLimits | Mapping[str, Any] = UNSET,
+        expected: Mapping[str, Any] | None = UNSET,
     ) -> results.SettingsInfo:
         """Replace an agent's own settings, creating the agent if need be."""
         return self._call("agents.setSettings", locals(), results.SettingsInfo)
@@ -125,6 +126,7 @@ class Agents(Group):
         trusted: Sequence[str] | None = UNSET,
         debounce_ms: int | None = UNSET,
         limits: results.AgentLimits | Mapping[str, Any] = UNSET,
+        expected: Mapping[str, Any] | None = UNSET,
     ) -> results.SettingsInfo:
         """Change some of an agent's own settings, creating the agent if need be."""
         return self._call("agents.updateSettings", locals(), results.SettingsInfo)
@@ -822,6 +824,7 @@ class Secrets(Group):
         *,
         capabilities: Sequence[str] | None = UNSET,
         agents: Sequence[str] | None = UNSET,
+        expected: Mapping[str, Any] | None = UNSET,
     ) -> results.SecretInfo:
         """Change which capabilities and agents may use a secret. Null lifts a limit."""
         return self._call("secrets.bind", locals(), results.SecretInfo)
@@ -846,6 +849,8 @@ class Secrets(Group):
         *,
         capabilities: Sequence[str] | None = UNSET,
         agents: Sequence[str] | None = UNSET,
+        if_absent: bool = UNSET,
+        expected: Mapping[str, Any] | None = UNSET,
     ) -> results.SecretInfo:
         """Store a secret for some hosts. Its value is never shown again."""
         return self._call("secrets.put", locals(), results.SecretInfo)

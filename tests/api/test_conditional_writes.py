@@ -1,0 +1,68 @@
+"""A write with `expected` never lands on top of a change that its sender has not read."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+CONFLICT = (409, "CONFLICT")
+SECRET = {"value": "first-value", "hosts": ["a.test"], "agents": ["ops."]}
+
+
+def secrets(world):
+    return world.ok("GET", "/secrets")["secrets"]
+
+
+def test_if_absent_only_creates(world):
+    created = world.ok("PUT", "/secrets/K", {**SECRET, "ifAbsent": True})
+    again = {"value": "second-value", "hosts": ["b.test"], "ifAbsent": True}
+
+    assert world.http("PUT", "/secrets/K", again).error == CONFLICT
+    assert secrets(world) == [created]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [("PUT", "/secrets/K", {"value": "second-value"}), ("PATCH", "/secrets/K/binding", {})],
+)
+def test_a_secret_is_changed_only_from_what_was_read(world, method, path, body):
+    stale = world.ok("PUT", "/secrets/K", SECRET)
+    fresh = world.ok("PATCH", "/secrets/K/binding", {"agents": ["ops.eu."]})
+    change = {**body, "agents": None}
+
+    assert world.http(method, path, {**change, "expected": stale}).error == CONFLICT
+    assert secrets(world) == [fresh]
+    assert world.ok(method, path, {**change, "expected": fresh})["agents"] is None
+
+
+def test_what_was_deleted_is_not_brought_back(world):
+    read = world.ok("PUT", "/secrets/K", SECRET)
+    world.ok("DELETE", "/secrets/K")
+    settings = {"instructions": "Hi", "expected": {"instructions": None}}
+
+    assert world.http("PUT", "/secrets/K", {**SECRET, "expected": read}).error == CONFLICT
+    assert world.http("PATCH", "/agents/a/settings", settings).error == (404, "NOT_FOUND")
+    assert (secrets(world), world.ok("GET", "/agents")["agents"]) == ([], [])
+
+
+def test_settings_are_compared_as_they_are_in_force_and_only_where_named(world):
+    world.ok("PUT", "/presets/team", {"prefix": "", "limits": {"dailyTokens": 9}})
+    world.ok("PUT", "/agents/a/settings", {"limits": {"outputTokens": 5}})
+
+    def save(read):
+        body = {"limits": {"dailyTokens": 7}, "expected": {"limits": read}}
+        return world.http("PATCH", "/agents/a/settings", body)
+
+    assert save({"dailyTokens": None}).error == CONFLICT
+    assert save({"dailyTokns": 9}).error == (400, "BAD_REQUEST")
+    assert save({"dailyTokens": 9}).status == 200
+
+
+def test_of_several_writers_who_read_the_same_one_wins(local_world):
+    local_world.ok("PUT", "/agents/a/settings", {})
+
+    def save(text):
+        body = {"instructions": text, "expected": {"instructions": None}}
+        return local_world.http("PATCH", "/agents/a/settings", body).status
+
+    with ThreadPoolExecutor() as pool:
+        assert sorted(pool.map(save, "abcd")) == [200, 409, 409, 409]
