@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.model_server import ModelServer
 from tests.support.served import Served
+from tests.support.web_server import Reply, WebServer
 from tests.support.world import ADMIN_TOKEN, eventually
 
 _PATIENCE_MS = 30_000
@@ -49,9 +50,23 @@ def open_page(browser):
 
 
 @pytest.fixture(scope="session")
-def served(tmp_path_factory):
+def reachable_server():
+    with WebServer() as server:
+        server.route("/*", Reply(body="ok"))
+        yield server
+
+
+@pytest.fixture
+def site(reachable_server):
+    """The one host that scripts may reach. It answers everything."""
+    reachable_server.requests.clear()
+    return reachable_server
+
+
+@pytest.fixture(scope="session")
+def served(tmp_path_factory, reachable_server):
     with ModelServer() as model:
-        env = model.env_for("openai", "gpt-5")
+        env = {**model.env_for("openai", "gpt-5"), "ITX_EGRESS_ALLOW": reachable_server.host}
         with Served(tmp_path_factory.mktemp("console"), **env) as served:
             served.model = model
             yield served

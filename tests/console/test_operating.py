@@ -121,24 +121,6 @@ def test_a_secret_is_added_and_deleted_and_its_value_never_shown(project, visit)
     expect(page.get_by_text("No secrets yet")).to_be_visible()
 
 
-def test_adding_a_secret_that_exists_keeps_its_limits(project, visit):
-    project.ok("PUT", "/secrets/KEY", {"value": "old", "hosts": ["a.test"], "agents": ["ops."]})
-    page = visit("secrets")
-    page.get_by_role("button", name="Add a secret").click()
-    for label, text in [("Name", "KEY"), ("Value", "new"), ("Hosts", "b.test")]:
-        page.get_by_label(label).fill(text)
-    page.get_by_role("button", name="Save").click()
-
-    expect(page.locator("tbody")).to_contain_text("b.test")
-    expect(page.locator("tbody")).to_contain_text("ops.*")
-
-    page.get_by_role("button", name="Replace").click()
-    page.get_by_label("Value").fill("newer")
-    page.get_by_label("Only for agents").fill("")
-    page.get_by_role("button", name="Save").click()
-    expect(page.locator("tbody")).not_to_contain_text("ops.*")
-
-
 def test_an_agents_schedule_is_run_now_and_deleted(project, visit):
     project.run("ctx.schedules.set({ key: 'a/b c', every: '2h', code: '40 + 2' })", agent="helper")
     page = visit("schedules")

@@ -7,6 +7,10 @@ export function count(number, noun) {
   return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 }
 
+export function capital(text) {
+  return text[0].toUpperCase() + text.slice(1);
+}
+
 export function compact(number) {
   return COMPACT.format(number);
 }
@@ -76,7 +80,12 @@ export function credentialName({ kind, name }) {
 }
 
 export function taintName({ kind, source }) {
-  return visible(`${kind} (${source})`);
+  const phrases = {
+    result: `a result from ${source}`,
+    message: `a message that ${source} passed on from outside`,
+    upgrade: "what it read before itx tracked taint",
+  };
+  return visible(Object.hasOwn(phrases, kind) ? phrases[kind] : `${kind} (${source})`);
 }
 
 export function callName(path) {

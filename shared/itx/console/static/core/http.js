@@ -3,9 +3,9 @@
 import { parseJson } from "./json.js";
 
 export class ApiError extends Error {
-  constructor({ code, message }) {
+  constructor({ code, message, details }) {
     super(message);
-    this.code = code;
+    Object.assign(this, { code, details });
   }
 }
 

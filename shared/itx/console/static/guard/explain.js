@@ -3,7 +3,7 @@
 import { fill, h } from "../core/dom.js";
 import { callName, taintName, visible } from "../core/format.js";
 import { destination, factList, whoMayApprove } from "../scripts/approval_facts.js";
-import { field, input } from "../ui/controls.js";
+import { field, input, withCode } from "../ui/controls.js";
 import { callout, problem, status } from "../ui/feedback.js";
 
 const WAIT_SECONDS = 20;
@@ -55,7 +55,7 @@ function explanationView({ error, outcome, agent, isNew, tainted, partial, calls
   if (error) return callout("bad", error.message);
   const notes = [
     isNew && `There is no agent ${agent}, so it is judged as a new one.`,
-    tainted ? `The thread is taken as tainted by ${taintName(tainted)}.` : "The thread is clean.",
+    taintNote(tainted),
     partial && "A capability goes on after a result, so its later calls are not shown.",
     "Nothing was called.",
   ];
@@ -67,19 +67,25 @@ function explanationView({ error, outcome, agent, isNew, tainted, partial, calls
   );
 }
 
+function taintNote(tainted) {
+  if (!tainted) return "The thread has read nothing untrusted.";
+  if (tainted.kind === "supposed") return "The thread is judged as if it had read untrusted text.";
+  return `The thread is tainted by ${taintName(tainted)}.`;
+}
+
 function callView(call) {
   const { path, depth, outcome, reasons } = call;
   const remedies = new Set(reasons.map((each) => each.remedy).filter(Boolean));
-  const lines = (texts) => texts.length > 0 && texts.map((text) => h("div", visible(text)));
+  const lines = (texts) => texts.length > 0 && texts.map((text) => h("div", text));
   return h(
     "div.judged",
     { "--depth": depth },
     h("div.line", h("code.grow", callName(path)), status(OUTCOMES[outcome])),
     factList({
       "Goes to": destination(call),
-      Because: lines(reasons.map((each) => each.text)),
+      Because: lines(reasons.map((each) => visible(each.text))),
       "May approve": outcome === "asks" && whoMayApprove(call),
-      "To change it": lines([...remedies]),
+      "To change it": lines([...remedies].map(withCode)),
     }),
   );
 }

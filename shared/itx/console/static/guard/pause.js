@@ -1,6 +1,7 @@
 /** Pausing the whole project, and the banner that every page shows meanwhile. */
 
 import { fill, h } from "../core/dom.js";
+import { visible } from "../core/format.js";
 import { keepPolling } from "../core/polling.js";
 import { button, field, input, time } from "../ui/controls.js";
 import { openDialog } from "../ui/dialog.js";
@@ -28,8 +29,17 @@ export function pauseButton(api) {
 export function pauseBanner(api) {
   const element = h("section.paused", { "aria-label": "Pause", hidden: true });
   if (!api.can("pause.get")) return element;
-  const resume = api.can("pause.end") && button("Resume", () => change(api, "pause.end"));
   let shown;
+
+  /** The banner may be some seconds old, and a newer pause has a reason that was not read. */
+  async function endPause() {
+    const { paused, at } = await api.call("pause.get");
+    if (!paused || at === shown) return await change(api, "pause.end");
+    refresh();
+    throw new Error("Nothing was resumed: the project has been paused again since. Read why.");
+  }
+
+  const resume = api.can("pause.end") && button("Resume", endPause);
   const refresh = keepPolling(api.signal, async () => {
     const { paused, by, at, reason } = await api.call("pause.get");
     element.hidden = !paused;
@@ -39,7 +49,7 @@ export function pauseBanner(api) {
         ` By ${by}, at `,
         time(at),
         ". ",
-        reason,
+        reason && h("q", visible(reason)),
       ];
       fill(element, icon("pause"), h("p.grow", text), resume);
       shown = at;

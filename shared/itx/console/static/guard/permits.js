@@ -25,9 +25,9 @@ export function permitTables(api, agent) {
 }
 
 function permitTable(api, agent, none) {
-  function revoke(permit) {
+  function withdraw(permit) {
     const consequence = [allowed(permit), ` will need approval again for ${holderName(permit)}.`];
-    confirmDanger("Revoke permit", consequence, async () => {
+    confirmDanger("Withdraw permit", consequence, async () => {
       await api.call("permits.delete", { permitId: permit.permitId, agent });
       permits.reload();
     });
@@ -40,7 +40,7 @@ function permitTable(api, agent, none) {
       h("span", time(createdAt, relative(createdAt)), ` by ${createdBy}`),
     "": (permit) =>
       api.can("permits.delete") &&
-      h("span.tools", button("Revoke…", () => revoke(permit), { kind: "quiet" })),
+      h("span.tools", button("Withdraw…", () => withdraw(permit), { kind: "quiet" })),
   };
   const permits = pagedTable(api, {
     procedure: "permits.list",

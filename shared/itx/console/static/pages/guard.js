@@ -1,8 +1,9 @@
-/** What the guard would do with a call, what it has been told to allow, and pausing the project. */
+/** What the guard would do with a call, what it allows and has yet to, and pausing the project. */
 
 import { explainForm } from "../guard/explain.js";
 import { pauseButton } from "../guard/pause.js";
 import { permitTables } from "../guard/permits.js";
+import { ungrantedList } from "../guard/ungranted.js";
 import { page } from "../ui/page.js";
 
 export function guardPage(api, { query }) {
@@ -14,5 +15,6 @@ export function guardPage(api, { query }) {
     },
     api.can("explanations.ask") && explainForm(api, query),
     api.can("permits.list") && permitTables(api, query.agent),
+    api.can("guard.ungranted") && ungrantedList(api),
   );
 }

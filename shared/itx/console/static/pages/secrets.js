@@ -1,6 +1,5 @@
 /** The names of the secrets, and where each may go. A value can be set and never read. */
 
-import { changes } from "../core/changes.js";
 import { h } from "../core/dom.js";
 import { relative } from "../core/format.js";
 import { button, chips, field, input, time, VERBATIM, words } from "../ui/controls.js";
@@ -10,40 +9,49 @@ import { page } from "../ui/page.js";
 import { pagedTable } from "../ui/table.js";
 
 export function secretsPage(api) {
-  function edit(secret = {}) {
-    const list = (name, attributes) =>
-      input(name, { value: secret[name]?.join(", "), ...attributes });
-    const named = { value: secret.key, readonly: "key" in secret, placeholder: "GITHUB_TOKEN" };
+  /** A refusal may mean that the table is out of date, and the next form starts from the table. */
+  async function write(procedure, args) {
+    try {
+      await api.call(procedure, args);
+    } finally {
+      secrets.reload();
+    }
+  }
+
+  function edit(secret) {
+    const named = { value: secret?.key, readonly: Boolean(secret), placeholder: "GITHUB_TOKEN" };
+    const hosts = { value: secret?.hosts.join(", "), placeholder: "api.github.com" };
     // Not a password field, which a browser would offer to save, or fill with the console's token.
     const value = h("input.masked", { name: "value", required: true, ...VERBATIM });
     openDialog({
-      title: secret.key ? `Replace ${secret.key}` : "Add a secret",
+      title: secret ? `Replace ${secret.key}` : "Add a secret",
       content: [
         field("Name", input("key", { required: true, ...named })),
         field("Value", value, "It is never shown again."),
-        field(
-          "Hosts",
-          list("hosts", { required: true, placeholder: "api.github.com" }),
-          "It is sent only to these.",
-        ),
-        h(
-          "div.pairs",
-          field("Only for capabilities", list("capabilities", { placeholder: "Any" })),
-          field("Only for agents, by prefix", list("agents", { placeholder: "Any" })),
-        ),
+        field("Hosts", input("hosts", { required: true, ...hosts }), "It is sent only to these."),
+        bindingFields(secret),
       ],
       action: "Save",
-      async submit(form) {
-        // An empty list allows none, and must not come back from an empty field as "any".
-        const narrowed = (name) => words(form[name]) ?? (secret[name]?.length === 0 ? [] : null);
-        const scope = changes(secret, {
+      submit: (form) =>
+        write("secrets.put", {
+          key: form.key.trim(),
+          value: form.value,
           hosts: words(form.hosts) ?? [],
-          capabilities: narrowed("capabilities"),
-          agents: narrowed("agents"),
-        });
-        await api.call("secrets.put", { key: form.key.trim(), value: form.value, ...scope });
-        secrets.reload();
-      },
+          ...bindingOf(form),
+          ...(secret ? { expected: secret } : { ifAbsent: true }),
+        }),
+    });
+    if (secret) value.focus();
+  }
+
+  function bind(secret) {
+    const { key, capabilities, agents } = secret;
+    const expected = { capabilities, agents };
+    openDialog({
+      title: `Who may use ${key}`,
+      content: bindingFields(secret),
+      action: "Save",
+      submit: (form) => write("secrets.bind", { key, ...bindingOf(form), expected }),
     });
   }
 
@@ -57,15 +65,12 @@ export function secretsPage(api) {
   const columns = {
     Name: ({ key }) => h("code", h("strong", key)),
     Hosts: ({ hosts }) => chips(hosts),
-    "Only for": ({ capabilities, agents }) =>
-      chips([
-        ...(capabilities ?? []).map((c) => `ctx.${c}`),
-        ...(agents ?? []).map((a) => `${a}*`),
-      ]),
+    "Only for": boundTo,
     Changed: ({ updatedAt }) => time(updatedAt, relative(updatedAt)),
     "": (secret) =>
       h(
         "span.tools",
+        button("Bind", () => bind(secret), { kind: "quiet" }),
         button("Replace", () => edit(secret), { kind: "quiet" }),
         button("Delete", () => remove(secret), { kind: "quiet" }),
       ),
@@ -82,4 +87,32 @@ export function secretsPage(api) {
     summary: "Filled in as a request leaves, and only for the hosts that you name.",
     actions: button("Add a secret", () => edit(), { kind: "primary", iconName: "plus" }),
   }, secrets);
+}
+
+function bindingFields(secret) {
+  const list = (name) => input(name, { value: secret?.[name]?.join(", ") });
+  return [
+    h(
+      "div.pairs",
+      field("Only for capabilities", list("capabilities")),
+      field("Only for agents, by prefix", list("agents")),
+    ),
+    h(
+      "small",
+      "If both are given, both must hold. With neither, an operator's code may use it, and an " +
+        "agent's first use asks an operator.",
+    ),
+  ];
+}
+
+function bindingOf(form) {
+  return { capabilities: words(form.capabilities), agents: words(form.agents) };
+}
+
+function boundTo({ capabilities, agents }) {
+  const names = [
+    ...(capabilities ?? []).map((c) => `ctx.${c}`),
+    ...(agents ?? []).map((a) => `${a}*`),
+  ];
+  return names.length ? chips(names) : h("span.muted", "Not bound");
 }

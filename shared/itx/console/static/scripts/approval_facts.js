@@ -2,6 +2,7 @@
 
 import { h } from "../core/dom.js";
 import { credentialName, visible } from "../core/format.js";
+import { withCode } from "../ui/controls.js";
 
 export const AUDIENCES = {
   thread: "this thread",
@@ -22,16 +23,28 @@ export function factList(lines) {
 }
 
 export function approvalFacts(approval) {
-  const { host, credentials, reasons, askedBy, claim } = approval;
+  const { host, pinned = {}, credentials, reasons, askedBy, claim } = approval;
+  const pins = Object.entries(pinned).map(([label, value]) =>
+    h("div", `${visible(label)}: `, h("code", visible(value)))
+  );
   return factList({
     "Goes to": destination(approval),
+    "Applies to": pins.length > 0 && pins,
     Credential: visible(credentials.map(credentialName).join(", ")) || (host && "None"),
-    "Held because": reasons.length > 0 &&
-      reasons.map(({ text, remedy }) => h("div", { title: remedy }, visible(text))),
+    "Held because": reasons.length > 0 && reasonList(reasons),
     "Asked by": visible(askedBy.join(", ")),
     "Agent's claim": claim && [h("q", visible(claim)), h("small", " Nothing has checked this.")],
     "May approve": whoMayApprove(approval),
   });
+}
+
+function reasonList(reasons) {
+  const remedies = [...new Set(reasons.map((each) => each.remedy).filter(Boolean))];
+  const advice = remedies.map((each) => h("div", withCode(visible(each))));
+  return [
+    h("ul", reasons.map(({ text }) => h("li", visible(text)))),
+    advice.length > 0 && h("details", h("summary", "How to stop being asked"), advice),
+  ];
 }
 
 export function destination({ method, host }) {

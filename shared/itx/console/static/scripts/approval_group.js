@@ -46,8 +46,7 @@ export class ApprovalGroup {
   add(approval) {
     if (this.#rows.has(approval.approvalId)) return this.update(approval.approvalId, approval);
     const onChange = () => this.#changed();
-    // A row may build its buttons before its constructor has returned.
-    const buttons = (choices) => this.#buttons([approval.approvalId], "", choices);
+    const buttons = () => this.#buttons([approval.approvalId], "");
     const row = new ApprovalRow(this.api, approval, { buttons, onChange });
     this.#rows.set(approval.approvalId, row);
     this.#list.append(row.element);
@@ -110,8 +109,8 @@ export class ApprovalGroup {
     fill(this.#all, mayDecide && this.#buttons(ids, " all"));
   }
 
-  #buttons(ids, suffix, choices = () => ({})) {
-    const approve = () => this.#send(ids, { decision: "approve", ...choices() });
+  #buttons(ids, suffix) {
+    const approve = () => this.#send(ids, { decision: "approve" });
     return onceSteady(h(
       "span.tools",
       button("Say why not…", () => this.#askWhy(ids), { kind: "link" }),
@@ -137,9 +136,8 @@ export class ApprovalGroup {
       return toast("Nothing was approved: part of the call was folded away. It is all shown now.");
     }
     const statuses = [];
-    for (let start = 0; start < ids.length; start += MAX_AT_ONCE) {
-      const approvalIds = ids.slice(start, start + MAX_AT_ONCE);
-      const answer = await this.api.call("approvals.decideMany", { approvalIds, ...terms });
+    for (const batch of this.#batches(ids, terms)) {
+      const answer = await this.api.call("approvals.decideMany", batch);
       for (const each of answer.approvals) {
         this.update(each.approvalId, each);
         statuses.push(each.status);
@@ -150,5 +148,18 @@ export class ApprovalGroup {
     if (overtaken) toast(`${count(overtaken, "call")} had already been decided otherwise.`, "bad");
     if (statuses.includes("pending")) toast("Your approval is counted. Someone else must agree.");
     dispatchEvent(new Event("approvals-changed"));
+  }
+
+  /** Each call is approved as far as its own row says, so a request holds only rows that agree. */
+  #batches(ids, terms) {
+    const consentOf = (id) => terms.decision === "approve" ? this.#rows.get(id).consent : {};
+    const batches = [];
+    for (const alike of Map.groupBy(ids, (id) => JSON.stringify(consentOf(id))).values()) {
+      for (let start = 0; start < alike.length; start += MAX_AT_ONCE) {
+        const approvalIds = alike.slice(start, start + MAX_AT_ONCE);
+        batches.push({ approvalIds, ...terms, ...consentOf(alike[0]) });
+      }
+    }
+    return batches;
   }
 }

@@ -1,9 +1,9 @@
 /** One held call: exactly what it is, why it waits, and the ways to decide it. */
 
 import { fill, h } from "../core/dom.js";
-import { callName, moment, relative } from "../core/format.js";
+import { callName, capital, moment, relative } from "../core/format.js";
 import { keepPolling } from "../core/polling.js";
-import { button, select, time } from "../ui/controls.js";
+import { button, field, select, time } from "../ui/controls.js";
 import { problem, status } from "../ui/feedback.js";
 import { json } from "../ui/markup.js";
 import { approvalFacts, AUDIENCES, progress, SCOPES } from "./approval_facts.js";
@@ -15,11 +15,12 @@ export class ApprovalRow {
   #args = h("div.arguments");
   #progress = h("small.grow");
   #controls = h("div.line");
+  #offers = h("div.offers");
   facts = h("div");
   /** Whether the arguments are on the page. They come from the approval, never from an event. */
   isShown = false;
 
-  /** `buttons(choices)` builds the buttons, and `onChange` is called when the row has changed. */
+  /** `buttons()` builds the buttons, and `onChange` is called when the row has changed. */
   constructor(api, approval, { buttons, onChange }) {
     Object.assign(this, { api, approval, buttons, onChange });
     const href = api.link("approvals", approval.approvalId);
@@ -27,7 +28,7 @@ export class ApprovalRow {
       ? h("a", { href, title: "Open this approval alone" }, this.#name)
       : this.#name;
     const footer = h("footer", this.#progress, this.#controls);
-    this.element = h("div.approval", name, this.#args, this.facts, footer);
+    this.element = h("div.approval", name, this.#args, this.facts, this.#offers, footer);
     fill(this.#name, callName(approval.path));
     if (approval.args) this.#show(approval);
     this.#showState();
@@ -40,6 +41,12 @@ export class ApprovalRow {
   /** The server counts each approver once. */
   get awaitsMe() {
     return this.isPending && !this.approval.approvedBy?.includes(this.api.session.actor);
+  }
+
+  /** The scope and the audience that are chosen, of those that are on offer. */
+  get consent() {
+    const choices = [...this.#offers.querySelectorAll("select")];
+    return Object.fromEntries(choices.map(({ name, value }) => [name, value]));
   }
 
   async load() {
@@ -88,25 +95,19 @@ export class ApprovalRow {
     const state = [approval.status, this.isShown, this.awaitsMe].join();
     if (this.#controls.dataset.state === state) return;
     this.#controls.dataset.state = state;
+    const mayDecide = this.isShown && this.api.can("approvals.decideMany");
+    fill(this.#offers, mayDecide && this.awaitsMe && offers(approval));
     if (!this.isPending) fill(this.#controls, status(approval.status));
-    else if (this.isShown) fill(this.#controls, expiry(approval), this.#choices());
+    else if (this.isShown) fill(this.#controls, expiry(approval), mayDecide && this.#decisions());
     else if (!this.api.can("approvals.get")) {
       fill(this.#controls, h("small", "An operator decides"));
     }
   }
 
-  #choices() {
-    if (!this.api.can("approvals.decideMany")) return null;
-    const { scopes, audiences } = this.approval;
-    const choice = (label, offered, word) =>
-      select(offered.map((each) => [each, word(each)]), { "aria-label": label });
-    const scope = this.awaitsMe && scopes.length > 1 &&
-      choice("Scope", scopes, (each) => `For ${SCOPES[each]}`);
-    const audience = this.awaitsMe && audiences.length > 0 &&
-      choice("Audience", audiences, (each) => `Credential for ${AUDIENCES[each]}`);
-    const buttons = this.buttons(() => ({ scope: scope.value, audience: audience.value }));
+  #decisions() {
+    const buttons = this.buttons();
     if (!this.awaitsMe) buttons.querySelector(".approve").remove();
-    return [scope, audience, buttons];
+    return buttons;
   }
 
   /** One of several approvals adds no event to a thread, so it has to be asked for. */
@@ -119,6 +120,20 @@ export class ApprovalRow {
   }
 }
 
+function offers({ scopes, audiences }) {
+  const choice = (name, offered, words) =>
+    select(offered.map((each) => [each, capital(words[each])]), { name });
+  const alike = "A call like it has the same name, method, host and credential.";
+  return [
+    scopes.length > 1 && field("Scope", choice("scope", scopes, SCOPES), alike),
+    audiences.length > 0 && field(
+      "Allow the credential for",
+      choice("audience", audiences, AUDIENCES),
+      "From now on, until the permit is withdrawn.",
+    ),
+  ];
+}
+
 function expiry({ expiresAt }) {
-  return time(expiresAt, `until ${moment(expiresAt)} (${relative(expiresAt)})`);
+  return time(expiresAt, `Expires ${moment(expiresAt)} (${relative(expiresAt)})`);
 }

@@ -58,7 +58,11 @@ export async function openSettings(api, agent) {
       list("capabilities", "Its preset's, or else all of the project's"),
       "If any are listed, it has only those.",
     ),
-    field("Guard", guardChoice(own, effective)),
+    field(
+      "Guard",
+      guardChoice(own, effective),
+      "It holds a call that could leak what the agent knows, or act with a credential.",
+    ),
     field(
       "Trusted sources",
       list("trusted", "Its preset's, or else none"),
@@ -74,14 +78,16 @@ export async function openSettings(api, agent) {
   );
 
   async function submit(form) {
-    const changed = changes(own, settingsOf(form, own, effective));
-    try {
-      const expected = valuesOf(changed, effective);
-      await api.call("agents.updateSettings", { agent, ...changed, expected });
-    } catch (error) {
-      if (error.code === "CONFLICT") error.message += " Open the settings again to see them.";
-      throw error;
+    const settings = settingsOf(form, own, effective);
+    const changed = changes(own, settings);
+    if (!Object.keys(changed).length) return;
+    const expected = valuesOf(changed, effective);
+    // If a colleague has gone back to the preset's grants, one list alone would displace them all.
+    if ("grants" in changed) {
+      changed.grants = settings.grants;
+      expected.grants = effective.grants;
     }
+    await api.call("agents.updateSettings", { agent, ...changed, expected });
     toast("Saved. The agent takes them up at its next request.");
   }
 

@@ -125,7 +125,7 @@ function taintNotice(api, { name, tainted }) {
     h("strong", "Tainted"),
     ` by ${taintName(tainted)}`,
     tainted.at && [" at ", time(tainted.at)],
-    h("span.wide-only", ": the guard treats what this thread writes as untrusted"),
+    h("span.wide-only", ", so calls that could leak may wait for approval"),
     ". ",
     api.can("explanations.ask") && h("a", { href }, "Explain a call"),
   );

@@ -69,6 +69,11 @@ export function chips(words) {
   return h("span.chips", words.map((word) => h("code.chip", word)));
 }
 
+/** A sentence of the server's own, in which backticks mark code. */
+export function withCode(sentence) {
+  return sentence.split("`").map((part, index) => index % 2 ? h("code.chip", part) : part);
+}
+
 /** The items of a list that was typed with commas or spaces, or null if there are none. */
 export function words(text) {
   return text.match(/[^\s,]+/g);

@@ -1,7 +1,10 @@
 /** A form in a modal dialog. */
 
 import { fill, h } from "../core/dom.js";
-import { problem } from "./feedback.js";
+import { callout, problem } from "./feedback.js";
+
+const STALE = "Someone else changed this after it was loaded, so nothing was saved. " +
+  "Cancel and open it again to start from their version.";
 
 /**
  * `submit` gets the values of the named fields. If it throws, the dialog stays open with the
@@ -19,7 +22,8 @@ export function openDialog({ title, content, action, submit, kind = "primary", a
       await submit(Object.fromEntries(new FormData(event.target)));
       close();
     } catch (error) {
-      fill(failure, problem(error));
+      fill(failure, error.details?.changed ? callout("bad", STALE) : problem(error));
+      failure.scrollIntoView({ block: "nearest" });
     }
     confirm.disabled = false;
   }

@@ -1,6 +1,7 @@
 /** Telling people what is going on: toasts, problems, empty states and statuses. */
 
 import { fill, h } from "../core/dom.js";
+import { capital } from "../core/format.js";
 import { icon } from "./icons.js";
 
 export function toast(text, tone = "plain") {
@@ -55,6 +56,5 @@ const TONES = {
 };
 
 export function status(word) {
-  const label = word[0].toUpperCase() + word.slice(1);
-  return h("span.status", { "data-tone": TONES[word] ?? "plain" }, label);
+  return h("span.status", { "data-tone": TONES[word] ?? "plain" }, capital(word));
 }
