@@ -99,7 +99,7 @@ def test_a_wide_approval_leaves_a_permit_that_can_be_withdrawn(project, visit, s
     assert [each.path for each in site.requests] == ["/one", "/two"]
 
     page.get_by_role("link", name="Guard and permits").click()
-    expect(page.locator("tbody")).to_contain_text(f"ctx.fetch to POST {site.host}{holder}")
+    expect(page.locator("tbody")).to_contain_text(f"ctx.fetch (POST {site.host}){holder}")
     button(page, "Withdraw…").click()
     button(page, "Withdraw permit").click()
     expect(page.locator("tbody")).to_have_count(0)

@@ -17,7 +17,8 @@ export function permitTables(api, agent) {
   const thread = input("thread", { value: agent, placeholder: "An agent's name" });
   return [
     h("h2", "Standing permits"),
-    permitTable(api, null, "None. Approving calls for always, or sharing a credential, adds one."),
+    h("p.muted", "What approvals have allowed beyond one thread, until it is withdrawn."),
+    permitTable(api, null, "There are none."),
     h("h2", "Permits of one thread"),
     h("form.filters", { onsubmit }, field("Thread", thread), h("button", "Show")),
     agent && permitTable(api, agent, `${agent} has none of its own.`),
@@ -37,7 +38,7 @@ function permitTable(api, agent, none) {
     Allows: (permit) => h("span", allowed(permit)),
     For: holderName,
     Given: ({ createdAt, createdBy }) =>
-      h("span", time(createdAt, relative(createdAt)), ` by ${createdBy}`),
+      h("span", time(createdAt, relative(createdAt)), `, by ${createdBy}`),
     "": (permit) =>
       api.can("permits.delete") &&
       h("span.tools", button("Withdraw…", () => withdraw(permit), { kind: "quiet" })),
@@ -58,7 +59,7 @@ function allowed(permit) {
   if (!path) return `Use of ${credentials}`;
   return [
     h("code", callName(path)),
-    host && [" to ", destination(permit)],
+    host && [" (", destination(permit), ")"],
     place && [" at ", h("code", visible(place))],
     credentials && ` with ${credentials}`,
     via && ` inside ctx.${via}`,

@@ -16,5 +16,7 @@ export function ungrantedList(api) {
     const { ungranted } = await api.call("guard.ungranted");
     return ungranted.length ? table(COLUMNS, ungranted) : h("p.muted", "Nothing needs granting.");
   });
-  return [h("h2", "Not yet granted"), list];
+  const secrets = h("a", { href: api.link("secrets") }, "bind a secret");
+  const about = ["What agents will be asked about. You can also ", secrets, " in the console."];
+  return [h("h2", "Not yet granted"), h("p.muted", about), list];
 }

@@ -22,18 +22,20 @@ export function factList(lines) {
   return h("dl.fact-list", shown.map(([label, content]) => [h("dt", label), h("dd", [content])]));
 }
 
+/** The destination comes late, so that on a phone it is on screen with the buttons. */
 export function approvalFacts(approval) {
-  const { host, pinned = {}, credentials, reasons, askedBy, claim } = approval;
+  const { agent, host, pinned = {}, credentials, reasons, askedBy, claim } = approval;
   const pins = Object.entries(pinned).map(([label, value]) =>
     h("div", `${visible(label)}: `, h("code", visible(value)))
   );
   return factList({
+    "Asked by": visible(askedBy.join(", ")),
+    [agent ? "Agent's claim" : "Script's claim"]: claim &&
+      [h("q", visible(claim)), h("small", " Nothing has checked this.")],
+    "Held because": reasons.length > 0 && reasonList(reasons),
     "Goes to": destination(approval),
     "Applies to": pins.length > 0 && pins,
     Credential: visible(credentials.map(credentialName).join(", ")) || (host && "None"),
-    "Held because": reasons.length > 0 && reasonList(reasons),
-    "Asked by": visible(askedBy.join(", ")),
-    "Agent's claim": claim && [h("q", visible(claim)), h("small", " Nothing has checked this.")],
     "May approve": whoMayApprove(approval),
   });
 }

@@ -9,6 +9,13 @@ import { json } from "../ui/markup.js";
 import { approvalFacts, AUDIENCES, progress, SCOPES } from "./approval_facts.js";
 
 const WATCH_QUORUM_MS = 5000;
+const ALIKE = "Same name, method, host and credential";
+const SCOPE_HINTS = {
+  call: "The next one asks again.",
+  script: `${ALIKE}.`,
+  thread: `${ALIKE}.`,
+  always: `${ALIKE}, for this agent and all others of its preset.`,
+};
 
 export class ApprovalRow {
   #name = h("code");
@@ -123,13 +130,14 @@ export class ApprovalRow {
 function offers({ scopes, audiences }) {
   const choice = (name, offered, words) =>
     select(offered.map((each) => [each, capital(words[each])]), { name });
-  const alike = "A call like it has the same name, method, host and credential.";
+  const [scope, hint] = [choice("scope", scopes, SCOPES), h("span", SCOPE_HINTS[scopes[0]])];
+  scope.addEventListener("change", () => fill(hint, SCOPE_HINTS[scope.value]));
   return [
-    scopes.length > 1 && field("Scope", choice("scope", scopes, SCOPES), alike),
+    scopes.length > 1 && field("Scope", scope, hint),
     audiences.length > 0 && field(
       "Allow the credential for",
       choice("audience", audiences, AUDIENCES),
-      "From now on, until the permit is withdrawn.",
+      "Until its permit is withdrawn.",
     ),
   ];
 }

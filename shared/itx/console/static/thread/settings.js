@@ -35,7 +35,7 @@ export async function openSettings(api, agent) {
     const isNone = effective[name] && !own[name]?.length;
     return input(name, {
       value: effective[name]?.join(", "),
-      placeholder: isNone ? "None" : unset,
+      placeholder: isNone ? "None" : own[name] ? "As its preset says" : unset,
     });
   }
 
@@ -55,7 +55,7 @@ export async function openSettings(api, agent) {
     field("Instructions", instructions),
     field(
       "Capabilities",
-      list("capabilities", "Its preset's, or else all of the project's"),
+      list("capabilities", "All of the project's"),
       "If any are listed, it has only those.",
     ),
     field(
@@ -65,7 +65,7 @@ export async function openSettings(api, agent) {
     ),
     field(
       "Trusted sources",
-      list("trusted", "Its preset's, or else none"),
+      list("trusted", "None"),
       "Hosts, capabilities and bots whose content does not taint the thread.",
     ),
     section("Limits", [
