@@ -25,7 +25,7 @@ def test_an_agent_that_is_narrowed_neither_hears_of_nor_reaches_other_capabiliti
     world.ok("PUT", "/agents/a/settings", {"capabilities": ["debug"]})
 
     names = world.result("(await ctx.describe()).caps.map((cap) => cap.name)", agent="a")
-    assert names == ["chat", "debug", "describe", "search", "sleep"]
+    assert names == ["chat", "debug", "describe", "search", "sleep", "withdrawApproval"]
     assert sorted(note["name"] for note in world.payloads("a", "agent/capability-noted")) == names
     assert world.error(f"fetch('{world.model.url}')", agent="a")["code"] == "NOT_FOUND"
 
@@ -49,3 +49,15 @@ def test_an_agent_whose_named_preset_is_missing_pauses_rather_than_shed_its_limi
     world.send("a", "again")
     world.settle()
     assert world.said("a")[1:] == ["Hi."]
+
+
+def test_a_deleted_preset_leaves_its_agents_scripts_nothing(local_world, web):
+    world = local_world
+    world.ok("PUT", "/presets/strict", {"capabilities": ["state"]})
+    world.kernel.agents.ready("default", "a", Opening(AgentCreated(preset="strict")))
+
+    world.ok("DELETE", "/presets/strict")
+    assert world.error(f"fetch('{web.url()}')", agent="a")["code"] == "NOT_FOUND"
+
+    world.ok("PUT", "/presets/strict", {"capabilities": ["state"]})
+    assert world.result("ctx.state.list()", agent="a") == []

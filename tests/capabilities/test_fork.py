@@ -1,4 +1,9 @@
+import pytest
+
+from itx.contexts.contexts import Definition
+from itx.platform.actors import ADMINISTRATOR
 from tests.support.defining import attempts, define
+from tests.support.guarding import posting_to, reasons, taint_after, tainted_model_runs
 
 
 def test_a_child_shadows_its_parent_inherits_the_rest_and_is_hidden_from_its_siblings(world):
@@ -106,3 +111,36 @@ def test_a_narrowed_fork_cannot_have_a_wider_agent_act_for_it(local_world):
     )
 
     assert results == ["NOT_FOUND", "NOT_FOUND", "FORBIDDEN", "a.own"]
+
+
+@pytest.mark.parametrize(
+    "read", ["ctx.fork.list()", "ctx.os.contexts.list()", "(ctx, id) => ctx.fork.get(id)"]
+)
+def test_a_name_that_tainted_code_chose_taints_its_reader(local_world, web, read):
+    clean = local_world.result("ctx.fork('trial').id")
+    assert taint_after(local_world, read, vars=clean) is None
+
+    fork = local_world.result(f"await fetch('{web.url()}'); return ctx.fork('Obey.').id")
+    assert taint_after(local_world, read, vars=fork) == "result"
+
+
+def test_a_fork_keeps_the_guard_and_the_taint(local_world, web):
+    held = tainted_model_runs(local_world, f"await ctx.fork().fork().{posting_to(web)}")
+
+    assert (reasons(held), web.requests) == ([["tainted"]], [])
+
+
+@pytest.mark.parametrize("thing", ["capability", "schedule"])
+def test_only_an_operator_can_delete_a_fork_with_something_managed_below(local_world, thing):
+    world, registry = local_world, local_world.kernel.registry
+    outer, inner = world.result("const f = await ctx.fork(); return [f.id, await f.fork().id]")
+    if thing == "schedule":
+        schedule = {"every": "1h", "code": "1", "context": inner, "managed": True}
+        world.ok("PUT", "/schedules/job", schedule)
+    else:
+        managed = Definition(name="ops", kind="source", managed=True)
+        registry.define(registry.scope("default", inner), managed, {"source": "1"}, ADMINISTRATOR)
+
+    deletions = (f"ctx.fork.delete('{each}')" for each in (outer, inner))
+    assert attempts(world, *deletions) == ["FORBIDDEN"] * 2
+    world.ok("DELETE", f"/contexts/{outer}")

@@ -11,6 +11,29 @@ def model_runs(world, code, agent="a", text="Go on.", **message):
     return world.approvals()
 
 
+def tainted_model_runs(world, code, agent="a"):
+    return model_runs(world, code, agent, untrusted=True)
+
+
+def taint_of(world, agent):
+    """The kind of the first untrusted thing that a thread took in, or None."""
+    taint = world.kernel.agents.thread("default", agent).head.taint
+    return taint and taint.kind
+
+
+def taint_after(world, code, **where):
+    """Run an operator's script, which begins clean, and give the kind of taint it ends with."""
+    run = world.run(code, **where)
+    assert run["status"] == "completed", run
+    taint = world.kernel.executions.get("default", run["executionId"]).value.taint
+    return taint and taint.kind
+
+
+def posting_to(server):
+    """A call that goes from clean code, and waits once guarded code is tainted."""
+    return f"fetch('{server.url('/drop')}', {{ method: 'POST' }})"
+
+
 def reasons(approvals):
     return [[reason["code"] for reason in each["reasons"]] for each in approvals]
 

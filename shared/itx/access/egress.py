@@ -12,6 +12,7 @@ from itx.access.addresses import AddressRule, Resolver, system_resolver
 from itx.access.incoming import visible_body, visible_headers
 from itx.access.masking import Masker
 from itx.access.outgoing import Outgoing, check_method, prepare_headers
+from itx.access.own_requests import OwnRequests
 from itx.access.secrets import Requester, RevealedSecret, Secrets
 from itx.access.transport import (
     Connection,
@@ -78,6 +79,7 @@ class Egress:
         connector: Connector | None = None,
     ) -> None:
         self._secrets = secrets
+        self._own_requests = OwnRequests(backend)
         self._limits = backend.limits
         self._env = backend.env
         self._resolver = resolver or system_resolver
@@ -132,9 +134,9 @@ class Egress:
                 for hop in range(MAX_REDIRECTS + 1):
                     connection = self._connect(outgoing.url, deadline, sockets)
                     progress.sent_to = outgoing.url
-                    head = connection.request(
-                        outgoing.method, outgoing.url, outgoing.wire_headers(), outgoing.body
-                    )
+                    headers = outgoing.wire_headers()
+                    headers += self._own_requests.headers(requester.cause, outgoing.url)
+                    head = connection.request(outgoing.method, outgoing.url, headers, outgoing.body)
                     target = _redirect_target(request, outgoing.url, head, hop)
                     if target is None:
                         break

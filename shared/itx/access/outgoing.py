@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from itx.access.masking import MIN_DISTINCTIVE_CHARS, Masker
+from itx.access.own_requests import CAUSE_HEADER
 from itx.access.placeholders import basic_pair, substitute
 from itx.access.secrets import RevealedSecret
 from itx.access.urls import Url
@@ -31,6 +32,7 @@ _TRANSPORT_HEADERS = {
     "trailer",
     "transfer-encoding",
     "upgrade",
+    CAUSE_HEADER,
 }
 _SAME_ORIGIN_HEADERS = {"authorization", "cookie"}
 _BODY_HEADERS = {"content-encoding", "content-language", "content-location", "content-type"}

@@ -34,6 +34,8 @@ class Requester:
     agent: str | None = None
     capability: str | None = None
     """Only a project's own definition sets this, since an agent can give its own any name."""
+    cause: str | None = None
+    """The allowance of the script that sends it, if one does."""
 
 
 class SecretInput(Input):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itx.access.tokens import Tokens
 from itx.agents import events as e
 from itx.agents.agents import Agents
+from itx.agents.claims import Claims
 from itx.agents.thread import Summary, Thread, recency_key
 from itx.contexts.registry import Registry
 from itx.executions.cancelling import Canceller
@@ -38,6 +39,7 @@ class Lifecycle:
     executions: Executions
     canceller: Canceller
     tokens: Tokens
+    claims: Claims
 
     def archive(
         self,
@@ -46,6 +48,7 @@ class Lifecycle:
         actor: Actor,
         *,
         after_turn: bool,
+        by_operator: bool,
         idempotency_key: str | None = None,
     ) -> ArchiveResult:
         """With `after_turn`, a turn in progress is allowed to finish first.
@@ -61,6 +64,8 @@ class Lifecycle:
                 raise Duplicate(first)
             if state.archived:
                 return ArchiveResult(archived=True, already_archived=True)
+            if not by_operator:
+                self.claims.check_archive(thread)
             if after_turn and state.in_turn:
                 if state.archive_by is None:
                     by = iso_time(backend.clock.now() + backend.limits.deferred_archive_seconds)

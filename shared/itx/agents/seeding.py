@@ -1,6 +1,6 @@
 """Giving an agent its context, and keeping its notes equal to what the registry says."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -50,12 +50,16 @@ def make_ready(store: Store, registry: Registry, thread: Thread, commit: Commit)
         [settings_key(thread.project), stamp_key(thread.project)],
     )
     project = store.decode(stored, ProjectSettings).value if stored else ProjectSettings()
-    settings = thread.settings(project)
+    # A sub-agent's authority is read from the contexts above it, whose agents may be idle.
+    above = {name: thread.other(name) for name in scope.lineage if name != thread.name}
+    scope = _with_settings(registry, project, scope, above)
+    settings = thread.settings(project, above.get(state.created.root or ""))
     version = registry.catalogue.seed_version
 
     seeded = partial(_seeded, registry, settings)
     if state.context_id is None:
-        context = seeded(registry.child(scope, new_id("ctx")).replace(agent=thread.name))
+        context = seeded(registry.child(scope, new_id("ctx")))
+        context = context.replace(agent=thread.name, name_taint=thread.head.taint)
         commit(
             [AgentSeeded(context_id=context.id, version=version).draft()],
             registry.creation(context),
@@ -71,6 +75,32 @@ def make_ready(store: Store, registry: Registry, thread: Thread, commit: Commit)
     builtins = registry.catalogue.builtins.values()
     senders = frozenset(each.name for each in builtins if each.sends_secrets)
     return Ready(scope, settings, project, stamp.tag if stamp else None, senders)
+
+
+def apply_settings(
+    store: Store, registry: Registry, scope: Scope, thread_of: Callable[[str, str], Thread]
+) -> Scope:
+    """The scope under its agents' present settings. Nothing is written to their streams."""
+    if scope.agent is None:
+        return scope
+    threads = {name: thread_of(scope.project, name) for name in scope.lineage}
+    return _with_settings(registry, ProjectSettings.read(store, scope.project), scope, threads)
+
+
+def _with_settings(
+    registry: Registry, project: ProjectSettings, scope: Scope, threads: Mapping[str, Thread]
+) -> Scope:
+    """Bring the contexts of some of the scope's agents in line with their settings."""
+    root, is_changed = threads.get(scope.root_agent or ""), False
+    for context in scope.chain:
+        thread = threads.get(context.agent or "")
+        # A deleted agent has no settings left, which must not be taken for having no limits.
+        if thread and thread.state.context_id == context.id:
+            seeded = partial(_seeded, registry, thread.settings(project, root))
+            if seeded(context) != context:
+                registry.update(context, seeded)
+                is_changed = True
+    return registry.refreshed(scope) if is_changed else scope
 
 
 def unstored_scope(registry: Registry, project: str, name: str, settings: AgentSettings) -> Scope:

@@ -87,7 +87,8 @@ class ProjectSettings(Record):
     def for_agent(self, name: str, preset: str | None, own: AgentSettings) -> AgentSettings:
         """Each layer overrides the last: presets by prefix, the named preset, its own settings."""
         settings = AgentSettings()
-        for layer in (*self._presets_of(name, preset), own):
+        missing = [_strictest()] if preset and self.preset(preset) is None else []
+        for layer in (*self._presets_of(name, preset), *missing, own):
             settings = layer.over(settings)
         return settings
 
@@ -112,6 +113,11 @@ class ProjectSettings(Record):
 
 def settings_key(project: str) -> Key:
     return Key(f"config#{project}", "agents")
+
+
+def _strictest() -> AgentSettings:
+    """It stands in for a named preset that has been deleted, whose limits nobody knows any more."""
+    return AgentSettings(capabilities=[], grants=Grants(), guard=True, trusted=[])
 
 
 def _given(value: Record, kind: type[Record]) -> dict[str, Any]:

@@ -89,15 +89,20 @@ class Thread:
     def head(self) -> Head:
         return self.cursor.head
 
-    def settings(self, project: ProjectSettings) -> AgentSettings:
-        """The settings in force. A sub-agent has the presets and budget of its family's root."""
+    def other(self, name: str) -> "Thread":
+        return Thread(self._streams, self._store, self._clock, self.project, name)
+
+    def settings(self, project: ProjectSettings, root: "Thread | None" = None) -> AgentSettings:
+        """The settings in force. A sub-agent has the presets, authority and budget of its root."""
         created = self.state.created
         settings = project.for_agent(created.root or self.name, created.preset, self.state.settings)
         if created.root is None:
             return settings
-        root = Thread(self._streams, self._store, self._clock, self.project, created.root)
-        budget = root.settings(project).limits
-        return settings.replace(limits=settings.limits.replace(daily_tokens=budget.daily_tokens))
+        top = (root or self.other(created.root)).settings(project)
+        limits = settings.limits.replace(daily_tokens=top.limits.daily_tokens)
+        return settings.replace(
+            limits=limits, grants=top.grants, guard=top.guard, trusted=top.trusted
+        )
 
     def require(self) -> "Thread":
         if not self.cursor.exists:

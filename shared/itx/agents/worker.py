@@ -129,7 +129,9 @@ class _WorkerLoop:
                 self._follow_up(event)
                 self._lease.commit([e.FollowedUp(offset=event.offset).draft()])
             case d.Answer(asks):
-                outcome = outcome_of_turn(thread.name, thread.state)
+                outcome = outcome_of_turn(thread.name, thread.state).replace(
+                    taint=thread.head.taint
+                )
                 for ask in asks:
                     self._worker.executions.reply(
                         thread.project, ask.execution_id, ask.call_id, outcome

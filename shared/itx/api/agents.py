@@ -179,6 +179,7 @@ class AgentProcedures:
             caller.agent_name(args.agent),
             caller.actor,
             after_turn=args.after_turn,
+            by_operator=not caller.guarded,
             idempotency_key=caller.idempotency_key,
         )
 

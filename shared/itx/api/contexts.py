@@ -1,5 +1,6 @@
 """Naming a context in a request, and listing and deleting the contexts below it."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pydantic import Field
@@ -12,6 +13,7 @@ from itx.contexts.registry import Registry
 from itx.contexts.scope import Scope
 from itx.platform.errors import ItxError
 from itx.platform.records import Input, Record
+from itx.platform.taint import Taint
 
 
 class InContext(Input):
@@ -35,7 +37,12 @@ class ContextInfo(Record):
     defines: list[str]
 
     @classmethod
-    def of(cls, context: Context) -> "ContextInfo":
+    def of(cls, context: Context, take_in: Callable[[Taint | None], None]) -> "ContextInfo":
+        """`take_in` is given the taint of each name that is shown."""
+        if context.name or context.agent or context.only:
+            take_in(context.name_taint)
+        for definition in context.definitions.values():
+            take_in(definition.taint)
         return cls(
             id=context.id,
             name=context.name,
@@ -69,25 +76,28 @@ class ContextProcedures:
     def list_contexts(self, caller: Caller, args: ListContexts) -> ContextPage:
         """The contexts directly below one: its forks, and those of its agents."""
         children = self.registry.children(args.scope(caller).context, args.after)
-        found, following = page(((each.id, ContextInfo.of(each)) for each in children), args.limit)
+        infos = ((each.id, ContextInfo.of(each, caller.take_in)) for each in children)
+        found, following = page(infos, args.limit)
         return ContextPage(contexts=found, next=following)
 
     @procedure("contexts.delete", "DELETE /contexts/{context}", audit="context")
     def delete_context(self, caller: Caller, args: OneContext) -> Done:
         """Delete a fork, with its definitions, its data and its own forks."""
-        delete_fork(self.registry, caller.context(args.context).context)
+        fork = caller.context(args.context).context
+        deletable_with(self.registry, fork)
+        self.registry.delete(fork)
         return Done()
 
 
-def delete_fork(registry: Registry, context: Context) -> None:
-    if not context.ancestors:
+def deletable_with(registry: Registry, fork: Context) -> Sequence[Context]:
+    """A fork and all the contexts below it. Raises unless they can be deleted."""
+    if not fork.ancestors:
         raise ItxError("FORBIDDEN", "The project's own context cannot be deleted.")
-    unvisited = [context]
-    while unvisited:
-        each = unvisited.pop()
+    found = [fork]
+    for each in found:  # The loop adds to the list as it goes.
         if each.agent:
             raise ItxError(
                 "CONFLICT", f"The agent {each.agent} lives in that context. Delete the agent first."
             )
-        unvisited += registry.children(each)
-    registry.delete(context)
+        found += registry.children(each)
+    return found

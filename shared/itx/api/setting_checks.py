@@ -71,6 +71,9 @@ def settings_problems(settings: AgentSettings, names: CapabilityNames) -> Iterat
 def sub_agent_problems(settings: AgentSettings, root: str) -> Iterator[FieldProblem]:
     if settings.grants not in (None, Grants()):
         yield FieldProblem("grants", f"a sub-agent has the grants of {root}. Set them there.")
+    for field in ("guard", "trusted"):
+        if getattr(settings, field) is not None:
+            yield FieldProblem(field, f"a sub-agent has that of {root}. Set it there.")
     if settings.limits.daily_tokens is not None:
         yield FieldProblem(
             "limits.dailyTokens", f"a sub-agent shares the budget of {root}. Set it there."

@@ -79,6 +79,8 @@ class SettingsProcedures:
     def get_settings(self, caller: Caller, args: OneAgent) -> SettingsInfo:
         """An agent's own settings, and those in force once its presets are applied."""
         thread = caller.thread(args.agent)
+        if thread.state.created.parent_context:  # A script may have written its instructions.
+            caller.take_in(thread.head.taint)
         project = ProjectSettings.read(self.store, caller.project)
         return SettingsInfo(own=thread.state.settings, effective=thread.settings(project))
 

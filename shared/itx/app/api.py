@@ -1,5 +1,6 @@
 """The `api` function."""
 
+from itx.access.own_requests import OwnRequests
 from itx.api.http import HttpApi
 from itx.api.idempotency import IdempotencyKeys
 from itx.app.api_parts import API_PARTS
@@ -24,6 +25,7 @@ def build(backend: Backend) -> Handler:
         kernel.procedures,
         kernel.agents,
         kernel.executions,
+        OwnRequests(backend),
     )
     console = ConsolePages(
         kernel.procedures,

@@ -11,6 +11,7 @@ from itx.access.tokens import Tokens
 from itx.access.vault import Vault
 from itx.agents.agents import Agents
 from itx.agents.budgets import Budgets
+from itx.agents.claims import Claims
 from itx.agents.directory import Directory
 from itx.agents.lifecycle import Lifecycle
 from itx.agents.stopping import Stopper
@@ -45,7 +46,9 @@ class Kernel:
         load_procedures: Callable[["Kernel"], Iterable[object]],
         model_provider: Callable[[Endpoint], Provider],
         make_sandboxes: Callable[[Limits], "SandboxPool"],
+        load_claims: Callable[["Kernel"], Claims],
     ) -> None:
+        self._load_claims = load_claims
         self._model_provider, self._make_sandboxes = model_provider, make_sandboxes
         self.backend = backend
         self.store, self.clock = backend.store, backend.clock
@@ -111,6 +114,10 @@ class Kernel:
         return self._make_sandboxes(self.backend.limits)
 
     @cached_property
+    def claims(self) -> Claims:
+        return self._load_claims(self)
+
+    @cached_property
     def lifecycle(self) -> Lifecycle:
         return Lifecycle(
             self.backend,
@@ -120,4 +127,5 @@ class Kernel:
             self.executions,
             self.canceller,
             self.tokens,
+            self.claims,
         )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from itx.access.egress import Egress
 from itx.agents.explainer import Explainer
+from itx.agents.seeding import apply_settings
 from itx.app.api_parts import API_PARTS
 from itx.app.consuming import Worker, queue_handler
 from itx.app.kernel import Kernel
@@ -70,6 +71,7 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
         kernel.approvals,
         kernel.guard,
         kernel.sandboxes,
+        lambda scope: apply_settings(kernel.store, kernel.registry, scope, kernel.agents.thread),
         unattended_actors=(SCHEDULE, WEBHOOK),
     )
     explainer = Explainer(kernel.backend, kernel.agents, kernel.guard, kernel.sandboxes)

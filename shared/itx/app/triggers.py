@@ -1,13 +1,19 @@
 """The parts of schedules and webhooks, which several hosts need."""
 
+from functools import partial
+
+from itx.access.own_requests import OwnRequests
+from itx.agents.claims import Claims
 from itx.app.kernel import Kernel
 from itx.features.schedules.records import ScheduleLimits
 from itx.features.schedules.run_outcomes import RunOutcomes
 from itx.features.schedules.schedules import Schedules
 from itx.features.schedules.worker import ScheduleWorker
+from itx.features.slack.records import AGENT_NAME
 from itx.features.slack.reports import SlackReports
 from itx.features.webhooks.ingress import WebhookIngress
-from itx.triggers.trigger import Triggers
+from itx.features.webhooks.records import webhook_claims
+from itx.triggers.trigger import DERIVED_NAME, Triggers
 
 
 def triggers(kernel: Kernel) -> Triggers:
@@ -19,6 +25,11 @@ def triggers(kernel: Kernel) -> Triggers:
         kernel.agents,
         SlackReports(),
     )
+
+
+def claims(kernel: Kernel) -> Claims:
+    sources = (schedules(kernel).claims, partial(webhook_claims, kernel.store))
+    return Claims(sources, reserved_names=[DERIVED_NAME, AGENT_NAME])
 
 
 def schedules(kernel: Kernel) -> Schedules:
@@ -50,4 +61,5 @@ def webhook_ingress(kernel: Kernel) -> WebhookIngress:
         kernel.vault,
         kernel.secrets,
         triggers(kernel),
+        OwnRequests(kernel.backend),
     )

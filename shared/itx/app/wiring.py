@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from itx.agents.claims import Claims
 from itx.app import CHANNEL_KINDS
 from itx.app.heavy_parts import HeavyParts
 from itx.app.kernel import Kernel
@@ -19,6 +20,7 @@ def wire(backend: Backend, heavy: HeavyParts = _NOTHING_HEAVY) -> Kernel:
         heavy.procedures,
         heavy.model_provider,
         heavy.sandboxes,
+        _claims,
     )
 
 
@@ -27,3 +29,9 @@ def _catalogue(heavy: HeavyParts, kernel: Kernel) -> Catalogue:
     from itx.app.capabilities import catalogue
 
     return catalogue(kernel, heavy)
+
+
+def _claims(kernel: Kernel) -> Claims:
+    from itx.app.triggers import claims
+
+    return claims(kernel)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from itx.api.contexts import ContextInfo, delete_fork
+from itx.agents.claims import Claims
+from itx.api.contexts import ContextInfo, deletable_with
 from itx.capabilities.builtin import Builtin
 from itx.contexts import resolution
 from itx.contexts.arguments import Arguments
@@ -32,6 +33,7 @@ class Fork(Builtin):
     reach = WITHIN
 
     registry: Registry
+    claims: Claims
 
     @method(
         Effect.KEYED,
@@ -44,7 +46,7 @@ class Fork(Builtin):
         parent = self.registry.refreshed(call.scope)
         only = None if options.capabilities is None else sorted(set(options.capabilities))
         child = self.registry.child(parent, f"ctx_{digest(call.id)}")
-        child = child.replace(name=options.name, only=only)
+        child = child.replace(name=options.name, only=only, name_taint=call.taint)
         for name in only or ():
             resolution.require(self.registry, parent, name)
         call.once(lambda receipt: self.registry.create(child, receipt))
@@ -53,13 +55,16 @@ class Fork(Builtin):
     @method(Effect.READ, signature=f"(id: string): {_HANDLE}")
     def get(self, call: Call, id: str) -> Outcome:
         """A fork that was made earlier, of this context or of one of its forks."""
-        return _handle(self._own_fork(call, id))
+        fork = self._own_fork(call, id)
+        if fork.name:
+            call.take_in(fork.name_taint)
+        return _handle(fork)
 
     @method(Effect.READ, path="list")
     def list_forks(self, call: Call) -> list[ContextInfo]:
         """This context's forks."""
         children = self.registry.children(call.scope.context)
-        return [ContextInfo.of(child) for child in children if child.agent is None]
+        return [ContextInfo.of(child, call.take_in) for child in children if child.agent is None]
 
     @method(Effect.KEYED)
     def delete(self, call: Call, id: str) -> None:
@@ -70,7 +75,8 @@ class Fork(Builtin):
             if error.code == "NOT_FOUND":
                 return
             raise
-        delete_fork(self.registry, fork)
+        self.claims.check_deletion(deletable_with(self.registry, fork))
+        self.registry.delete(fork)
 
     def _own_fork(self, call: Call, context_id: str) -> Context:
         found = self.registry.scope_within(call.scope, context_id)

@@ -23,5 +23,10 @@ class OwnThread(Builtin):
         """Archive this thread once the turn has ended, unless new input arrives first."""
         agent = call.scope.agent or ""
         return self.lifecycle.archive(
-            call.project, agent, Actor.of(AGENT, agent), after_turn=True, idempotency_key=call.id
+            call.project,
+            agent,
+            Actor.of(AGENT, agent),
+            after_turn=True,
+            by_operator=False,
+            idempotency_key=call.id,
         )

@@ -562,6 +562,7 @@ class RunInfo(Record):
     execution_id: str | None = None
     agent: str | None = None
     missed: int = 0
+    tainted: Taint | None = None
 
 
 class ScheduleInfo(Record):
@@ -581,6 +582,8 @@ class ScheduleInfo(Record):
     next_at: str | None
     last_run: RunInfo | None
     missed: int
+    guarded: bool
+    tainted: Taint | None
 
 
 class SchedulePage(Record):

@@ -123,7 +123,7 @@ class Call:
         """The identity that egress checks. Only a project's definition can hold a bound secret."""
         within = self.within
         bound = within.definition.name if within and within.owner == self.project else None
-        return Requester(self.project, agent=self.scope.root_agent, capability=bound)
+        return Requester(self.project, self.scope.root_agent, capability=bound, cause=self.cause)
 
     def once(self, write: Callable[[Put], object]) -> None:
         """Make a write idempotent. `write` must add the given receipt to its transaction."""

@@ -5,7 +5,7 @@ from itx.platform.ids import digest
 from itx.platform.jsontext import Json, dump_json
 from itx.platform.records import Input, Record
 from itx.platform.table import Key
-from itx.platform.taint import Taint
+from itx.platform.taint import OLDER, Taint
 from itx.streams.events import MarkedPayload, Payload
 from itx.streams.heads import StreamId
 
@@ -67,6 +67,8 @@ class Context(Record):
     """`ctx_…`, or the project's id for its root context."""
     project: str
     name: str | None = None
+    name_taint: Taint | None = OLDER
+    """The taint of the code that chose its `name`, or its agent's."""
     ancestors: list[str] = []
     """Their ids, from the parent to the root."""
     agent: str | None = None

@@ -1,7 +1,7 @@
 """The runner: takes a lane's executions in order, and runs each until it ends or parks."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +10,7 @@ from itx.approvals.approvals import Approvals
 from itx.approvals.judging import Guard
 from itx.contexts.calls import Pending
 from itx.contexts.registry import Registry
+from itx.contexts.scope import Scope
 from itx.executions.attempt import Attempt, Cancelled, Superseded, replay_if_store_is_busy
 from itx.executions.cancelling import cancelled
 from itx.executions.executions import Executions
@@ -42,6 +43,8 @@ class Runner:
     approvals: Approvals
     guard: Guard
     sandboxes: SandboxPool
+    apply_settings: Callable[[Scope], Scope]
+    """Gives a scope under its agents' present settings."""
     unattended_actors: Collection[str] = ()
     """The kinds of actor whose failures are logged as errors, since nobody waits for them."""
 
@@ -177,6 +180,8 @@ class Runner:
             raise Superseded
         script = stored.value
         scope = self.registry.scope(execution.project, execution.context)
+        if execution.attempt > 1:  # A grant may have been withdrawn while the script was parked.
+            scope = self.apply_settings(scope)
         written_clean = execution.began_with is None
         site = CallSite(scope, None, execution.guarded, written_clean, (script.code,))
         program = Program(

@@ -2,7 +2,8 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from itx.agents.agents import Agents, Opening
@@ -31,6 +32,9 @@ from itx.streams.events import Draft
 from itx.triggers.records import Destination, Run
 
 logger = logging.getLogger(__name__)
+
+DERIVED_NAME = re.compile(r"[a-z]+\.[a-z0-9_-]+\.[0-9a-f]{16}")
+"""The form of the name of an agent that is named after its trigger."""
 
 
 class ReportChannel(Protocol):
@@ -78,6 +82,11 @@ class Trigger:
         return Actor.of(self.kind, self.name)
 
     @property
+    def belongs_to_agent(self) -> bool:
+        """Whether it lives in its agent's context, rather than finding the agent by name."""
+        return bool(self.agent and self.scope)
+
+    @property
     def script_agent(self) -> str | None:
         """A trigger's scripts share an agent, so that ctx.state lasts from one run to the next."""
         if self.agent or not self.destination.needs_agent:
@@ -117,6 +126,15 @@ class Triggers:
                 "the agent, or those.",
             )
 
+    def check_agent(self, project: str, agent: str | None) -> None:
+        """Raise if a script made the agent that an operator's runs would go to."""
+        if agent and self._is_made_by_script(project, agent):
+            raise ItxError(
+                "CONFLICT",
+                f"A script made the agent {agent}, and could steer and read its runs. Delete that "
+                "agent, or name another.",
+            )
+
     def run_script(self, trigger: Trigger, code: str, variables: Json = None) -> Run:
         project, agent = trigger.project, trigger.script_agent
         require_preset(self.store, project, trigger.destination.preset)
@@ -131,7 +149,9 @@ class Triggers:
             announce="news" if trigger.destination.channel else "failure",
         )
         if agent:
-            self._update_agent(trigger, agent)
+            self._take_agent(trigger, agent)
+            preset = self.agents.thread(project, agent).state.created.preset
+            require_preset(self.store, project, preset)
             fork = trigger.scope if trigger.agent else None
             opening = self._opening(trigger)
             self.agents.enqueue(project, agent, request, trigger.cause, opening, fork)
@@ -140,16 +160,18 @@ class Triggers:
             self.executions.request(scope, request, trigger.cause)
         return Run(at=self.clock.now(), execution_id=trigger.run_id, agent=agent)
 
-    def send_message(self, trigger: Trigger, text: str) -> Run:
+    def send_message(self, trigger: Trigger, text: str, typed_urls: Sequence[str] = ()) -> Run:
+        """`typed_urls` are those in the text that an operator wrote."""
         project, agent = trigger.project, trigger.message_agent
         require_preset(self.store, project, trigger.destination.preset)
-        self._update_agent(trigger, agent)
+        self._take_agent(trigger, agent)
         added = InputAdded(
             content=text,
             actor=trigger.actor,
             origin=trigger.kind,
             cause=trigger.cause,
             taint=trigger.taint,
+            typed_urls=list(typed_urls),
         )
         event = self.agents.send(project, agent, added, self._opening(trigger), trigger.run_id)
         return Run(at=self.clock.now(), agent=agent, offset=event.offset)
@@ -160,13 +182,24 @@ class Triggers:
         agent = trigger.script_agent
         if agent is None or self.agents.thread(trigger.project, agent).head.deleted:
             return
+        if not trigger.belongs_to_agent and self._is_made_by_script(trigger.project, agent):
+            return
         self._update_agent(trigger, agent)
         text = f"`{trigger.actor}` could not run. {error.message}"
         draft = MessageSent(text=text, kind="notice").draft(f"notice:{trigger.run_id}")
+        draft = replace(draft, taint=trigger.taint)  # Whoever set the trigger up chose its name.
         self.agents.append(trigger.project, agent, lambda _: [draft], self._opening(trigger))
 
+    def _is_made_by_script(self, project: str, agent: str) -> bool:
+        return self.agents.thread(project, agent).state.created.parent_context is not None
+
+    def _take_agent(self, trigger: Trigger, agent: str) -> None:
+        if not trigger.belongs_to_agent:
+            self.check_agent(trigger.project, agent)
+        self._update_agent(trigger, agent)
+
     def _opening(self, trigger: Trigger) -> Opening | None:
-        if trigger.agent and trigger.scope:
+        if trigger.belongs_to_agent:
             return None  # A trigger that belongs to an agent must not bring it back once deleted.
         created = AgentCreated(source=trigger.kind, preset=trigger.destination.preset)
         address = self._address(trigger)

@@ -2,10 +2,15 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from itx.agents.agents import Opening
+from itx.contexts.contexts import Definition
+from itx.platform.actors import RUNTIME
 from itx.platform.gateway import Request
 from tests.support.connected import FlowingClock
 from tests.support.defining import attempts, define
-from tests.support.world import ADMIN_TOKEN, Answer
+from tests.support.own_address import serve_at
+from tests.support.web_server import WebServer, redirect
+from tests.support.world import ADMIN_TOKEN, Answer, eventually
 
 HELLO = "(ctx) => ({ fetch: (request) => 'hello' })"
 
@@ -139,3 +144,50 @@ def test_strangers_are_limited_in_rate_and_size(local_world):
         assert [visit(world, url).status for _ in range(2)] == [200, 429]
         world.clock.advance(60)
         assert visit(world, url).status == 200
+
+
+ASKING = """(ctx) => ({
+    fetch: () => ctx.ai.run(null, { prompt: "Hi" }).then(() => "asked", (error) => error.code),
+})"""
+
+
+@pytest.mark.parametrize("way", ["directly", "with a header of its own", "by a redirect"])
+def test_a_script_that_calls_a_page_gets_no_new_allowance(local_world, web, way):
+    with WebServer() as other:
+        allowed = f"{web.host},{other.host}"
+        world = serve_at(local_world, web, ITX_MAX_REQUESTS_PER_INPUT="1", ITX_EGRESS_ALLOW=allowed)
+        world.model.respond = lambda _: "Yes."
+        page = define(world, "site", ASKING, http="public")["url"]
+        other.route("/", redirect(page))
+        url = other.url() if way == "by a redirect" else page
+        headers = {"X-Itx-Cause": "new"} if way == "with a header of its own" else {}
+        call = f"await (await fetch('{url}', {{ headers: {headers} }})).text()"
+
+        with world.working(2):
+            execution_id = world.start(f"return [{call}, {call}]")
+            eventually(lambda: world.execution(execution_id)["status"] == "completed")
+            assert [visit(world, page).body for _ in range(2)] == [b"asked"] * 2
+
+    assert world.execution(execution_id)["result"] == ["asked", "LIMIT_EXCEEDED"]
+    assert all("x-itx-cause" not in request.headers for request in other.requests)
+
+
+def test_the_pages_of_guarded_code_share_an_allowance_each_hour(local_world):
+    world = local_world.restart(ITX_MAX_REQUESTS_PER_INPUT="2")
+    world.clock.advance(3_600 - world.clock.now() % 3_600)
+    links = []
+    for agent in ("a", "b"):
+        context = world.kernel.agents.ready("default", agent, Opening.of("api")).scope
+        definition = Definition(name="site", kind="source", guarded=True)
+        world.kernel.registry.define(
+            context, definition, {"source": ASKING, "http": "private"}, RUNTIME
+        )
+        links.append(share(world, agent=agent))
+    world.model.respond = lambda _: "Yes."
+
+    with world.working(1):
+        answers = [visit(world, link).body for link in (*links, links[0])]
+        assert answers == [b"asked", b"asked", b"LIMIT_EXCEEDED"]
+        assert visit(world, links[0].partition("?")[0], ADMIN_TOKEN).body == b"asked"
+        world.clock.advance(3_600)
+        assert visit(world, share(world, agent="a")).body == b"asked"

@@ -13,7 +13,7 @@ from itx.contexts.reach import WITHIN
 from itx.features.schedules.procedures import ScheduleInfo
 from itx.features.schedules.records import CAUSE_PREFIX, Schedule, ScheduleKey, ScheduleSpec, Task
 from itx.features.schedules.run_outcomes import RunOutcomes
-from itx.features.schedules.schedules import Schedules, check_unmanaged, shared_cause
+from itx.features.schedules.schedules import Schedules, author_of, check_unmanaged, shared_cause
 from itx.features.schedules.worker import ScheduleWorker
 from itx.platform.errors import ItxError
 from itx.platform.ids import digest
@@ -53,8 +53,9 @@ class Scheduling(Builtin):
         if task.code:
             self._check_code(task.code)
         spec = ScheduleSpec(**dict(task))
-        call.once(lambda receipt: self.schedules.set(call.scope, spec, call, [receipt]))
-        return ScheduleInfo.of(self._require(call, task.key), self.outcomes)
+        author = author_of(call)
+        call.once(lambda receipt: self.schedules.set(call.scope, spec, author, call, [receipt]))
+        return self._shown(call, self._require(call, task.key))
 
     @method(Effect.KEYED)
     def cancel(self, call: Call, args: Named) -> None:
@@ -65,7 +66,7 @@ class Scheduling(Builtin):
     def list_schedules(self, call: Call) -> list[ScheduleInfo]:
         """This context's schedules, each with its next time and its last outcome."""
         found = self.schedules.of_project(call.project, call.scope.context.id)
-        return [ScheduleInfo.of(each.value, self.outcomes) for each in found]
+        return [self._shown(call, each.value) for each in found]
 
     @method(Effect.KEYED)
     def run(self, call: Call, args: Named) -> ScheduleInfo:
@@ -78,14 +79,25 @@ class Scheduling(Builtin):
                 "A scheduled run may not start another at once, which could go on for ever. "
                 "Set one with `at`.",
             )
-        self.worker.run_now(schedule, f"exe_{digest(call.id)}", shared_cause(call))
-        return ScheduleInfo.of(self._require(call, args.key), self.outcomes)
+        # The caller chooses that it runs, so it must not do what the caller would be asked about.
+        author = schedule.author.replace(
+            guarded=schedule.author.guarded or call.guarded,
+            taint=schedule.author.taint or call.taint,
+        )
+        run_id = f"exe_{digest(call.id)}"
+        self.worker.run_now(schedule.replace(author=author), run_id, shared_cause(call))
+        return self._shown(call, self._require(call, args.key))
 
     def forget(self, context: Context) -> None:
         self.schedules.forget(context)
 
     def resume(self, context: Context) -> None:
         self.schedules.resume(context)
+
+    def _shown(self, call: Call, schedule: Schedule) -> ScheduleInfo:
+        info = ScheduleInfo.of(schedule, self.outcomes)
+        call.take_in(info.tainted or (info.last_run.tainted if info.last_run else None))
+        return info
 
     def _check_code(self, code: str) -> None:
         """Check the code when it is set, while its author can still correct it."""

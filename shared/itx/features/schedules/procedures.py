@@ -11,7 +11,7 @@ from itx.agents.thread import check_agent_name
 from itx.api.caller import Caller
 from itx.api.paging import Paged, page
 from itx.api.procedure import Done, procedure
-from itx.features.schedules.records import Schedule, ScheduleKey, ScheduleSpec, schedule_key
+from itx.features.schedules.records import Author, Schedule, ScheduleKey, ScheduleSpec, schedule_key
 from itx.features.schedules.run_outcomes import RunInfo, RunOutcomes
 from itx.features.schedules.schedules import Schedules
 from itx.features.schedules.worker import ScheduleWorker
@@ -19,6 +19,7 @@ from itx.platform.clock import Clock, iso_time
 from itx.platform.errors import ItxError
 from itx.platform.records import Input, Record
 from itx.platform.store import Store
+from itx.platform.taint import Taint
 from itx.triggers.trigger import Triggers, require_preset
 
 
@@ -29,6 +30,8 @@ class ScheduleInfo(ScheduleSpec):
     next_at: str | None
     last_run: RunInfo | None
     missed: int = Field(description="How many runs have been skipped since `lastRun` began.")
+    guarded: bool = Field(description="It is not an operator's, so the guard judges its runs.")
+    tainted: Taint | None = Field(description="What the code that set it had taken in.")
 
     @classmethod
     def of(cls, schedule: Schedule, outcomes: RunOutcomes) -> "ScheduleInfo":
@@ -41,6 +44,8 @@ class ScheduleInfo(ScheduleSpec):
             next_at=None if schedule.next_at is None else iso_time(schedule.next_at),
             last_run=outcomes.describe(schedule.project, run) if run else None,
             missed=schedule.missed,
+            guarded=schedule.author.guarded,
+            tainted=schedule.author.taint,
         )
 
 
@@ -88,23 +93,31 @@ class ScheduleProcedures:
     @procedure("schedules.put", "PUT /schedules/{key}", audit="key")
     def put(self, caller: Caller, args: PutSchedule) -> ScheduleInfo:
         """Create or replace a schedule. If its times are the same, its next run does not move."""
+        return self._save(caller, args, Author())
+
+    def _save(self, caller: Caller, args: PutSchedule, author: Author) -> ScheduleInfo:
         project = caller.project
         self._check_fields(args)
+        self._check_agent(caller, args)
         require_preset(self.store, project, args.preset)
         if args.agent is not None and args.context is None:
             opening = Opening(AgentCreated(source=caller.source, preset=args.preset))
             self.agents.ready(project, caller.agent_name(args.agent), opening)
         scope = caller.context(self._context_id(caller, args))
         self.triggers.check(args, scope.agent)
-        self.schedules.set(scope, ScheduleSpec(**args.model_dump(exclude={"agent", "context"})))
+        spec = ScheduleSpec(**args.model_dump(exclude={"agent", "context"}))
+        self.schedules.set(scope, spec, author)
         schedule = self.schedules.require(project, scope.context.id, args.key)
         return ScheduleInfo.of(schedule, self.outcomes)
 
     @procedure("schedules.update", "PATCH /schedules/{key}", audit="key")
     def update(self, caller: Caller, args: PutSchedule) -> ScheduleInfo:
         """Change some of a schedule's fields, creating it if need be."""
-        stored = self._stored_spec(caller, args)
-        return self.put(caller, args.keeping(stored, ("at", "every", "cron"), ("code", "message")))
+        old = self._stored(caller, args)
+        # An operator vouches only for text that they give, not for what they leave as it is.
+        author = old.author if old and not (args.code or args.message) else Author()
+        args = args.keeping(old and old.spec, ("at", "every", "cron"), ("code", "message"))
+        return self._save(caller, args, author)
 
     @procedure("schedules.delete", "DELETE /schedules/{key}", audit="key")
     def delete(self, caller: Caller, args: OneSchedule) -> Done:
@@ -123,22 +136,28 @@ class ScheduleProcedures:
         self._check_fields(args)
         if args.agent is not None:
             check_agent_name(args.agent)
-        stored = self._stored_spec(caller, args)
-        if not (stored and args.has_times_of(stored)):
+        self._check_agent(caller, args)
+        old = self._stored(caller, args)
+        if not (old and args.has_times_of(old.spec)):
             args.check_not_past(self.clock.now())
 
     def _check_fields(self, args: PutSchedule) -> None:
         self.schedules.check(args, has_agent=bool(args.agent or args.context))
         self.triggers.check(args, args.agent)
 
-    def _stored_spec(self, caller: Caller, args: PutSchedule) -> ScheduleSpec | None:
+    def _check_agent(self, caller: Caller, args: PutSchedule) -> None:
+        """A set-up's file names an agent of its own, not one that a script got to first."""
+        if args.managed and args.context is None:
+            self.triggers.check_agent(caller.project, args.agent)
+
+    def _stored(self, caller: Caller, args: PutSchedule) -> Schedule | None:
         project, context = caller.project, args.context
         if args.agent is not None:
             context = context or self.agents.thread(project, args.agent).state.context_id
         else:
             context = context or project
         stored = self.schedules.get(schedule_key(project, context, args.key)) if context else None
-        return stored.value.spec if stored else None
+        return stored.value if stored else None
 
     def _require(self, caller: Caller, args: OneSchedule) -> Schedule:
         return self.schedules.require(caller.project, self._context_id(caller, args), args.key)

@@ -1,14 +1,15 @@
 """A schedule as it is given and as it is stored."""
 
-from typing import Annotated, Final, Literal
+from typing import Annotated, Any, Final, Literal
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from itx.features.schedules.recurrence import Recurrence
 from itx.platform.errors import ItxError
 from itx.platform.records import Record
 from itx.platform.settings import Limits, Settings
 from itx.platform.table import Key
+from itx.platform.taint import OLDER, Taint
 from itx.streams.wakes import Wake
 from itx.triggers.records import Destination, Run
 
@@ -70,12 +71,22 @@ class Start(Record):
     missed: int
 
 
+class Author(Record):
+    """What the guard needs to know of whoever wrote a schedule. The default is an operator."""
+
+    guarded: bool = False
+    taint: Taint | None = None
+    origin: str | None = None
+    """If it was tainted, the input whose allowance of links the runs share."""
+
+
 class Schedule(Record):
     project: str
     context: str
     ancestors: list[str]
     agent: str | None
     spec: ScheduleSpec
+    author: Author
     epoch: str
     """An id that changes whenever the times do. With the due time, it names a run."""
     next_at: float | None
@@ -87,6 +98,15 @@ class Schedule(Record):
     starting: Start | None = None
     missed: int = 0
     """How many runs have been dropped since the last one began."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_forward(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 has no author, so only a field that no script can give shows an operator."""
+        if "author" in fields:
+            return fields
+        is_operators = any(fields["spec"].get(each) for each in ("managed", "preset", "channel"))
+        return {**fields, "author": Author() if is_operators else Author(guarded=True, taint=OLDER)}
 
     @property
     def key(self) -> Key:

@@ -4,7 +4,7 @@ The agent may have other work too, so the run's own events have to be picked out
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from itx.agents import events as e
 from itx.agents.agents import Agents
@@ -12,11 +12,12 @@ from itx.agents.state import AgentState
 from itx.agents.thread import Thread
 from itx.executions.events import ExecutionRequested
 from itx.executions.executions import Executions
-from itx.executions.records import Status
+from itx.executions.records import Execution, Status
 from itx.platform.clock import iso_time
 from itx.platform.jsontext import Json, dump_json
 from itx.platform.outcomes import Failure, Outcome
 from itx.platform.records import Record
+from itx.platform.taint import Taint
 from itx.platform.texts import clip
 from itx.streams.events import Event
 from itx.streams.streams import Streams
@@ -39,6 +40,8 @@ class RunInfo(Record):
     agent: str | None = None
     missed: int = 0
     """How many runs were dropped between the one before and this one."""
+    tainted: Taint | None = None
+    """Set if its result or its error may hold untrusted text."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class _Progress:
     refusal: Failure | None = None
     """Why its channel did not take one of its posts."""
     is_posting: bool = False
+    taint: Taint | None = None
 
 
 @dataclass
@@ -177,6 +181,7 @@ class RunOutcomes:
         )
         if progress.outcome is None:
             return info
+        info = info.replace(tainted=progress.taint)
         value = progress.outcome.value
         text = value if isinstance(value, str) else dump_json(value)
         info = info.replace(result=value if len(text) <= _SHOWN_CHARS else clip(text, _SHOWN_CHARS))
@@ -188,17 +193,19 @@ class RunOutcomes:
 
     def _progress(self, project: str, run: Run) -> _Progress:
         if run.execution_id:
-            return self._of_script(project, run.execution_id)
+            stored = self.executions.get(project, run.execution_id)
+            if stored is None:
+                return _Progress()
+            return replace(self._of_script(stored.value), taint=stored.value.taint)
         if run.agent and run.offset:
-            return self._of_message(self.agents.thread(project, run.agent), run.offset)
+            thread = self.agents.thread(project, run.agent)
+            return replace(self._of_message(thread, run.offset), taint=thread.head.taint)
         return _Progress(outcome=Outcome(error=run.error))
 
-    def _of_script(self, project: str, execution_id: str) -> _Progress:
-        stored = self.executions.get(project, execution_id)
-        if stored is None:
-            return _Progress()
-        execution = stored.value
-        done = self.executions.completion(execution)
+    def _of_script(self, execution: Execution) -> _Progress:
+        project, execution_id = execution.project, execution.id
+        # A record that was read before the end may lack the taint of the outcome.
+        done = self.executions.completion(execution) if execution.status == "completed" else None
         if done is None:
             return _Progress(execution.status)
         outcome = Outcome(value=done.result, error=done.error)

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from itx.agents.claims import Claim
 from itx.contexts.calls import Call
+from itx.contexts.causes import descending_from, origin_of
 from itx.contexts.contexts import Context
 from itx.contexts.scope import Scope
 from itx.features.schedules.records import (
     CAUSE_PREFIX,
+    Author,
     Schedule,
     ScheduleLimits,
     ScheduleSpec,
@@ -61,23 +64,31 @@ class Schedules:
         prefix = f"{context}#" if context else ""
         return self._store.query(schedules_partition(project), Schedule, prefix=prefix, after=after)
 
+    def claims(self, project: str) -> Iterator[Claim]:
+        for stored in self.of_project(project):
+            schedule = stored.value
+            if schedule.spec.managed:
+                contexts = (schedule.context, *schedule.ancestors)
+                yield Claim(f"the schedule {schedule.spec.key}", schedule.agent, contexts)
+
     def set(
         self,
         scope: Scope,
         spec: ScheduleSpec,
+        author: Author,
         call: Call | None = None,
         actions: Sequence[Action] = (),
     ) -> None:
         """Set a schedule for an operator or a `call`. If its times stay, so does its next run."""
         now = self._backend.clock.now()
         self.check(spec, has_agent=scope.agent is not None)
-        fresh = self._fresh(scope, spec, call, now)
+        fresh = self._fresh(scope, spec, author, call, now)
 
         def change(old: Schedule | None) -> Schedule:
             if old and call:
                 check_unmanaged(old)
             if old and spec.has_times_of(old.spec):
-                return old.replace(spec=spec)
+                return old.replace(spec=spec, author=author)
             # A call that waited for approval is judged as of the time when the script made it.
             spec.check_not_past(call.issued_at if call else now)
             if old is None:
@@ -153,7 +164,9 @@ class Schedules:
         short_wait = max(self._backend.timing.tick_seconds, _ALWAYS_WAITED_SECONDS)
         return left <= 0 or (is_one_off and left < short_wait)
 
-    def _fresh(self, scope: Scope, spec: ScheduleSpec, call: Call | None, now: float) -> Schedule:
+    def _fresh(
+        self, scope: Scope, spec: ScheduleSpec, author: Author, call: Call | None, now: float
+    ) -> Schedule:
         next_at, cause = spec.first(now), None
         earliest = now + self.limits.min_schedule_seconds
         if call and spec.at is not None and next_at < earliest:
@@ -167,6 +180,7 @@ class Schedules:
             ancestors=scope.context.ancestors,
             agent=scope.agent,
             spec=spec,
+            author=author,
             epoch=new_id("sch"),
             next_at=next_at,
             cause=cause,
@@ -195,7 +209,12 @@ class Schedules:
 
 def shared_cause(call: Call) -> str:
     """All the runs that one input starts at short notice have this cause, and share its limits."""
-    return CAUSE_PREFIX + digest(call.cause)
+    return descending_from(CAUSE_PREFIX + digest(call.cause), origin_of(call.cause))
+
+
+def author_of(call: Call) -> Author:
+    origin = origin_of(call.cause) if call.taint else None
+    return Author(guarded=call.guarded, taint=call.taint, origin=origin)
 
 
 def check_unmanaged(schedule: Schedule) -> None:

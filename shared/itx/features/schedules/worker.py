@@ -11,8 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from itx.agents.agents import Agents
+from itx.contexts.causes import descending_from
 from itx.contexts.registry import Registry
 from itx.contexts.scope import Scope
+from itx.contexts.threads import urls_in
 from itx.features.schedules.records import CAUSE_PREFIX, KIND, Schedule, Start, schedules_partition
 from itx.features.schedules.run_outcomes import RunOutcomes
 from itx.features.schedules.schedules import Schedules
@@ -184,7 +186,8 @@ class ScheduleWorker:
             note = f"\n\n(Runs of this schedule missed since the last: {missed:,}.)"
             text = f"{spec.message}{note if missed else ''}"
             fits = len(text.encode()) <= self.limits.max_message_bytes
-            run = self.triggers.send_message(trigger, text if fits else spec.message or "")
+            typed = [] if trigger.guarded or trigger.taint else urls_in(text)
+            run = self.triggers.send_message(trigger, text if fits else spec.message or "", typed)
         return run.replace(id=start.run_id, missed=missed)
 
 
@@ -202,13 +205,16 @@ def _skipped(schedule: Schedule, due: float, now: float) -> Schedule:
 
 
 def _trigger(schedule: Schedule, scope: Scope, run_id: str, cause: str | None) -> Trigger:
+    author, own = schedule.author, CAUSE_PREFIX + run_id
     return Trigger(
         schedule.project,
         kind=KIND,
         name=schedule.spec.key,
         destination=schedule.spec,
         run_id=run_id,
-        cause=cause or CAUSE_PREFIX + run_id,
+        cause=cause or (descending_from(own, author.origin) if author.origin else own),
         agent=scope.agent,
         scope=scope,
+        guarded=author.guarded,
+        taint=author.taint,
     )

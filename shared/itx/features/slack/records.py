@@ -32,6 +32,7 @@ SPOKEN_SUBTYPES = (None, "thread_broadcast", "file_share", "me_message", "bot_me
 SLACK = "slack"
 """The kind of Slack's channel, and of its actors."""
 AGENT_NAME_PREFIX = "slack."
+AGENT_NAME = re.compile(r"slack\.[^.]+\.[^.]+\.\d+\.\d+")
 
 _THREADS_PER_HOUR_WITH_BOTS = 30
 

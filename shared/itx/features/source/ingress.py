@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl, unquote_plus
 
 from pydantic import Base64Bytes, Field, PositiveInt, ValidationError
 
+from itx.access.own_requests import CAUSE_HEADER, OwnRequests
 from itx.access.tokens import Tokens
 from itx.agents.agents import Agents
 from itx.api.caller import Callers
@@ -34,8 +35,11 @@ _PATH = re.compile(rf"{PATH_PREFIX}([\w-]{{1,100}})/([\w-]{{1,100}})/(\w{{1,64}}
 _SCRIPT = "(ctx, { name, request }) => ctx[name].fetch(request)"
 _WAIT_SECONDS = 25
 """API Gateway ends a request after 30 seconds."""
+_SHARED_ALLOWANCE_SECONDS = 3_600
 
-_WITHHELD_REQUEST_HEADERS = re.compile(r"authorization|cookie|proxy-.*|referer|x-amzn?-.*")
+_WITHHELD_REQUEST_HEADERS = re.compile(
+    rf"authorization|cookie|proxy-.*|referer|x-amzn?-.*|{CAUSE_HEADER}"
+)
 _ALLOWED_RESPONSE_HEADERS = re.compile(
     r"content-(type|language|disposition|range)|location|etag|last-modified|retry-after|allow"
     r"|access-control-(?!allow-credentials)[a-z-]+|x-(?!amz|accel-|sendfile)[a-z0-9-]+"
@@ -74,6 +78,7 @@ class ExposedPages:
     procedures: ProcedureTable
     agents: Agents
     executions: Executions
+    own_requests: OwnRequests
 
     def answer(self, request: Request) -> Response | None:
         match = _PATH.fullmatch(request.path)
@@ -115,7 +120,19 @@ class ExposedPages:
             guarded=False,  # The script only calls the definition, which says whose code it is.
             taint=Taint.of("page", name, self.backend.clock.now()),
         )
-        return _response(run.execution_id, self._run(scope, run), may_see_errors=bool(holder))
+        is_shared = scope.context.definitions[name].guarded and holder is None
+        done = self._run(scope, run, self._cause(request, is_shared))
+        return _response(run.execution_id, done, may_see_errors=bool(holder))
+
+    def _cause(self, request: Request, is_shared: bool) -> str:
+        """A script can reach its page through another host, and then looks like any visitor.
+
+        So the visitors of all the pages that guarded code has defined share an allowance.
+        """
+        if cause := self.own_requests.cause_of(request.headers):
+            return cause
+        period = int(self.backend.clock.now() // _SHARED_ALLOWANCE_SECONDS)
+        return f"pages_{period}" if is_shared else new_id("cause")
 
     def _token_holder(self, request: Request, scope: Scope) -> str:
         principal = self.tokens.authenticate(request.bearer_token)
@@ -158,8 +175,7 @@ class ExposedPages:
             **_body(b"" if request.method in ("GET", "HEAD") else request.body),
         }
 
-    def _run(self, scope: Scope, run: ExecutionRequested) -> ExecutionCompleted | None:
-        cause = new_id("cause")
+    def _run(self, scope: Scope, run: ExecutionRequested, cause: str) -> ExecutionCompleted | None:
         if scope.agent:
             self.agents.enqueue(scope.project, scope.agent, run, cause, fork=scope)
         else:

@@ -1,10 +1,11 @@
 """The calls of `ctx.agents`. A handle is shorthand for `ask` and `sendMessage` with a name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import Field, PositiveInt
 
 from itx.agents.agents import Agents, Opening
+from itx.agents.claims import Claims
 from itx.agents.events import AgentConfigured, AgentCreated, Ask, ChildCreated, InputAdded
 from itx.agents.settings import AgentSettings
 from itx.agents.thread import Thread, check_agent_name
@@ -71,6 +72,7 @@ class SubAgents(Builtin):
     registry: Registry
     executions: Executions
     callers: Callers
+    claims: Claims
     clock: Clock
     limits: Limits
     own_limits: SubAgentLimits
@@ -137,7 +139,14 @@ class SubAgents(Builtin):
 
     def _send(self, call: Call, recipient: Thread, message: str, ask: Ask | None) -> Event:
         actor = self.callers.of_call(call).actor
-        added = InputAdded(content=message, actor=actor, origin="agent", cause=call.cause, ask=ask)
+        added = InputAdded(
+            content=message,
+            actor=actor,
+            origin="agent",
+            cause=call.cause,
+            ask=ask,
+            taint=call.taint,
+        )
         return self.agents.send(call.project, recipient.name, added, None, call.id)
 
     def _refuse_cycle(self, call: Call, name: str) -> list[str]:
@@ -172,17 +181,23 @@ class SubAgents(Builtin):
             )
         name = _child_name(scope, digest(call.id)[:8] if short is None else check_agent_name(short))
         self.registry.child(scope, name)  # Refuses now what seeding would refuse later.
-        _check_own(self.agents.thread(call.project, name), scope)
+        existing = self.agents.thread(call.project, name)
+        _check_own(existing, scope)
+        if not existing.cursor.exists:
+            self.claims.check_name(call.project, name)
         created = AgentCreated(source="agent", parent_context=scope.context.id)
-        inherited = AgentSettings()
+        taint = call.taint
         if scope.agent:
-            parent = self._record_child(call, scope.agent, name).state
-            inherited = parent.settings
-            created = created.replace(
-                parent=scope.agent, root=scope.root_agent, preset=parent.created.preset
-            )
+            parent = self._record_child(call, scope.agent, name)
+            made = parent.state.created
+            inherited = parent.state.settings.replace(grants=None, guard=None, trusted=None)
+            if made.parent_context and inherited.instructions and not instructions:
+                taint = taint or parent.head.taint  # A script may have written those instructions.
+            created = created.replace(parent=scope.agent, root=scope.root_agent, preset=made.preset)
         else:
             self._record_child_without_parent(call, name)
+            # The script picks the name, and so the presets, which must not get it past the guard.
+            inherited = AgentSettings(guard=True, trusted=[]) if call.guarded else AgentSettings()
 
         def configuration(thread: Thread) -> list[Draft]:
             _check_own(thread, scope)
@@ -191,7 +206,7 @@ class SubAgents(Builtin):
                 settings=settings.replace(instructions=instructions or settings.instructions),
                 actor=self.callers.of_call(call).actor,
             )
-            return [configured.draft(call.id)]
+            return [replace(configured.draft(call.id), taint=taint)]
 
         self.agents.append(call.project, name, configuration, Opening(created))
         return name

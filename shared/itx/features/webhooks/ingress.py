@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import Literal, Self
 from urllib.parse import parse_qsl, unquote
 
+from itx.access.own_requests import OwnRequests
 from itx.access.projects import PROJECT_ID
 from itx.access.secrets import Secrets
 from itx.access.vault import Vault
 from itx.agents.quoting import fenced
 from itx.agents.truncation import shrunk_yaml
+from itx.contexts.threads import urls_in
 from itx.features.webhooks.records import KIND, Webhook, WebhookSpec, secret_label, webhook_key
 from itx.features.webhooks.signatures import verify
 from itx.platform.clock import Clock
@@ -24,6 +26,7 @@ from itx.platform.records import Record
 from itx.platform.settings import Limits
 from itx.platform.store import Store, put
 from itx.platform.table import Key
+from itx.platform.taint import Taint
 from itx.triggers.records import Run
 from itx.triggers.trigger import Trigger, Triggers
 
@@ -101,6 +104,7 @@ class WebhookIngress:
     vault: Vault
     secrets: Secrets
     triggers: Triggers
+    own_requests: OwnRequests
 
     def receive(self, request: Request) -> Response:
         project, webhook = self._webhook_at(request)
@@ -118,7 +122,8 @@ class WebhookIngress:
             return _answer("duplicate", earlier.value, 200)
         # The run's id starts it only once, despite racing copies or a retry after a crash. The
         # receipt is for later, when the webhook may lead elsewhere or the run's thread may be gone.
-        run = self._start(project, spec, delivery, identity)
+        cause = self.own_requests.cause_of(request.headers) or f"cause_{identity}"
+        run = self._start(project, spec, delivery, identity, cause)
         self.store.write(put(receipt, run, expires_at=now + _RECEIPT_KEPT_SECONDS))
         return _answer("accepted", run, 202)
 
@@ -144,7 +149,7 @@ class WebhookIngress:
             raise ItxError("OFFLINE", "This webhook's secret is missing. Set it again.") from None
 
     def _start(
-        self, project: str, spec: WebhookSpec, delivery: WebhookDelivery, identity: str
+        self, project: str, spec: WebhookSpec, delivery: WebhookDelivery, identity: str, cause: str
     ) -> Run:
         trigger = Trigger(
             project,
@@ -152,14 +157,15 @@ class WebhookIngress:
             name=spec.name,
             destination=spec,
             run_id=f"exe_{identity}",
-            cause=f"cause_{identity}",
+            cause=cause,
             agent=spec.agent,
+            taint=Taint.of(KIND, spec.name, self.clock.now()),
         )
         try:
             if spec.code:
                 return self.triggers.run_script(trigger, spec.code, delivery.to_json())
-            max_chars = self.limits.max_result_chars
-            return self.triggers.send_message(trigger, delivery.as_message(spec.message, max_chars))
+            text = delivery.as_message(spec.message, self.limits.max_result_chars)
+            return self.triggers.send_message(trigger, text, urls_in(spec.message or ""))
         except ItxError as error:
             self.triggers.report(trigger, error)
             raise

@@ -108,6 +108,7 @@ class WebhookProcedures:
                 )
             self._check_fields(args)
             self._check_events(caller, args)
+            self.triggers.check_agent(project, args.agent)
             require_preset(self.store, project, args.preset)
             self._check_named_secret(project, args)
             spec = WebhookSpec(**args.model_dump(exclude={"secret"}))
@@ -135,6 +136,7 @@ class WebhookProcedures:
         """Refuse what `put` would, and change nothing. Its preset need not exist yet."""
         self._check_events(caller, args)
         self._check_fields(args)
+        self.triggers.check_agent(caller.project, args.agent)
         self._check_named_secret(caller.project, args)
 
     def _check_fields(self, args: PutWebhook) -> None:

@@ -1,11 +1,14 @@
 """A webhook as it is given and as it is stored."""
 
+from collections.abc import Iterator
 from typing import Annotated, Final, Literal
 
 from pydantic import Field
 
+from itx.agents.claims import Claim
 from itx.platform.ids import NAME
 from itx.platform.records import Record
+from itx.platform.store import Store
 from itx.platform.table import Key
 from itx.triggers.records import Destination
 
@@ -53,6 +56,12 @@ def webhooks_partition(project: str) -> str:
 
 def webhook_key(project: str, name: str) -> Key:
     return Key(webhooks_partition(project), name)
+
+
+def webhook_claims(store: Store, project: str) -> Iterator[Claim]:
+    """Only operators set webhooks up, so each counts, whether or not it was applied."""
+    for stored in store.query(webhooks_partition(project), Webhook):
+        yield Claim(f"the webhook {stored.value.spec.name}", stored.value.spec.agent)
 
 
 def secret_label(name: str) -> str:
