@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.defining import define
 from tests.support.guarding import approve, let_past_the_guard, model_runs, reasons
 from tests.support.mcp_server import McpServer, text
 from tests.support.web_server import Reply, redirect
@@ -32,7 +33,7 @@ def secret(w, server, **binding):
 
 
 def operator_defines(w, source, name="ops"):
-    w.ok("PUT", f"/caps/{name}", {"instructions": "For tests.", "source": source})
+    define(w, name, source)
 
 
 def paths(server):
@@ -78,6 +79,11 @@ def test_an_unclassified_call_taints_and_then_asks(w, probe):
         ["unclassified"]
     ]
     assert probe.runs == [1]
+
+
+def test_a_plugin_that_the_preset_names_is_not_asked_about(w, probe):
+    configure(w, grants={"capabilities": ["probe"]})
+    assert (tainted(w, "await ctx.probe.read(1)"), probe.runs) == ([], [1])
 
 
 def test_an_operators_code_is_not_judged(w, web):
@@ -228,7 +234,7 @@ def test_a_script_written_clean_may_read_the_hosts_that_it_names(w, web, other):
 def test_that_ends_once_it_asks_a_model_about_what_it_read(w, web):
     w.model.respond = lambda request: "Done."
     code = f"""const page = await (await fetch("{web.url("/list")}")).text();
-        await fetch("{web.url("/item/")}" + await ctx.ai.ask(page))"""
+        await fetch("{web.url("/item/")}" + await (await ctx.ai.run(null, {{ prompt: page }})).text)"""
     assert (reasons(model_runs(w, code)), paths(web)) == ([["tainted"]], ["/list"])
 
 

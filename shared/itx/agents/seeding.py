@@ -13,6 +13,7 @@ from itx.contexts import resolution
 from itx.contexts.contexts import BUILTIN, Context, Definition, Grants
 from itx.contexts.registry import Registry
 from itx.contexts.scope import Scope
+from itx.executions.pausing import Pause, pause_key
 from itx.platform.ids import new_id
 from itx.platform.store import Store
 from itx.platform.table import Action
@@ -34,6 +35,7 @@ class Ready:
     secrets_stamp: str | None
     secret_senders: frozenset[str]
     """The names of the built-in capabilities through which a script can send a secret."""
+    pause: Pause
 
 
 def make_ready(store: Store, registry: Registry, thread: Thread, commit: Commit) -> Ready:
@@ -44,10 +46,10 @@ def make_ready(store: Store, registry: Registry, thread: Thread, commit: Commit)
     """
     state = thread.state
     # Until the agent has a context, this is the scope of the one that its own will hang below.
-    scope, (stored, stamp) = registry.scope_with(
+    scope, (stored, stamp, pause) = registry.scope_with(
         thread.project,
         state.context_id or state.created.parent_context,
-        [settings_key(thread.project), stamp_key(thread.project)],
+        [settings_key(thread.project), stamp_key(thread.project), pause_key(thread.project)],
     )
     project = store.decode(stored, ProjectSettings).value if stored else ProjectSettings()
     # A sub-agent's authority is read from the contexts above it, whose agents may be idle.
@@ -74,7 +76,14 @@ def make_ready(store: Store, registry: Registry, thread: Thread, commit: Commit)
         commit([AgentSeeded(context_id=scope.context.id, version=version).draft()], [])
     builtins = registry.catalogue.builtins.values()
     senders = frozenset(each.name for each in builtins if each.sends_secrets)
-    return Ready(scope, settings, project, stamp.tag if stamp else None, senders)
+    return Ready(
+        scope,
+        settings,
+        project,
+        stamp.tag if stamp else None,
+        senders,
+        store.decode(pause, Pause).value if pause else Pause(),
+    )
 
 
 def apply_settings(
@@ -128,14 +137,16 @@ def _seeds(registry: Registry) -> dict[str, Definition]:
 
 
 def _changed_notes(registry: Registry, scope: Scope, state: AgentState) -> list[Draft]:
-    current: dict[str, str | None] = dict.fromkeys(state.notes)
+    current = {name: CapabilityNoted(name=name, instructions=None) for name in state.notes}
     for binding in resolution.visible(registry, scope):
-        current[binding.definition.name] = resolution.instructions_of(registry, scope, binding)
+        name, taint = binding.definition.name, binding.definition.taint
+        instructions = resolution.instructions_of(registry, scope, binding)
+        current[name] = CapabilityNoted(name=name, instructions=instructions, taint=taint)
     drafts = []
-    for name, instructions in current.items():
+    for name, noted in current.items():
         note = state.notes.get(name)
-        if note is None or note.instructions != instructions:
+        if note is None or note.instructions != noted.instructions:
             # The key has a counter and not a hash, so that a change back to an old text counts.
             key = f"note:{name}:{note.revision + 1 if note else 1}"
-            drafts.append(CapabilityNoted(name=name, instructions=instructions).draft(key))
+            drafts.append(noted.draft(key))
     return drafts

@@ -172,6 +172,8 @@ class Guard:
 
     def _by_rules(self, case: Case) -> Facts:
         plan, rules = case.plan, case.rules
+        if case.revision and case.revision.definition.guarded:
+            rules = rules.without_named_exceptions()
         rule = rules.first(case.path, plan.target)
         if plan.alias_of and not (rule and rule.hold):
             rule = rules.holding(plan.alias_of, plan.target, guarded=False) or rule
@@ -213,7 +215,7 @@ class Guard:
             by_operator=named,
             outsiders_can_read=bool(could_disclose and not was_entered and self._outsiders(scope)),
             outside_audience=_unmeant(case, secrets, named),
-            host_fixed=isinstance(reach, Outward) and _is_fixed(case, reach, secrets),
+            host_fixed=_is_fixed(case, secrets),
             host_trusted=bool(reach and reach.url and scope.trusts_url(reach.url)),
         )
 
@@ -285,9 +287,6 @@ class Guard:
 def _exemption(case: Case, rule: Rule | None) -> Rule | None:
     """The rule that lets the call, or the operator's capability that makes it, past the guard."""
     outer = (case.rules.first(each.path, None) for each in case.operators_callers)
-    # Guarded code chooses its own definitions' names, so a rule must name the host to mean one.
-    if rule and case.revision and case.revision.definition.guarded and not rule.hosts:
-        rule = None
     return next((each for each in (rule, *outer) if each and not each.guard), None)
 
 
@@ -312,7 +311,10 @@ def _unmeant(case: Case, secrets: list[SecretInfo], named: bool) -> tuple[Creden
     )
 
 
-def _is_fixed(case: Case, reach: Outward, secrets: list[SecretInfo]) -> bool:
+def _is_fixed(case: Case, secrets: list[SecretInfo]) -> bool:
+    reach = case.reach
+    if not isinstance(reach, Outward):  # Only a plugin's own code says where such a call goes.
+        return case.plan.target is None
     if reach.fixed:
         return True
     if reach.loads or not case.operators_callers:

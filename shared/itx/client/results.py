@@ -59,6 +59,16 @@ class EventPage(Record):
     head: int
 
 
+class Taint(Record):
+    kind: str
+    source: str
+    at: str | None = None
+
+
+class AgentDetails(AgentInfo):
+    tainted: Taint | None = None
+
+
 class Grants(Record):
     agents: list[str] = []
     streams: list[str] = []
@@ -169,6 +179,7 @@ class Approval(Record):
     path: list[str]
     args: list[Any]
     revision: str | None = None
+    pinned: dict[str, str] = {}
     approvers: list[str] | None = None
     reasons: list[Reason] = []
     method: str | None = None
@@ -414,12 +425,6 @@ class Script(Record):
     code: str
     vars: Any = None
     purpose: str | None = None
-
-
-class Taint(Record):
-    kind: str
-    source: str
-    at: str | None = None
 
 
 class ExplainedCall(Record):

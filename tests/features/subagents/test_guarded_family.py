@@ -150,3 +150,21 @@ def test_the_names_that_the_runtime_gives_cannot_be_taken_first(local_world):
     names = ["slack.t1.c1.1700000000.000100", "schedule.job.0123456789abcdef"]
 
     assert attempts(local_world, *(f"ctx.agents.create('{n}')" for n in names)) == ["CONFLICT"] * 2
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "ctx.os.agents.get({ agent: 'a.kid' })",
+        "ctx.os.agents.list()",
+        "ctx.os.agents.events({ agent: 'a.kid' })",
+        "ctx.streams.get('/agents/a.kid').read()",
+    ],
+)
+def test_a_tainted_childs_status_and_history_taint_its_parent(local_world, web, read):
+    local_world.result("ctx.agents.create('kid')", agent="a")
+    local_world.result(f"{reading(web)} return 1", agent="a.kid")
+    local_world.model.say("Noted.")
+    assert taint_after(local_world, "ctx.agents.get('a.kid').sendMessage('Hi.')", agent="a") is None
+
+    assert taint_after(local_world, read, agent="a") == "result"

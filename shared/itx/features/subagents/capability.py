@@ -94,7 +94,7 @@ class SubAgents(Builtin):
             thread = self.agents.thread(call.project, child)
             if thread.cursor.exists:
                 return self._handle(child)
-        return self._handle(caller.thread(name).name)
+        return self._handle(self._in_reach(call, name).name)
 
     @method(Effect.KEYED)
     def send_message(self, call: Call, full_name: str, args: Note) -> None:
@@ -129,8 +129,13 @@ class SubAgents(Builtin):
     def _handle(self, name: str) -> Outcome:
         return Outcome(value={"name": name}, handle=Handle(path=[self.name], args=[name]))
 
+    def _in_reach(self, call: Call, name: str) -> Thread:
+        """The caller is shown nothing of the thread, and so does not take in its taint."""
+        name = self.callers.of_call(call).agent_name(name)
+        return self.agents.thread(call.project, name).require()
+
     def _recipient(self, call: Call, name: str) -> Thread:
-        thread = self.callers.of_call(call).thread(name)
+        thread = self._in_reach(call, name)
         if thread.state.archived:
             raise ItxError(
                 "CONFLICT", f"The agent {name} is archived. Only a person can unarchive it."
