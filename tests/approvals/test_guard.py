@@ -234,7 +234,8 @@ def test_a_script_written_clean_may_read_the_hosts_that_it_names(w, web, other):
 def test_that_ends_once_it_asks_a_model_about_what_it_read(w, web):
     w.model.respond = lambda request: "Done."
     code = f"""const page = await (await fetch("{web.url("/list")}")).text();
-        await fetch("{web.url("/item/")}" + await (await ctx.ai.run(null, {{ prompt: page }})).text)"""
+        await fetch("{web.url("/item/")}" +
+            await (await ctx.ai.run(null, {{ prompt: page }})).text)"""
     assert (reasons(model_runs(w, code)), paths(web)) == ([["tainted"]], ["/list"])
 
 
