@@ -71,6 +71,8 @@ class Context(Record):
     """`ctx_…`, or the project's id for its root context."""
     project: str
     name: str | None = None
+    name_taint: Taint | None = OLDER
+    """The taint of the code that chose its `name`, or its agent's."""
     ancestors: list[str] = []
     """Their ids, from the parent to the root."""
     agent: str | None = None
