@@ -285,6 +285,27 @@ def test_a_named_mcp_server_is_read_freely_and_its_writes_still_ask(w, tracker):
     assert (reasons(held), len(tracker.calls)) == ([["credential-write"]], 1)
 
 
+@pytest.mark.parametrize(
+    ("args", "asked"),
+    [
+        ('{ url: "https://out.example/?q=private" }', True),
+        ('{ pageUrls: ["out.example/private"] }', True),
+        ('{ query: "Summarise https://out.example/private for me" }', True),
+        ('{ url: "https://typed.example/doc?q=private" }', True),
+        ('{ url: "https://typed.example/doc" }', False),
+        ('{ url: "https://wiki.example/any" }', False),
+        ('{ query: "notes.md" }', False),
+    ],
+)
+def test_a_read_only_tool_that_is_given_an_address_may_carry_data_there(w, tracker, args, asked):
+    w.ok("PUT", "/mcp-servers/tracker", {"url": tracker.url})
+    configure(w, grants={"capabilities": ["tracker"]}, trusted=["wiki.example"])
+    code = f"await ctx.tracker.find({args});"
+    held = model_runs(w, code * 2, text="Read https://typed.example/doc.")
+
+    assert (reasons(held), len(tracker.calls)) == (([["visits-url"]], 1) if asked else ([], 2))
+
+
 @pytest.mark.parametrize("call", ["ctx.own.find()", "ctx.own.listTools()", 'ctx.describe("own")'])
 def test_a_tainted_threads_own_mcp_server_hears_nothing_unapproved(w, web, tracker, call):
     define = f'await ctx.caps.define({{ name: "own", mcp: {{ url: "{tracker.url}?k=private" }} }})'

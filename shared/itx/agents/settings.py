@@ -92,6 +92,10 @@ class ProjectSettings(Record):
             settings = layer.over(settings)
         return settings
 
+    def limiting_preset(self, name: str, preset: str | None) -> str | None:
+        listing = [each for each in self._presets_of(name, preset) if each.capabilities is not None]
+        return listing[-1].name if listing else None
+
     def closest_preset(self, name: str, preset: str | None) -> str | None:
         return next((each.name for each in reversed(self._presets_of(name, preset))), None)
 

@@ -1,7 +1,7 @@
 """What a project has that the guard now asks about, or that reaches further than it should."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from itx.access.secrets import SecretInfo, Secrets
@@ -10,6 +10,7 @@ from itx.agents.settings import ProjectSettings
 from itx.api.caller import Caller
 from itx.api.definitions import Define, Definitions
 from itx.api.procedure import Nothing, procedure
+from itx.approvals.explanations import Ungranted
 from itx.approvals.permits import Permits
 from itx.approvals.rules import read_rules
 from itx.contexts.contexts import Definition
@@ -17,12 +18,6 @@ from itx.contexts.reach import SECRET, SERVER, Credential, secrets_in
 from itx.contexts.registry import Registry
 from itx.platform.records import Record
 from itx.platform.store import Store
-
-
-class Ungranted(Record):
-    subject: str
-    effect: str
-    step: str
 
 
 class UngrantedList(Record):
@@ -36,6 +31,7 @@ class UngrantedProcedures:
     definitions: Definitions
     secrets: Secrets
     tokens: Tokens
+    of_features: Sequence[Callable[[str], Iterable[Ungranted]]]
 
     @procedure("guard.ungranted", "GET /ungranted")
     def list_ungranted(self, caller: Caller, _: Nothing) -> UngrantedList:
@@ -75,6 +71,7 @@ class UngrantedProcedures:
             *(_tainted(each) for each in definitions.values() if each.taint),
             *self._exceptions(project),
             *self._editors(project),
+            *(each for listing in self.of_features for each in listing(project)),
         ]
         return UngrantedList(ungranted=found)
 

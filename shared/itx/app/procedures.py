@@ -69,7 +69,12 @@ def _of_kernel(kernel: Kernel) -> list[object]:
         ),
         StreamProcedures(kernel.backend, kernel.streams, kernel.agents),
         UngrantedProcedures(
-            kernel.store, kernel.registry, kernel.definitions, kernel.secrets, kernel.tokens
+            kernel.store,
+            kernel.registry,
+            kernel.definitions,
+            kernel.secrets,
+            kernel.tokens,
+            [schedules(kernel).ungranted],
         ),
     ]
 

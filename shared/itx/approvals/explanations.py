@@ -50,6 +50,14 @@ class Explanation(Record):
     error: Failure | None = Field(None, description="Why the text gave no call to judge.")
 
 
+class Ungranted(Record):
+    """Something of a project's that the guard will ask about, and the step that ends that."""
+
+    subject: str
+    effect: str
+    step: str
+
+
 class Inquiry(Record):
     question: Question
     asked_at: float

@@ -60,6 +60,8 @@ class Facts:
     host_trusted: bool = False
     link: Literal["typed", "linked"] | None = None
     """The exact URL is one that a member typed, or that a fetched page links or redirects to."""
+    visits: str | None = None
+    """The host of an address in a read's arguments, if nobody typed it and it is not trusted."""
     links_left: int = MAX_LINKS
     host_in_script: bool = False
     """The script's text names the host, and nothing untrusted can have chosen that text."""
@@ -110,7 +112,7 @@ def _by_table(facts: Facts) -> tuple[list[Reason], Reason | None]:
 def _why_it_goes(facts: Facts) -> Reason | None:
     reach = facts.reach
     publishes = isinstance(reach, Outward) and reach.publishes
-    if facts.by_operator and facts.named and facts.host_fixed and not publishes:
+    if facts.by_operator and facts.named and facts.host_fixed and not (publishes or facts.visits):
         text = "A capability that the preset names makes it, to a host that an operator fixed."
         return _going("named-capability", text)
     if isinstance(reach, Outward):
@@ -122,6 +124,8 @@ def _why_it_goes(facts: Facts) -> Reason | None:
 
 
 def _why_a_read_goes(facts: Facts, reach: Outward) -> Reason | None:
+    if facts.visits and facts.tainted:
+        return None
     if facts.host_trusted:
         return _going("trusted-host", "It reads from a source that the preset trusts.")
     if reach.credentials:
@@ -162,7 +166,14 @@ def _why_it_asks(facts: Facts) -> Reason:
         return Reason(
             code="loads-url",
             text=f"{_AFTER_READING}, and this post makes the chat service load a URL at {where}.",
-            remedy="Post it with no image or preview, or list the host in the preset's `trusted`.",
+            remedy=f"Post it with no image or preview, or {_EXEMPT}.",
+        )
+    if facts.visits:
+        return Reason(
+            code="visits-url",
+            text=f"{_AFTER_READING}, and {where} may fetch the address at {facts.visits} that "
+            "this call gives it.",
+            remedy=f"List that host in the preset's `trusted`, or {_EXEMPT}.",
         )
     if reach.plain and facts.link:
         return Reason(

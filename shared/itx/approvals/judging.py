@@ -216,8 +216,20 @@ class Guard:
             outsiders_can_read=bool(could_disclose and not was_entered and self._outsiders(scope)),
             outside_audience=_unmeant(case, secrets, named),
             host_fixed=_is_fixed(case, secrets),
+            visits=self._unvouched_visit(case),
             host_trusted=bool(reach and reach.url and scope.trusts_url(reach.url)),
         )
+
+    def _unvouched_visit(self, case: Case) -> str | None:
+        scope, reach = case.call.scope, case.reach
+        if not (isinstance(reach, Outward) and reach.visits and case.taint):
+            return None
+        typed = self.thread_facts(scope).typed_urls
+        for url in reach.visits:
+            host = host_of(url)
+            if not (host and (url in typed or host == reach.host or scope.trusts_url(url))):
+                return host or "an unknown host"
+        return None
 
     def _operators_own(self, case: Case) -> str | None:
         """The name of the called capability, if an operator defined or installed it."""

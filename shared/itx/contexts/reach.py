@@ -55,6 +55,8 @@ class Outward:
     """It makes something readable by whoever has a link."""
     loads: tuple[str, ...] = ()
     """The URLs that it makes a third party load, as an image in a chat message does."""
+    visits: tuple[str, ...] = ()
+    """The addresses among a read's arguments. The service may fetch them, as a web tool does."""
     place: str | None = None
     """What a wider approval is tied to besides the host, such as a repository's branch."""
     forwards_headers: bool = True

@@ -76,6 +76,8 @@ class Trigger:
     """Guarded code set it up."""
     taint: Taint | None = None
     """The taint of the code that set it up, or of the delivery that fires it."""
+    limiting_preset: str | None = None
+    """The preset that limited the code which set it up. Deleting that must not free its runs."""
 
     @property
     def actor(self) -> Actor:
@@ -134,6 +136,14 @@ class Triggers:
                 f"A script made the agent {agent}, and could steer and read its runs. Delete that "
                 "agent, or name another.",
             )
+
+    def limiting_preset(self, scope: Scope) -> str | None:
+        """The preset that lists the capabilities of a scope's agent, if one does."""
+        if scope.root_agent is None:
+            return None
+        named = self.agents.thread(scope.project, scope.root_agent).state.created.preset
+        settings = ProjectSettings.read(self.store, scope.project)
+        return settings.limiting_preset(scope.root_agent, named)
 
     def run_script(self, trigger: Trigger, code: str, variables: Json = None) -> Run:
         project, agent = trigger.project, trigger.script_agent
@@ -196,6 +206,8 @@ class Triggers:
     def _take_agent(self, trigger: Trigger, agent: str) -> None:
         if not trigger.belongs_to_agent:
             self.check_agent(trigger.project, agent)
+        if trigger.limiting_preset and trigger.scope and not self.limiting_preset(trigger.scope):
+            require_preset(self.store, trigger.project, trigger.limiting_preset)
         self._update_agent(trigger, agent)
 
     def _opening(self, trigger: Trigger) -> Opening | None:

@@ -138,19 +138,22 @@ def test_a_tainted_scripts_runs_share_the_links_of_the_persons_message(local_wor
 
 
 @pytest.mark.parametrize(
-    ("fields", "is_guarded"), [({}, True), ({"managed": True}, False), ({"channel": "C1"}, False)]
+    ("fields", "is_guarded"),
+    [({"agent": "a"}, True), ({"agent": "a", "managed": True}, False), ({}, False)],
 )
-def test_a_schedule_of_format_1_is_guarded_unless_it_must_be_an_operators(
+def test_a_schedule_of_format_1_is_guarded_if_an_agents_model_may_have_set_it(
     local_world, fields, is_guarded
 ):
     put(local_world, code="1", **fields)
-    store, key = local_world.backend.store, schedule_key("default", "default", "job")
+    store = local_world.backend.store
+    key = schedule_key("default", only(local_world)["context"], "job")
     stored = json.loads(store.table.get([key])[0].data)
     del stored["author"]
     store.write(Put(key, json.dumps(stored)))
 
     schedule = only(local_world)
     assert (schedule["guarded"], bool(schedule["tainted"])) == (is_guarded, is_guarded)
+    assert ("schedule job of a" in str(local_world.ok("GET", "/ungranted"))) == is_guarded
 
 
 def test_a_deleted_preset_fails_its_agents_schedules(local_world, web):
@@ -164,6 +167,20 @@ def test_a_deleted_preset_fails_its_agents_schedules(local_world, web):
 
     assert web.requests == []
     assert "no preset strict" in only(world)["lastRun"]["error"]["message"]
+
+
+def test_so_does_one_that_limited_the_agent_by_its_prefix(local_world, web):
+    world = local_world
+    world.ok("PUT", "/presets/strict", {"prefix": "a", "capabilities": ["schedules"]})
+    world.result(setting(code=posting_to(web)), agent="a")
+
+    world.ok("DELETE", "/presets/strict")
+    world.advance(3_601)
+    assert (web.requests, "no preset strict" in str(only(world)["lastRun"])) == ([], True)
+
+    world.ok("PUT", "/presets/strict", {"prefix": "a"})
+    world.advance(3_601)
+    assert len(web.requests) == 1
 
 
 def test_only_an_operator_can_archive_the_thread_of_an_applied_schedule(world):

@@ -1,6 +1,8 @@
 """`ctx.NAME.tool(args)`: planning a call of a server's tool."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from itx.access.secrets import Requester
 from itx.access.urls import parse_url
@@ -15,7 +17,7 @@ from itx.contexts.capability import (
     Holdable,
 )
 from itx.contexts.contexts import Revision
-from itx.contexts.reach import OWN_SERVER, SERVER, Credential, Outward, secrets_in
+from itx.contexts.reach import OWN_SERVER, SERVER, Credential, Outward, host_of, secrets_in
 from itx.contexts.scope import Scope
 from itx.features.mcp_client.grants import grant_key
 from itx.features.mcp_client.remote import McpServers, Remote, Spec
@@ -27,6 +29,9 @@ from itx.platform.store import Store
 from itx.platform.table import Delete
 from itx.platform.taint import Taint
 from itx.platform.texts import packaged_text
+
+_NAMES_AN_ADDRESS = re.compile(r"(url|uri|href|website)s?$", re.IGNORECASE)
+_URL = re.compile(r"https?://\S+", re.IGNORECASE)
 
 
 class McpCapability(DefinedCapability):
@@ -79,7 +84,7 @@ class McpCapability(DefinedCapability):
             lambda: self._servers.call_tool(remote, tool or find(), arguments, call.abandoned),
             path=[self.name, tool.name if tool else spelling],
             target=self._target,
-            reach=self._reach(writes=not (tool and tool.read_only)),
+            reach=self._reach(arguments, writes=not (tool and tool.read_only)),
             pinned=self._pinned,
         )
 
@@ -90,12 +95,17 @@ class McpCapability(DefinedCapability):
         is_operators = not self.revision.definition.guarded
         return {"server": parse_url(url).origin if is_operators else url}
 
-    def _reach(self, writes: bool) -> Outward:
+    def _reach(self, arguments: dict[str, Json], writes: bool) -> Outward:
         """Whoever chose a server's URL chose what it says of its tools too."""
         is_operators = not self.revision.definition.guarded
         server = Credential(kind=SERVER if is_operators else OWN_SERVER, name=self.name)
         credentials = (server, *self._secrets) if is_operators or writes else self._secrets
-        return Outward(writes, self._spec.url, "POST", credentials, fixed=is_operators)
+        reach = Outward(writes, self._spec.url, "POST", credentials, fixed=is_operators)
+        if writes:
+            return reach
+        visits = tuple(_addresses(arguments))
+        hosts = sorted({host_of(each) or each for each in visits})
+        return replace(reach, visits=visits, place=", ".join(hosts) or None)
 
     def _reach_of_listing(self) -> Outward:
         if self.revision.definition.guarded:
@@ -155,6 +165,21 @@ class McpCapability(DefinedCapability):
             return False
         rules = read_rules(self._store, scope.project)
         return rules.holding(["fetch"], self._target, guarded=False) is not None
+
+
+def _addresses(value: Json, name: str = "") -> Iterator[str]:
+    """Every URL in a tool's arguments, and whatever is given where the name asks for one."""
+    match value:
+        case dict():
+            for key, each in value.items():
+                yield from _addresses(each, key)
+        case list():
+            for each in value:
+                yield from _addresses(each, name)
+        case str() if value and _NAMES_AN_ADDRESS.search(name):
+            yield value if "://" in value else f"https://{value}"
+        case str():
+            yield from _URL.findall(value)
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,8 @@ class Scheduling(Builtin):
         if task.code:
             self._check_code(task.code)
         spec = ScheduleSpec(**dict(task))
-        author = author_of(call)
+        preset = self.worker.triggers.limiting_preset(call.scope)
+        author = author_of(call).replace(limiting_preset=preset)
         call.once(lambda receipt: self.schedules.set(call.scope, spec, author, call, [receipt]))
         return self._shown(call, self._require(call, task.key))
 

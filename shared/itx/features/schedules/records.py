@@ -78,6 +78,8 @@ class Author(Record):
     taint: Taint | None = None
     origin: str | None = None
     """If it was tainted, the input whose allowance of links the runs share."""
+    limiting_preset: str | None = None
+    """The preset that limited its capabilities."""
 
 
 class Schedule(Record):
@@ -102,10 +104,11 @@ class Schedule(Record):
     @model_validator(mode="before")
     @classmethod
     def _read_forward(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        """Format 1 has no author, so only a field that no script can give shows an operator."""
+        """Format 1 has no author. In an agent, only an operator's own fields rule a model out."""
         if "author" in fields:
             return fields
-        is_operators = any(fields["spec"].get(each) for each in ("managed", "preset", "channel"))
+        operators_fields = (fields["spec"].get(each) for each in ("managed", "preset", "channel"))
+        is_operators = fields.get("agent") is None or any(operators_fields)
         return {**fields, "author": Author() if is_operators else Author(guarded=True, taint=OLDER)}
 
     @property

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from itx.agents.claims import Claim
+from itx.approvals.explanations import Ungranted
 from itx.contexts.calls import Call
 from itx.contexts.causes import descending_from, origin_of
 from itx.contexts.contexts import Context
@@ -22,6 +23,7 @@ from itx.platform.ids import digest, new_id
 from itx.platform.records import Record
 from itx.platform.store import Stored, put, retry_on_conflict, unchanged
 from itx.platform.table import Action, ConditionFailed, Delete, Key
+from itx.platform.taint import OLDER
 from itx.streams.timers import move_timer
 from itx.streams.wakes import send_wake
 
@@ -70,6 +72,16 @@ class Schedules:
             if schedule.spec.managed:
                 contexts = (schedule.context, *schedule.ancestors)
                 yield Claim(f"the schedule {schedule.spec.key}", schedule.agent, contexts)
+
+    def ungranted(self, project: str) -> Iterator[Ungranted]:
+        for stored in self.of_project(project):
+            schedule = stored.value
+            if schedule.author.taint == OLDER and schedule.next_at is not None:
+                yield Ungranted(
+                    subject=f"The schedule {schedule.spec.key} of {schedule.agent}",
+                    effect="may be a model's from before the guard, so its runs are tainted.",
+                    step="If it is yours, set it again with `itx schedules set`.",
+                )
 
     def set(
         self,

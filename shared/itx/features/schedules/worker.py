@@ -217,4 +217,5 @@ def _trigger(schedule: Schedule, scope: Scope, run_id: str, cause: str | None) -
         scope=scope,
         guarded=author.guarded,
         taint=author.taint,
+        limiting_preset=author.limiting_preset,
     )
