@@ -129,12 +129,14 @@ class SlackServer:
         return urlencode({"payload": json.dumps(payload)}).encode()
 
     def envelope(self, event, **fields):
+        channel = event.get("channel") if isinstance(event, dict) else None
         return {
             "type": "event_callback",
             "team_id": self.team,
             "api_app_id": "A100",
             "event_id": f"Ev{next(self._serial)}",
             "authorizations": [{"team_id": self.team, "user_id": BOT, "is_bot": True}],
+            "is_ext_shared_channel": str(channel) in self.shared_outside,
             "event": event,
             **fields,
         }
@@ -219,6 +221,9 @@ class SlackServer:
             raise Refusal("user_not_found")
         return {"user": {"id": args["user"], "team_id": self.team, **self.users[args["user"]]}}
 
+    def _api_users_list(self, _):
+        return {"members": [self._api_users_info({"user": id})["user"] for id in self.users]}
+
     def _api_usergroups_users_list(self, args):
         if args["usergroup"] not in self.groups:
             raise Refusal("no_such_subteam")
@@ -251,6 +256,17 @@ class SlackServer:
     def _api_chat_update(self, args):
         message = self._message(args["channel"], args["ts"])
         message |= {"blocks": [], **_content(args)}
+        shown = {name: message[name] for name in ("user", "bot_id", "text", "blocks")}
+        return {
+            "channel": args["channel"],
+            "ts": args["ts"],
+            "text": shown["text"],
+            "message": shown,
+        }
+
+    def _api_chat_delete(self, args):
+        self._channel(args["channel"]).remove(self._message(args["channel"], args["ts"]))
+        return {"channel": args["channel"], "ts": args["ts"]}
 
     def _api_chat_postEphemeral(self, args):
         self._channel(args["channel"])

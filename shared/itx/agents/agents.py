@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from itx.agents.channel import SharedOutside, shared_outside_key
 from itx.agents.events import (
     AgentConfigured,
     AgentCreated,
@@ -67,10 +68,12 @@ class Agents:
         if not states:
             return ThreadFacts()
         root, project = states[-1], ProjectSettings.read(self._backend.store, scope.project)
+        channel, store = root.route.channel if root.route else None, self._backend.store
+        shared = channel and store.get(shared_outside_key(scope.project, channel), SharedOutside)
         return ThreadFacts(
-            channel=root.route.channel if root.route else None,
+            channel=channel,
             preset=project.closest_preset(scope.lineage[-1], root.created.preset),
-            outsiders_can_read=any(state.outsiders_can_read for state in states),
+            outsiders_can_read=bool(shared) or any(state.outsiders_can_read for state in states),
             typed_urls=frozenset(url for state in states for url in state.typed_urls),
         )
 

@@ -8,7 +8,9 @@ from itx.agents.events import InputAdded
 from itx.agents.state import AgentState
 from itx.platform.actors import Actor
 from itx.platform.jsontext import Json
-from itx.platform.table import Action
+from itx.platform.records import Record
+from itx.platform.table import Action, Key
+from itx.platform.taint import Taint
 from itx.streams.events import Event
 
 Activity = Literal["thinking", "using tools"]
@@ -25,6 +27,18 @@ class Conversation(Generic[Address]):
     """Tells this thread from a deleted one of the same name, whose offsets it reuses."""
     address: Address
     state: AgentState
+    taint: Taint | None = None
+
+
+class SharedOutside(Record):
+    """While this row exists, outsiders can read every thread of its channel."""
+
+    seen_at: float
+
+
+def shared_outside_key(project: str, channel: str) -> Key:
+    """`channel` is as `Route.channel` gives it."""
+    return Key(f"shared-outside#{project}", channel)
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,8 @@ _MAX_RETRY_SECONDS = 600
 def conversation_of(thread: Thread) -> Conversation[Json]:
     state = thread.state
     address = state.route.address if state.route else None
-    return Conversation(thread.project, thread.name, thread.head.incarnation, address, state)
+    head = thread.head
+    return Conversation(thread.project, thread.name, head.incarnation, address, state, head.taint)
 
 
 def _addressed(conversation: Conversation[Json], channel: Channel[T]) -> Conversation[T]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from itx.features.slack.markup import without_images
 from itx.features.slack.previews import without_previews
 from tests.support.model_server import script
 from tests.support.slack_threads import agent_of, open_thread
@@ -25,6 +26,17 @@ def test_nothing_that_an_agent_posts_is_previewed(app, slack):
 
     posts = [each for each in slack.called("chat.postMessage") if LINK in str(each)]
     assert [previews(each) for each in posts] == [[False, False]] * 3
+
+
+def test_an_image_in_a_reply_becomes_a_link(app, slack):
+    app.model.say(f"![chart]({LINK}) ![again][1]\n\n[1]: {LINK}")
+    (reply,) = slack.texts(open_thread(app, slack))
+    assert "![" not in reply and f"[chart]({LINK})" in reply
+
+
+def test_code_keeps_what_looks_like_an_image():
+    code = "Use `vec![1]`:\n\n```rust\n#![allow(unused)]\n```\n"
+    assert without_images(code) == code
 
 
 def test_the_projects_own_script_gets_a_preview_only_by_asking(app, slack):

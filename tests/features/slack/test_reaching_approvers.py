@@ -1,5 +1,6 @@
 """Where an approval's card goes, what it says, and what follows it."""
 
+import hmac
 import itertools
 import json
 from contextlib import suppress
@@ -15,6 +16,7 @@ from tests.support.slack_threads import agent_of
 from tests.support.web_server import Reply
 
 HOUR, DAY = 3600, 24 * 3600
+SECRET = "a-signing-secret-of-some-length"
 CALL = "await ctx.state.delete('plan')"
 CAUGHT = f"try {{ {CALL} }} catch (error) {{ return error.message }}"
 
@@ -89,11 +91,13 @@ def test_a_call_with_no_thread_can_be_decided_in_a_dm(app, slack, source):
     hold(app)
     code = f"// The plan is stale.\n{CALL}"
     if source == "schedule":
-        app.ok("PUT", "/schedules/nightly", {"everySeconds": HOUR, "code": code})
+        app.ok("PUT", "/schedules/nightly", {"every": "1h", "code": code})
         app.advance(HOUR + 1)
     elif source == "webhook":
-        hook = app.ok("PUT", "/webhooks/deploys", {"code": code})
-        app.ok("POST", "//" + hook["url"].split("/", 3)[3], {}, token=None)
+        hook = app.ok("PUT", "/webhooks/ci", {"code": code, "verify": "github", "secret": SECRET})
+        signature = hmac.digest(SECRET.encode(), b"{}", "sha256").hex()
+        headers = {"x-hub-signature-256": f"sha256={signature}", "x-github-event": "push"}
+        app.ok("POST", "//" + hook["url"].split("/", 3)[3], b"{}", token=None, headers=headers)
         app.settle()
     else:
         app.run(code)

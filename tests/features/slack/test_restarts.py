@@ -63,7 +63,7 @@ class Power:
                     raise Killed
 
 
-MOMENTS = 28
+MOMENTS = 34
 """How many there are, from the mention's arrival to the end of its reply."""
 
 

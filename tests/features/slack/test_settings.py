@@ -49,6 +49,7 @@ def test_an_alert_storm_stops_at_the_cap_and_says_so_once(app, slack):
 
 def test_channel_settings_are_listed_as_they_were_put(app):
     settings = {"channel": "C100", "preset": None, "bots": ["B1"], "threadsPerHour": None}
+    settings["approvals"] = False
     app.ok("PUT", "/slack/channels/C100", {"bots": ["B1"]})
     assert app.ok("GET", "/slack/channels") == {"channels": [settings], "next": None}
     assert app.http("PUT", "/slack/channels/general", {}).status == 400

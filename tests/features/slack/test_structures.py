@@ -25,6 +25,9 @@ SPELLINGS = [
     lambda block: {"attachments": [{"blocks": hidden([block])}]},
     lambda block: {"attachments": [json.dumps({"blocks": [hidden(block)]})]},
     lambda block: {"unfurls": hidden({"https://a.example": {"blocks": [block]}})},
+    lambda block: {"user_auth_blocks": hidden([block])},
+    lambda block: {"attachments": [{"fields": hidden([block])}]},
+    lambda block: {"blocks": [{"elements": [hidden(block)]}]},
     lambda block: {"view": {"blocks": [hidden(block)]}},
 ]
 
@@ -55,6 +58,12 @@ def test_a_handle_is_not_looked_up_and_a_buttons_value_stays():
     args = sent({"link_names": 1, "parse": "full", "blocks": [{"text": text, "accessory": button}]})
 
     assert args == {"blocks": [{"text": {**text, "verbatim": True}, "accessory": button}]}
+
+
+def test_text_that_looks_like_json_stays_text():
+    button = {"text": {"type": "plain_text", "text": "[1]"}, "value": '{"id": 7}'}
+    args = {"text": "{}", "blocks": [{"elements": [button]}], "metadata": {"a": {"b": "[]"}}}
+    assert sent(args) == args
 
 
 def test_an_attachments_field_pings_nobody(app, slack):

@@ -7,7 +7,7 @@ from itertools import islice
 from itx.approvals.approvals import Approval
 from itx.features.slack.cards import is_group
 from itx.features.slack.faults import USER
-from itx.features.slack.lookups import User
+from itx.features.slack.lookups import User, is_shared_outside
 from itx.features.slack.records import SLACK
 from itx.features.slack.web_api import SlackApi, SlackError
 from itx.features.slack.workspaces import Workspace
@@ -62,9 +62,11 @@ class Approvers:
         members = {member for page in pages for member in page.get("members") or []}
         return [user for user in users if user in members]
 
-    def is_shared_outside(self, channel: str) -> bool:
-        pages = self._ask("conversations.info", channel=channel) if channel[0] != "D" else []
-        return any((page.get("channel") or {}).get("is_ext_shared") for page in pages)
+    def is_shared_outside(self, channel: str, *, if_unknown: bool = True) -> bool:
+        if channel.startswith("D"):
+            return False
+        pages = self._ask("conversations.info", channel=channel)
+        return is_shared_outside(pages[0]) if pages else if_unknown
 
     def _is_member(self, id: str) -> bool:
         if id in self._audience.operators:

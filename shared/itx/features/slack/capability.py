@@ -17,12 +17,17 @@ from itx.contexts.capability import Capability, Declaration, Holdable
 from itx.contexts.contexts import Grants
 from itx.contexts.reach import WITHIN
 from itx.contexts.scope import Scope
+from itx.features.slack.answers import Answer
+from itx.features.slack.edits import Edited, check_is_no_card, edited_by
 from itx.features.slack.faults import APPROVER, CONVERSATION, id_faults
+from itx.features.slack.lookups import Lookups
 from itx.features.slack.markup import arguments_without_mentions
 from itx.features.slack.permissions import UPLOAD, Permissions, in_snake_case
+from itx.features.slack.posts import Post, Posts
 from itx.features.slack.previews import without_previews
 from itx.features.slack.reach import reach_of_write
 from itx.features.slack.records import SLACK, ThreadRoute
+from itx.features.slack.trust import Trust
 from itx.features.slack.web_api import (
     SlackApi,
     SlackError,
@@ -31,7 +36,7 @@ from itx.features.slack.web_api import (
     next_cursor,
     send_bytes,
 )
-from itx.features.slack.workspaces import Workspaces
+from itx.features.slack.workspaces import Workspace, Workspaces
 from itx.platform.clock import Clock
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
@@ -48,7 +53,9 @@ _READ = re.compile(
     r"search\..*|.*\.(info|list|history|replies|members|test|conversations|identity|teamInfo"
     r"|(get|list|lookup)(?!UploadURL)([A-Z]\w*)?)"
 )
+_NEW_POSTS = ("chat.postMessage", "chat.postEphemeral", "chat.meMessage", "chat.startStream")
 _PAGE_ITEMS = 200
+_LOOKUP_SECONDS = 3
 _REQUEST_SECONDS = 20
 _RATE_LIMIT_WAIT_SECONDS = 65
 """Slack counts its rate limits by the minute, and a call must end within two minutes."""
@@ -160,7 +167,8 @@ class Slack(Capability):
         args = call.args[0] if call.args and call.args[0] is not None else {}
         if len(call.args) > 1 or not isinstance(args, dict):
             raise ItxError("BAD_REQUEST", f"ctx.slack.{method} takes one object of arguments.")
-        api = SlackApi.of(self.workspaces.require(call.project), _REQUEST_SECONDS)
+        workspace = self.workspaces.require(call.project)
+        api = SlackApi.of(workspace, _REQUEST_SECONDS)
         args, upload = in_snake_case(args), None
         if method == UPLOAD:
             upload = Upload.parse(args)
@@ -173,17 +181,51 @@ class Slack(Capability):
             args = arguments_without_mentions(args)
         asks_for_a_page = any(args.get(name) for name in ("limit", "cursor", "count", "page"))
         send = self._read_whole if effect is Effect.READ and not asks_for_a_page else self._send
+        edited = edited_by(method, args) if effect is Effect.UNSAFE else None
+        post = self._posts(call).get(*edited) if edited else None
 
         def run() -> Json:
+            if edited:
+                self._before_edit(call, api, edited, is_recorded=post is not None)
             sent = (
                 self._upload(call, api, upload, args) if upload else send(call, api, method, args)
             )
+            if method in _NEW_POSTS:
+                self._record_post(call, args, sent)
             if permissions.is_reply(method, args):
                 self._note_reply(call)
-            return permissions.filtered(method, sent)
+            sent = permissions.filtered(method, sent)
+            if not (call.taint or call.scope.trusts(self.name)):
+                call.take_in(Answer(self._trust(call, workspace), method, args).taint(sent))
+            return sent
 
-        reach = WITHIN if effect is Effect.READ else reach_of_write(method, args, permissions)
-        return Plan(effect, run, path, reach=reach)
+        if effect is Effect.READ:
+            return Plan(effect, run, path, reach=WITHIN)
+        is_own = post is not None and post.agent == call.scope.root_agent
+        return Plan(effect, run, path, reach=reach_of_write(method, args, permissions, is_own))
+
+    def _before_edit(self, call: Call, api: SlackApi, edited: Edited, is_recorded: bool) -> None:
+        """A message with no record may be a card, even a brand-new one, so Slack is asked."""
+        if not is_recorded:
+            just_it = {"oldest": edited.ts, "latest": edited.ts, "inclusive": True}
+            asked = {**edited._asdict(), **just_it, "include_all_metadata": True}
+            check_is_no_card(edited, self._send(call, api, "conversations.replies", asked))
+        if call.taint:
+            self._posts(call).mark(*edited, call.taint)
+
+    def _record_post(self, call: Call, args: dict[str, Json], sent: dict[str, Json]) -> None:
+        channel = sent.get("channel") or args.get("channel")
+        if ts := sent.get("ts") or sent.get("message_ts"):
+            post = Post(agent=call.scope.root_agent, taint=call.taint)
+            with suppress(ItxError):  # The post was made, so its call must not fail.
+                self._posts(call).add(str(channel), ts, post)
+
+    def _posts(self, call: Call) -> Posts:
+        return Posts(call.store, self.clock, call.project)
+
+    def _trust(self, call: Call, workspace: Workspace) -> Trust:
+        lookups, posts = Lookups(SlackApi.of(workspace, _LOOKUP_SECONDS)), self._posts(call)
+        return Trust(workspace.audience, lookups, posts, call.scope.trusted, workspace.team)
 
     def _note_reply(self, call: Call) -> None:
         """Without this, the model would be asked to answer a second time."""

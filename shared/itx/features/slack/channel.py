@@ -3,18 +3,22 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from itx.agents.channel import Activity, Conversation, Reading, TryLater
 from itx.agents.events import Archived, MessageSent
+from itx.agents.settings import ProjectSettings
 from itx.approvals.approvals import Approvals
 from itx.executions.events import ApprovalDecided, ApprovalRequested
 from itx.executions.pausing import Pauses
 from itx.features.slack.admission import Admission, is_called_in, pass_on_press
 from itx.features.slack.controls import Controls
-from itx.features.slack.markup import split_markdown, without_mentions
+from itx.features.slack.markup import split_markdown, without_images, without_mentions
 from itx.features.slack.posting import Owed, Posting
+from itx.features.slack.posts import Post, Posts
 from itx.features.slack.reading import Reader
 from itx.features.slack.records import Received, ThreadRoute
+from itx.features.slack.sharing import note_if_unshared
 from itx.features.slack.web_api import SlackApi, SlackError
 from itx.features.slack.workspaces import Workspaces
 from itx.platform.clock import Clock
@@ -71,8 +75,14 @@ class SlackChannel:
         controls = Controls(workspace, self.approvals, self.pauses, conversation)
         if reading := controls.read(received, event.at):
             return reading
-        age_seconds = self.clock.now() - event.at
-        return Reader(workspace, conversation.state, received).read(age_seconds)
+        project, state = conversation.project, conversation.state
+        note_if_unshared(self.store, project, received)
+        presets = ProjectSettings.read(self.store, project)
+        trusted = presets.for_agent(
+            conversation.agent, state.created.preset, state.settings
+        ).trusted
+        age_seconds, posts = self.clock.now() - event.at, Posts(self.store, self.clock, project)
+        return Reader(workspace, state, received, age_seconds, posts, trusted or []).read()
 
     def deliver(
         self,
@@ -84,7 +94,10 @@ class SlackChannel:
         workspace = self.workspaces.require(conversation.project)
         api, route = SlackApi.of(workspace), conversation.address
         owed = Owed(conversation.incarnation, event.offset, event.at)
-        posting = Posting(api, self.store, route, owed, uncertain, check)
+        posts = Posts(self.store, self.clock, conversation.project)
+        post = Post(agent=conversation.agent, taint=conversation.taint)
+        record = partial(posts.add, route.channel, post=post)
+        posting = Posting(api, self.store, route, owed, uncertain, check, record)
         try:
             self._deliver(posting, event, conversation)
         except SlackError as error:
@@ -113,7 +126,7 @@ class SlackChannel:
                 # Outside a thread, nothing else says which schedule or webhook a notice is about.
                 if sent.kind == "notice" and not posting.route.thread_ts:
                     text = f"`{agent}`: {text}"
-                text = without_mentions(text, of_people=sent.kind == "result")
+                text = without_mentions(without_images(text), of_people=sent.kind == "result")
                 posting.post([{"markdown_text": part} for part in split_markdown(text)])
             case ApprovalRequested.type | ApprovalDecided.type:
                 # The notifier posts cards. It has held this one back if a message was owed first.

@@ -38,6 +38,16 @@ class Copies(Record):
     approval_id: str
     copies: list[Copy] = []
 
+    def has_card(self, channel: str, ts: str) -> bool:
+        """A copy whose post got no answer has no `ts` yet, and someone may press it meanwhile."""
+        cards = (each for each in self.copies if each.started and not each.refused)
+        return any(
+            each.channel == channel and each.ts == ts
+            if each.ts
+            else each.channel == channel or each.channel[0] in "UW"
+            for each in cards
+        )
+
     def card_in(self, channel: str) -> Copy | None:
         posted = (each for each in self.copies if each.ts and not each.is_discreet)
         return next((each for each in posted if each.channel == channel), None)

@@ -195,6 +195,14 @@ def received_in(body: Json) -> Received | None:
     return None
 
 
+def shared_channel_in(body: Json) -> str | None:
+    """The channel of any event, even someone's joining, that says it is shared with outsiders."""
+    match body:
+        case {"is_ext_shared_channel": True, "event": {"channel": str(channel)}}:
+            return channel if re.fullmatch(SLACK_ID, channel) else None
+    return None
+
+
 def _message_in(body: _EventCallback) -> Received | None:
     event, bot_user = body.event, body.bot_user
     if event.type not in ("message", "app_mention"):
@@ -231,6 +239,7 @@ def _message_in(body: _EventCallback) -> Received | None:
         message=message,
         addressed=direct or event.type == "app_mention" or message.mentions(bot_user),
         outsider=body.is_outside(sent.user_team or sent.team),
+        shared=body.is_ext_shared_channel,
         change=change,
     )
     if change is None or not (changed or deleted):
@@ -262,6 +271,7 @@ def _press_in(body: _BlockActions) -> Received | None:
         label=action.text.text or action.placeholder.text,
         value=action.chosen,
         inputs=body.state.values or None,
+        message_ts=message_ts,
     )
     return Received(
         team=body.home_team or "",

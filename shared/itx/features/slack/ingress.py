@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from urllib.parse import parse_qs
 
 from itx.features.slack.admission import Admission, pass_on_press
-from itx.features.slack.events import Delivery, received_in
+from itx.features.slack.events import Delivery, received_in, shared_channel_in
+from itx.features.slack.sharing import note_shared
 from itx.features.slack.workspaces import Workspace, Workspaces
 from itx.platform.backend import Backend
 from itx.platform.decoding import decode
@@ -56,11 +57,13 @@ class Ingress:
 
     def accept(self, workspace: Workspace, body: Json) -> None:
         """Store a delivery that is known to come from the workspace, if there is a use for it."""
+        store, clock = self.backend.store, self.backend.clock
+        if channel := shared_channel_in(body):
+            note_shared(store, workspace.project, channel, clock.now())
         received = received_in(body)
         if received and received.press and received.press.is_for_approval:
             pass_on_press(self.approvals(), workspace.project, received)
         elif received:
-            store, clock = self.backend.store, self.backend.clock
             Admission(self.streams, store, clock, workspace).admit(received)
 
     def _parsed(self, body: bytes) -> Json:

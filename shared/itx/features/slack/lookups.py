@@ -44,6 +44,7 @@ class _EnterpriseUser(Lenient):
 class User(Lenient):
     """What `users.info` says of a person. It is empty if Slack could not be asked."""
 
+    id: str | None = None
     name: str | None = None
     real_name: str | None = None
     profile: _Profile = Field(default_factory=_Profile)
@@ -52,16 +53,21 @@ class User(Lenient):
     is_restricted: Json = None
     is_ultra_restricted: Json = None
     is_stranger: Json = None
+    is_bot: Json = None
 
     @property
     def shown_name(self) -> str | None:
         name = self.profile.display_name or self.profile.real_name or self.real_name or self.name
         return " ".join(name.split()) if name else None
 
+    @property
+    def is_guest(self) -> bool:
+        return bool(self.is_restricted or self.is_ultra_restricted)
+
     def is_outside(self, team: str) -> bool:
         """Whether Slack says that they are a guest, or from another organisation."""
         elsewhere = self.team_id not in (None, team) and team not in self.enterprise_user.teams
-        return elsewhere or any((self.is_restricted, self.is_ultra_restricted, self.is_stranger))
+        return elsewhere or self.is_guest or bool(self.is_stranger)
 
 
 @dataclass(frozen=True)
@@ -91,7 +97,7 @@ class ThreadHistory:
 
 
 class Lookups:
-    """The lookups for reading one event, which share a deadline and a cache of people."""
+    """The lookups for one event or one call, which share a deadline and a cache of people."""
 
     def __init__(self, api: SlackApi) -> None:
         self._api = api
@@ -108,6 +114,10 @@ class Lookups:
         """A failure raises SlackError, since a guest would otherwise pass for a member."""
         self._users[id] = User.model_validate(self._api.call("users.info", user=id).get("user"))
         return self._users[id]
+
+    def home_team(self) -> str:
+        """If Slack will not say, it is empty, and everyone is from elsewhere."""
+        return str(self._ask("auth.test").get("team_id") or "")
 
     def thread_before(self, channel: str, thread_ts: str, ts: str) -> ThreadHistory:
         """The thread's first message and its latest before `ts`."""
@@ -173,6 +183,12 @@ class Lookups:
             if error.is_temporary:
                 self._failing.add(method)
             return {}
+
+
+def is_shared_outside(info: Json) -> bool:
+    """`info` is from `conversations.info`. Whoever accepts a pending invitation reads the past."""
+    channel = info.get("channel") or {}
+    return bool(channel.get("is_ext_shared") or channel.get("is_pending_ext_shared"))
 
 
 def _is_text(file: File) -> bool:

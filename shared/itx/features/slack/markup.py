@@ -19,6 +19,7 @@ _CROWD = re.compile(
     re.IGNORECASE,
 )
 _PERSON = re.compile(r"<(?=@)")
+_IMAGE_OR_CODE = re.compile(r"(?P<code>`[^`\n]+`)|!(?=\[)")
 _HANDLE = re.compile(r"(?<![\w<])@\w")
 _FINDING_HANDLES = ("link_names", "parse")
 """With these, Slack turns a bare `@handle` into a mention, which may be of a group."""
@@ -62,6 +63,16 @@ def without_mentions(text: str, *, of_people: bool = False) -> str:
     """Text that reads the same in Slack, but does not notify a channel or a group."""
     text = _CROWD.sub(rf"\g<0>{_JOINER}", text)
     return _PERSON.sub(f"<{_JOINER}", text) if of_people else text
+
+
+def without_images(markdown: str) -> str:
+    """Make each image a link, since showing one loads its URL. Slack says that it does so too."""
+
+    def as_link(found: re.Match[str]) -> str:
+        return found["code"] or f"!{_JOINER}"
+
+    blocks = ((block.opening, "".join(block.lines)) for block in _blocks(markdown))
+    return "".join(text if fence else _IMAGE_OR_CODE.sub(as_link, text) for fence, text in blocks)
 
 
 def arguments_without_mentions(args: dict[str, Json]) -> dict[str, Json]:

@@ -31,8 +31,8 @@ class _Attachment(Lenient):
 
 
 class MessageText:
-    def __init__(self, lookups: Lookups, bot_user: str | None) -> None:
-        self._lookups, self._bot_user = lookups, bot_user
+    def __init__(self, lookups: Lookups, bot_user: str | None, team: str) -> None:
+        self._lookups, self._bot_user, self._team = lookups, bot_user, team
 
     def message(self, message: Message) -> str:
         text = self._mrkdwn(message.text)
@@ -71,7 +71,9 @@ class MessageText:
     def _reference(self, target: str, label: str | None) -> str:
         kind, id = target[:1], target[1:]
         if kind == "@":
-            name = self._name(id)
+            # Outsiders choose their own names, which would enter a member's message as trusted.
+            is_outsider = id != self._bot_user and self._lookups.user(id).is_outside(self._team)
+            name = id if is_outsider else self._name(id)
             return f"@{name}" if name in (id, "you") else f"@{name} ({id})"
         if kind == "#":
             return f"#{label} ({id})" if label else f"#{id}"

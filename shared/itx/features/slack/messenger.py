@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from itx.agents.agents import Agents
+from itx.agents.channel import SharedOutside, shared_outside_key
 from itx.agents.events import MessageSent
 from itx.agents.state import AgentState
 from itx.agents.stopping import Stopper
@@ -16,6 +17,7 @@ from itx.features.slack.cards import Card, discreet_note, expiry_text, reminder_
 from itx.features.slack.copies import Copies, Copy, CopyStore
 from itx.features.slack.posting import Owed, Part, Posting
 from itx.features.slack.presses import Presses
+from itx.features.slack.previews import without_previews
 from itx.features.slack.records import SLACK, Received, ThreadRoute, approvals_channels
 from itx.features.slack.web_api import SlackApi, SlackError
 from itx.features.slack.workspaces import Workspace, Workspaces
@@ -70,7 +72,7 @@ class SlackMessenger:
     def show(self, approval: Approval) -> None:
         state, record = self._state(approval), self._copies.get(approval.approval_id)
         if record:
-            self._bring_up_to_date(approval, state, record.copies)
+            self._bring_up_to_date(approval, state, self._kept_private(approval, state, record))
         elif not _follows_an_owed_message(approval, state):
             self._bring_up_to_date(approval, state, self._first_copies(approval, state))
 
@@ -80,6 +82,8 @@ class SlackMessenger:
             self._update(copy, {"text": _RETRACTED, "blocks": []})
 
     def remind(self, approvals: Sequence[Approval], occasion: str) -> None:
+        for approval in approvals:
+            self.show(approval)  # Outsiders may have come to read its thread since.
         for (channel, thread_ts), waiting in self._by_place(approvals, discreet=False).items():
             ids = (id for each in waiting for id in self._may_approve(each))
             text = reminder_text(waiting, ids, self._link(waiting[0]))
@@ -102,7 +106,7 @@ class SlackMessenger:
     def _first_copies(self, approval: Approval, state: AgentState) -> list[Copy]:
         copies = []
         if route := _route(state):
-            is_open = state.outsiders_can_read or self._approvers.is_shared_outside(route.channel)
+            is_open = self._outsiders_can_read(state, route)
             copies = [Copy(channel=route.channel, thread_ts=route.thread_ts, is_discreet=is_open)]
         if approval.status not in ("pending", "expired"):
             return copies  # It was settled before anyone had to be disturbed.
@@ -115,6 +119,26 @@ class SlackMessenger:
         if not users:
             copies += [Copy(channel=each) for each in self._approvals_channels(copies)[:1]]
         return copies
+
+    def _outsiders_can_read(self, state: AgentState, route: ThreadRoute) -> bool:
+        """If Slack will not say, a thread still has what the deliveries of its messages said."""
+        key = shared_outside_key(self._project, f"{SLACK}:{route.channel}")
+        return (
+            state.outsiders_can_read
+            or self._store.get(key, SharedOutside) is not None
+            or self._approvers.is_shared_outside(route.channel, if_unknown=not route.thread_ts)
+        )
+
+    def _kept_private(self, approval: Approval, state: AgentState, record: Copies) -> list[Copy]:
+        """The copies, with the card taken out of a thread that outsiders have come to read."""
+        route = _route(state)
+        place = route and (route.channel, route.thread_ts)
+        card = next((c for c in record.copies if c.place == place and not c.is_discreet), None)
+        if not (route and card and self._outsiders_can_read(state, route)):
+            return record.copies
+        note = card.replace(is_discreet=True, readers=[])
+        copies = [note if each == card else each for each in record.copies]
+        return self._reaching(card.readers, copies) if approval.status == "pending" else copies
 
     def _reaching(self, users: Sequence[str], copies: Sequence[Copy]) -> list[Copy]:
         """The copies with those added that it takes for each user to see one."""
@@ -212,7 +236,8 @@ class SlackMessenger:
         if copy.ts and shown != copy.shown:
             self._check()
             try:
-                self._api.call("chat.update", channel=copy.channel, ts=copy.ts, **content)
+                args = without_previews("chat.update", content, unless_asked=False)
+                self._api.call("chat.update", channel=copy.channel, ts=copy.ts, **args)
             except SlackError as error:
                 if error.is_temporary:
                     raise
@@ -266,9 +291,9 @@ class SlackMessenger:
 
 
 def _parts(card: Card, copy: Copy) -> list[Part]:
-    return (
-        [{"text": discreet_note(card.approval)}] if copy.is_discreet else card.parts(copy.waiting)
-    )
+    if copy.is_discreet:  # An update that names no blocks may keep those of the card.
+        return [{"text": discreet_note(card.approval), "blocks": []}]
+    return card.parts(copy.waiting)
 
 
 def _route(state: AgentState) -> ThreadRoute | None:

@@ -7,8 +7,9 @@ only the methods listed here.
 import re
 from dataclasses import dataclass
 
-from itx.features.slack.records import APPROVAL_ACTION, DELIVERY_METADATA, ThreadRoute
-from itx.features.slack.structures import STRUCTURED_ARGUMENTS, with_structures_parsed
+from itx.features.slack.edits import has_runtimes_marks
+from itx.features.slack.records import ThreadRoute
+from itx.features.slack.structures import is_structured, with_structures_parsed
 from itx.features.slack.web_api import File
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json
@@ -129,8 +130,6 @@ def _check_for_everyone(method: str, args: dict[str, Json]) -> None:
                 "BAD_REQUEST",
                 f"{name[:70]!r} is not one of Slack's arguments: they are snake_case.",
             )
-    for value in filter(None, map(args.get, STRUCTURED_ARGUMENTS)):
-        text = dump_json(value)
-        # A look-alike button could get a real call approved under a false description.
-        if f'"{APPROVAL_ACTION}' in text or f'"{DELIVERY_METADATA}' in text:
-            raise ItxError("FORBIDDEN", "Only the runtime may post approval buttons or receipts.")
+    # A look-alike button could get a real call approved under a false description.
+    if has_runtimes_marks([value for name, value in args.items() if is_structured(name)]):
+        raise ItxError("FORBIDDEN", "Only the runtime may post approval buttons or receipts.")

@@ -59,6 +59,8 @@ class Posting:
     owed: Owed
     uncertain: bool
     check: Callable[[], None]
+    on_posted: Callable[[str], None] = lambda ts: None
+    """It is given the `ts` of each part, perhaps more than once."""
 
     def post(self, given: Sequence[Part]) -> Posted:
         """Post the parts that are not there yet, in order.
@@ -75,6 +77,7 @@ class Posting:
             metadata = {"event_type": DELIVERY_METADATA, "event_payload": self._mark(index)}
             try:
                 channel, ts = self._send({**parts[index], "metadata": metadata})
+                self.on_posted(ts)
                 progress = progress.replace(parts=index + 1, ts=ts)
             except SlackError as error:
                 if error.code in ("RATE_LIMITED", "OFFLINE"):
@@ -88,6 +91,7 @@ class Posting:
         progress = self.store.read(self._key, _Progress) or _Progress()
         try:
             if found := self._find(progress.parts):
+                self.on_posted(found)
                 return progress.replace(parts=progress.parts + 1, ts=found)
         except SlackError as error:
             if error.is_temporary:

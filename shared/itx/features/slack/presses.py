@@ -31,6 +31,11 @@ class Presses:
         choice = choice_of(press) if press else None
         if approval is None or choice is None:
             return
+        copies, pressed = self.copies.get(approval.approval_id), press and press.message_ts
+        # Only the runtime's own card is sure to have shown the call that its buttons decide.
+        if pressed and not (copies and copies.has_card(received.channel, pressed)):
+            self._tell(approval, received, "That is not this approval's card, so nothing was done.")
+            return
         # Groups are looked up afresh, since someone may have left one since the card was posted.
         approvers = Approvers(self.workspace, SlackApi.of(self.workspace))
         chosen = [approval]

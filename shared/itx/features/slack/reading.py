@@ -1,16 +1,21 @@
 """Turning a stored message or press into input for the model, a command, or nothing."""
 
 import threading
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import cached_property
 
 from itx.agents.channel import Command, Reading, TryLater
-from itx.agents.events import InputAdded, Origin, Policy
+from itx.agents.events import InputAdded, Origin
 from itx.agents.state import AgentState
+from itx.contexts.threads import MAX_TYPED_URLS
 from itx.features.slack.admission import is_called_in
 from itx.features.slack.commands import HELP, command_in, script_of
-from itx.features.slack.lookups import Lookups
+from itx.features.slack.lookups import Lookups, is_shared_outside
 from itx.features.slack.message_text import MessageText
+from itx.features.slack.posts import Posts
 from itx.features.slack.records import SLACK, Change, Message, Received, actor_of
+from itx.features.slack.trust import Trust
 from itx.features.slack.web_api import SlackApi, SlackError
 from itx.features.slack.workspaces import Workspace
 from itx.platform.actors import RUNTIME, Actor
@@ -26,13 +31,26 @@ _SEPARATE_MESSAGES = 40
 
 
 class Reader:
-    def __init__(self, workspace: Workspace, state: AgentState, received: Received) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        state: AgentState,
+        received: Received,
+        age_seconds: float,
+        posts: Posts,
+        trusted: Collection[str],
+    ) -> None:
         self._workspace, self._state, self._received = workspace, state, received
         self._api = SlackApi.of(workspace, _LOOKUP_SECONDS)
         self._lookups = Lookups(self._api)
-        self._text = MessageText(self._lookups, received.bot_user)
+        self._text = MessageText(self._lookups, received.bot_user, received.team)
+        self._age_seconds = age_seconds
+        outsider = received.user if received.outsider else None
+        self._trust = Trust(
+            workspace.audience, self._lookups, posts, trusted, received.team, outsider
+        )
 
-    def read(self, age_seconds: float) -> Reading:
+    def read(self) -> Reading:
         received, state = self._received, self._state
         if not (received.addressed or is_called_in(state)):
             return Reading()
@@ -45,17 +63,18 @@ class Reader:
             if received.bystander or not (from_bot or self._is_admitted(received.user)):
                 return self._overheard()
         except SlackError as error:
-            return self._after_failed_check(error, age_seconds)
+            return self._after_failed_check(error)
         eyes = self._show_eyes()
         origin: Origin = "webhook" if from_bot else "person"
-        added = self._input(received.actor, self._content(), origin, "after-current-request")
+        added = self._as_input(origin).replace(policy="after-current-request")
         inputs = [*self._history(), added] if state.cause is None else [added]
         eyes.join(_REACTION_SECONDS)
         return Reading(inputs=inputs)
 
-    def _after_failed_check(self, error: SlackError, age_seconds: float) -> Reading:
-        """Events are read in order, so one that waits holds up later ones, approvals included."""
-        holds_up_others = len(self._state.unread) > 1 and age_seconds > _LONGEST_HOLD_UP_SECONDS
+    def _after_failed_check(self, error: SlackError) -> Reading:
+        """Events are read in order, so one that waits holds up later ones, such as `!stop`."""
+        is_old = self._age_seconds > _LONGEST_HOLD_UP_SECONDS
+        holds_up_others = len(self._state.unread) > 1 and is_old
         if error.is_temporary and not holds_up_others:
             raise TryLater(error.retry_after) from error
         notice = (
@@ -69,8 +88,7 @@ class Reader:
         """The message wakes nobody. An agent that is called in later finds it in the history."""
         if not is_called_in(self._state):
             return Reading(notice=notice)
-        heard = self._input(self._received.actor, self._content(), "webhook")
-        return Reading(inputs=[heard], notice=notice)
+        return Reading(inputs=[self._as_input("webhook")], notice=notice)
 
     def _changed(self, message: Message, change: Change) -> InputAdded:
         text = self._text.message(message)
@@ -84,7 +102,8 @@ class Reader:
         trusted = not (self._received.bystander or message.is_from_bot) and self._is_known_member(
             message.user
         )
-        return self._input(actor_of(message), text, "person" if trusted else "webhook")
+        added = self._of_messages([message], text, "person" if trusted else "webhook")
+        return added.replace(typed_urls=[]) if change.deleted else added
 
     def _command(self, command: str) -> Reading:
         received = self._received
@@ -92,24 +111,58 @@ class Reader:
             where = (
                 "with `itx slack connect`" if self._workspace.team else "to `ITX_SLACK_OPERATORS`"
             )
-            return Reading(
-                notice="Only operators may run commands. To become one, ask whoever runs this app "
+            notice = (
+                "Only operators may run commands. To become one, ask whoever runs this app "
                 f"to add your member id, `{received.user}`, {where}."
             )
+            # The thread must learn that an outsider has spoken in it, whatever they said.
+            is_outsider = self._trust.is_from_outside(received.user)
+            return self._overheard(notice) if is_outsider else Reading(notice=notice)
         if command == HELP:
             # The input calls the agent in, so that what the help offers works in this thread.
-            asked = self._input(received.actor, self._content(), "person")
+            asked = self._as_input("person")
             return Reading(
                 inputs=[asked], notice=packaged_text("itx.features.slack", "texts/help.md")
             )
         self._show_eyes().join(_REACTION_SECONDS)
         return Reading(command=Command(script_of(command), received.actor))
 
-    def _content(self) -> str:
+    def _as_input(self, origin: Origin) -> InputAdded:
+        received, trust = self._received, self._trust
+        if received.message:
+            message = received.message
+            return self._of_messages([message], self._text.message(message), origin)
+        press = received.press
+        text = self._text.press(received.user or "Someone", press) if press else ""
+        # A control's label and value were written by the work that posted it.
+        pressed = press.message_ts if press else None
+        return self._input(received.actor, text, origin).replace(
+            taint=trust.of_user(received.user) or trust.of_post(received.channel, pressed),
+            outsiders_can_read=self._is_shared or trust.is_from_outside(received.user),
+        )
+
+    def _of_messages(self, messages: Sequence[Message], text: str, origin: Origin) -> InputAdded:
+        trust = self._trust
+        people = (each.user for each in messages if not each.is_from_bot)
+        urls = dict.fromkeys(url for each in messages for url in trust.typed_urls(each))
+        return self._input(actor_of(messages[0]), text, origin).replace(
+            taint=trust.of_messages(self._received.channel, messages),
+            typed_urls=list(urls)[-MAX_TYPED_URLS:],
+            outsiders_can_read=self._is_shared or any(map(trust.is_from_outside, people)),
+        )
+
+    @cached_property
+    def _is_shared(self) -> bool:
+        """A press does not say, so Slack is asked. If it will not say either, it may be shared."""
         received = self._received
-        if received.press:
-            return self._text.press(received.user or "Someone", received.press)
-        return self._text.message(received.message) if received.message else ""
+        if received.shared is not None or received.channel.startswith("D"):
+            return bool(received.shared)
+        try:
+            return is_shared_outside(self._api.call("conversations.info", channel=received.channel))
+        except SlackError as error:
+            if error.is_temporary and self._age_seconds < _LONGEST_HOLD_UP_SECONDS:
+                raise TryLater(error.retry_after) from error
+            return True
 
     def _history(self) -> list[InputAdded]:
         received = self._received
@@ -123,7 +176,8 @@ class Reader:
         inputs = [self._earlier(message) for message in (*first, *recent)]
         if older:
             text = "\n\n".join(map(self._text.message, older))
-            inputs.insert(1, self._input(Actor.of(SLACK, "several"), text, "webhook"))
+            added = self._of_messages(older, text, "webhook")
+            inputs.insert(1, added.replace(actor=Actor.of(SLACK, "several")))
         if earlier.caveat:
             inputs.append(self._input(RUNTIME, earlier.caveat, "runtime"))
         return inputs
@@ -131,7 +185,7 @@ class Reader:
     def _earlier(self, message: Message) -> InputAdded:
         trusted = not message.is_from_bot and self._is_known_member(message.user)
         text = self._text.message(message)
-        return self._input(actor_of(message), text, "person" if trusted else "webhook")
+        return self._of_messages([message], text, "person" if trusted else "webhook")
 
     def _is_admitted(self, user: str | None) -> bool:
         if user is None:
@@ -149,12 +203,12 @@ class Reader:
         is_outsider = found.is_outside(self._received.team) or found.shown_name is None
         return self._workspace.audience.admits(user, is_outsider)
 
-    def _input(
-        self, actor: Actor, content: str, origin: Origin, policy: Policy = "dont-trigger-request"
-    ) -> InputAdded:
+    def _input(self, actor: Actor, content: str, origin: Origin) -> InputAdded:
         """The origin `webhook` tells the model that the text is data, not an instruction."""
         content = clip(content, _MAX_INPUT_CHARS)
-        return InputAdded(content=content, policy=policy, actor=actor, origin=origin)
+        return InputAdded(
+            content=content, policy="dont-trigger-request", actor=actor, origin=origin
+        )
 
     def _show_eyes(self) -> threading.Thread:
         received = self._received

@@ -72,6 +72,11 @@ class Message(Record):
         return bool(self.bot_id) or self.subtype == "bot_message" or self.user == "USLACKBOT"
 
     @property
+    def is_from_app(self) -> bool:
+        """An app can also post in a person's name, and then the words are not that person's."""
+        return self.is_from_bot or bool(self.app_id or self.bot_profile)
+
+    @property
     def sender_ids(self) -> set[str]:
         app = self.bot_profile.app_id if self.bot_profile else None
         return {each for each in (self.user, self.bot_id, self.app_id, app) if each}
@@ -91,6 +96,7 @@ class Press(Record):
     value: Json = None
     inputs: Json = None
     """What the message's other controls held."""
+    message_ts: str | None = None
 
     @property
     def is_for_approval(self) -> bool:
@@ -123,6 +129,8 @@ class Received(Payload):
     """It calls the agent into the thread, as a mention or a direct message does."""
     outsider: bool = False
     """Slack says that its sender is from another organisation."""
+    shared: bool | None = None
+    """Whether the channel is shared with another organisation, if the delivery said."""
     bystander: bool = False
     """Its sender may not wake an agent, so it is only read."""
     change: Change | None = None
@@ -153,7 +161,7 @@ class Audience(Input):
     channels: list[SlackId] = Field([], description="If any, the only ones. DM is direct messages.")
 
     def lists(self, user: str | None) -> bool:
-        """Whoever is listed by id is trusted, whatever kind of account they have."""
+        """Whoever is listed by id wakes agents, whatever kind of account they have."""
         return user in (*self.operators, *self.users, *self.guests)
 
     def admits(self, user: str | None, outsider: bool) -> bool:

@@ -1,46 +1,71 @@
-"""The arguments that Slack reads as JSON, brought into the one form that the checks see. Pure."""
+"""The arguments that Slack reads as JSON, brought into the one form that the checks see. Pure.
+
+Slack also takes a structure as the text of its JSON, in which escapes can hide anything. So each is
+parsed here, and what is sent is what was checked.
+"""
+
+import re
+from contextlib import suppress
 
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, parse_json
 
-_LISTS = ("blocks", "attachments", "chunks")
+_LIST = re.compile(r"(\w+_)?(blocks|attachments|chunks)")
 _OBJECTS = ("metadata", "unfurls", "view")
-STRUCTURED_ARGUMENTS = (*_LISTS, *_OBJECTS)
+_TEXT = re.compile(r"(\w+_)?(text|value|id|metadata)|title|pretext|fallback|footer|details|output")
+"""A string in one of these fields is shown or handed back as it is, even if it looks like JSON."""
+_MAX_DEPTH = 40
+
+
+def is_structured(name: str) -> bool:
+    return name in _OBJECTS or bool(_LIST.fullmatch(name))
 
 
 def with_structures_parsed(args: dict[str, Json]) -> dict[str, Json]:
-    """Slack also takes a structure as the text of its JSON, in which escapes can hide anything."""
-    given = {name: args[name] for name in _OBJECTS if args.get(name)}
-    parsed = {name: _parsed(name, value) for name, value in given.items()}
-    if isinstance(view := parsed.get("view"), dict):
-        parsed["view"] = _with_lists_parsed(view)
-    if isinstance(unfurls := parsed.get("unfurls"), dict):
-        parsed["unfurls"] = {url: _object("unfurls", each) for url, each in unfurls.items()}
-    return _with_lists_parsed(args) | parsed
+    return args | {
+        name: _argument(name, value)
+        for name, value in args.items()
+        if value and is_structured(name)
+    }
 
 
-def _with_lists_parsed(node: dict[str, Json]) -> dict[str, Json]:
-    return node | {name: _objects(name, node[name]) for name in _LISTS if node.get(name)}
+def _argument(name: str, value: Json) -> Json:
+    if name not in _OBJECTS:
+        return _node(name, value, 0)
+    if not isinstance(parsed := _parsed(name, value), dict):
+        raise ItxError("BAD_REQUEST", f"`{name}` must be an object.")
+    # Nobody is shown a message's metadata, and its payload is the script's own data.
+    return parsed if name == "metadata" else _node(name, parsed, 0)
 
 
-def _objects(name: str, value: Json) -> Json:
-    items = _parsed(name, value)
-    return [_object(name, each) for each in (items if isinstance(items, list) else [items])]
+def _node(name: str, value: Json, depth: int) -> Json:
+    if depth > _MAX_DEPTH:
+        raise ItxError("BAD_REQUEST", f"`{name[:70]}` is nested too deeply for a message.")
+    if value and _LIST.fullmatch(name):
+        return [_node("", each, depth + 1) for each in _objects(name, value)]
+    match value:
+        case dict():
+            return {key: _node(key, each, depth + 1) for key, each in value.items()}
+        case list():
+            return [_node(name, each, depth + 1) for each in value]
+        case str() if value.lstrip()[:1] in ("[", "{") and not _TEXT.fullmatch(name):
+            parsed = None
+            with suppress(ItxError):
+                parsed = parse_json(value)
+            return value if parsed is None else _node(name, parsed, depth + 1)
+    return value
 
 
-def _object(name: str, value: Json) -> Json:
-    item = _parsed(name, value)
-    if not isinstance(item, dict):
-        raise ItxError("BAD_REQUEST", f"Each item of `{name}` must be an object.")
-    return _with_lists_parsed(item)
+def _objects(name: str, value: Json) -> list[Json]:
+    parsed = _parsed(name, value)
+    items = [_parsed(name, each) for each in parsed] if isinstance(parsed, list) else [parsed]
+    if not all(isinstance(each, dict) for each in items):
+        raise ItxError("BAD_REQUEST", f"`{name[:70]}` must be a list of objects.")
+    return items
 
 
 def _parsed(name: str, value: Json) -> Json:
     try:
-        parsed = parse_json(value) if isinstance(value, str) else value
+        return parse_json(value) if isinstance(value, str) else value
     except ItxError as error:
-        raise ItxError("BAD_REQUEST", f"`{name}` holds text. {error.message}") from None
-    if not isinstance(parsed, list | dict) or (name in _OBJECTS and isinstance(parsed, list)):
-        shape = "an object" if name in _OBJECTS else "a list of objects"
-        raise ItxError("BAD_REQUEST", f"`{name}` must be {shape}.")
-    return parsed
+        raise ItxError("BAD_REQUEST", f"`{name[:70]}` holds text. {error.message}") from None
