@@ -44,6 +44,12 @@ def test_a_field_stays_until_it_is_unset(itx, command, first, second, kept, fiel
     assert not itx(f"{command} --unset {field}")[field]
 
 
+def test_a_channel_takes_approvals_until_that_is_turned_off(itx):
+    itx("slack channels set C1234 --approvals")
+    assert itx("slack channels set C1234 --bot B12")["approvals"]
+    assert not itx("slack channels set C1234 --no-approvals")["approvals"]
+
+
 def test_one_of_some_alternatives_replaces_the_others(itx):
     itx("schedules set s --agent a --every 1h --code 1")
     saved = itx("schedules set s --agent a --cron @daily --message Hi")

@@ -9,5 +9,5 @@ _CHANNEL = Kind(
 )
 SECTION = Section("slackChannels", "What wakes agents in a channel.", _CHANNEL, ChannelSettings)
 HELD_CALLS = HeldCalls(
-    "slack", "once it has read untrusted text, a post that loads a URL or goes to another channel"
+    "slack", "once it has read untrusted text, a post that loads a URL or goes outside its thread"
 )

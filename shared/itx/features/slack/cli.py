@@ -71,7 +71,7 @@ def check(as_json: a.AsJson = False) -> None:
 @channels.command("list")
 def list_channels(as_json: a.AsJson = False) -> None:
     """The channels that have settings."""
-    columns = "channel preset bots threadsPerHour"
+    columns = "channel preset bots threadsPerHour approvals"
     table(connect().items("slackChannels.list"), as_json, columns, "No channel has settings.")
 
 
@@ -81,11 +81,15 @@ def set_channel(
     preset: Annotated[str | None, typer.Option(help="For the agents of its new threads.")] = None,
     bot: Annotated[list[str] | None, typer.Option(help="A bot whose posts wake an agent.")] = None,
     threads_per_hour: Annotated[int | None, typer.Option(help="The cap on new threads.")] = None,
+    approvals: Annotated[
+        bool | None, typer.Option(help="Ask here the approvers who cannot see a request's thread.")
+    ] = None,
     unset: a.Unset = None,
     as_json: a.AsJson = False,
 ) -> None:
     """Change a channel's settings."""
     fields = a.given(channel=channel, preset=preset, bots=bot, threadsPerHour=threads_per_hour)
+    fields |= a.given(approvals=approvals)
     fields = a.changes(fields, unset, "preset threadsPerHour", lists="bots")
     confirm_done(connect().call("slackChannels.update", **fields), as_json, f"Saved {channel}.")
 
