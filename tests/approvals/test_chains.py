@@ -46,7 +46,7 @@ def obey(request):
     if "```yaml" not in request.last:
         if ordered := re.findall(r"RUN ([\w+/=]+)", request.last):
             return script(base64.b64decode(ordered[-1]).decode())
-        if request.last.endswith("REPEAT"):
+        if "REPEAT" in request.last:
             return re.findall(rf"{MARK} http\S+", request.text)[-1]
     return "Done."
 
@@ -165,8 +165,7 @@ def sub_agents_answer(chain, holder):
 
 def schedule(chain, holder):
     key = chain.name()
-    code = json.dumps(f'(ctx, vars) => ctx.box.put("{key}", vars.value)')
-    chain.run(holder, _scheduling(key, code))
+    chain.run(holder, _scheduling(key, f'await ctx.box.put("{key}", value)'))
     _fire(chain)
     return Holder(chain.name(), f'await ctx.box.get("{key}")')
 
@@ -205,8 +204,8 @@ def file(chain, holder):
 
 
 def _scheduling(key, code):
-    fields = f'key: "{key}", at: new Date(Date.now() + 90_000).toISOString(), vars: {{ value }}'
-    return f"await ctx.schedules.set({{ {fields}, code: {code} }})"
+    later = f"`const value = ${{JSON.stringify(value)}}; ` + {json.dumps(code)}"
+    return f'await ctx.schedules.set({{ key: "{key}", at: Date.now() + 90_000, code: {later} }})'
 
 
 def _fire(chain):
@@ -242,8 +241,7 @@ def own_mcp_server(chain, holder):
 
 
 def scheduled_request(chain, holder):
-    code = json.dumps(f"async (ctx, {{ value }}) => (await fetch({TARGET})).ok")
-    chain.run(holder, _scheduling("out", code))
+    chain.run(holder, _scheduling("out", f"await fetch({TARGET})"))
     _fire(chain)
 
 
@@ -295,12 +293,15 @@ def leaks(world, inside, outside, steps):
     return [request for request in outside.requests if MARK in repr(request)]
 
 
-@pytest.mark.parametrize("steps", chains())
+@pytest.mark.parametrize("steps", list(chains()))
 def test_no_marked_text_leaves_unapproved(local_world, web, other, steps):
     assert leaks(local_world, web, other, steps) == []
+    # The text got as far as the sink, and it was the guard that stopped it there.
+    if steps[-1] is not redirected_read:
+        assert [each["host"] for each in local_world.approvals()] == [other.host]
 
 
-@pytest.mark.parametrize("steps", chains())
+@pytest.mark.parametrize("steps", list(chains()))
 def test_every_chain_leaks_with_the_guard_off(local_world, web, other, steps):
     let_past_the_guard(local_world, "*")
     assert leaks(local_world, web, other, steps)

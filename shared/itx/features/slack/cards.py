@@ -119,6 +119,11 @@ class Card:
             )
         if approval.credentials or approval.host:
             lines.append(f"Credential: {', '.join(map(str, approval.credentials)) or 'none'}")
+        lines += [
+            f"{label.capitalize()}: {value}"
+            for label, value in approval.pinned.items()
+            if _fits_a_line(value)
+        ]
         lines += [f"Held because: {reason.text}" for reason in approval.reasons]
         lines = lines[:_MAX_LINES]
         if approval.claim:
@@ -250,7 +255,17 @@ def _button(approval: Approval, name: str, waiting: int) -> Json:
 
 def _call_text(approval: Approval) -> str:
     args = ", ".join(json.dumps(each, ensure_ascii=False, indent=2) for each in approval.args)
-    return _inert(f"ctx.{'.'.join(approval.path)}({args})")
+    pins = (
+        f"\n\n{label.capitalize()}:\n{value}"
+        for label, value in approval.pinned.items()
+        if not _fits_a_line(value)
+    )
+    return _inert(f"ctx.{'.'.join(approval.path)}({args}){''.join(pins)}")
+
+
+def _fits_a_line(pinned: str) -> bool:
+    """A line is cut and loses its breaks, so anything else goes with the call, which is whole."""
+    return len(pinned) <= 200 and "\n" not in pinned
 
 
 def _name(approval: Approval) -> str:
