@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from itx.contexts.contexts import context_key
+from itx.platform.table import Key, Put
+from itx.platform.taint import OLDER
 from tests.support.defining import define
 from tests.support.git_server import GitServer
 from tests.support.guarding import model_runs, run_over_mcp
@@ -106,3 +109,19 @@ def test_an_import_is_tainted(local_world):
     local_world.ok("POST", "/agents/copy/import", {"text": lines})
 
     assert (kind(local_world), kind(local_world, "copy")) == (None, "import")
+
+
+@pytest.mark.parametrize(("agent", "is_operators"), [("a", False), (None, True)])
+def test_a_definition_of_format_1_in_an_agent_may_be_its_models(local_world, agent, is_operators):
+    made = define(local_world, "box", BOX, agent=agent)
+    store, registry = local_world.backend.store, local_world.kernel.registry
+    revision_key = Key(f"revisions#default#{made['owner']}", made["revision"])
+    for row in store.table.get([context_key("default", made["owner"]), revision_key]):
+        older = row.data.replace('"guarded":false,"taint":null,', "")
+        assert older != row.data
+        store.write(Put(row.key, older))
+
+    listed = registry.scope("default", made["owner"]).context.definitions["box"]
+    stored = registry.revision("default", made["owner"], made["revision"]).definition
+    expected = (False, None) if is_operators else (True, OLDER)
+    assert [(each.guarded, each.taint) for each in (listed, stored)] == [expected] * 2

@@ -78,7 +78,8 @@ def test_run_says_when_it_is_parked_and_goes_on_once_approved(itx, local_world):
 
     ran = itx("run", "(await ctx.describe('fetch')).name", through=approving)
     assert out(ran) == "fetch\n"
-    assert 'ctx.describe("fetch")\n  itx approvals approve apr_' in ran.err
+    assert 'ctx.describe("fetch")\n  Why it waits: The approval rule on describe' in ran.err
+    assert "\n  itx approvals approve apr_" in ran.err
 
 
 def test_a_decision_that_came_too_late_is_a_failure(itx, local_world):

@@ -158,7 +158,7 @@ def test_a_read_that_the_store_refuses_leads_to_a_replay(local_world, probe, mon
     get = local_world.backend.table.get
 
     def refuse_once(keys):
-        if keys[0].sort == row:
+        if any(key.sort == row for key in keys):
             monkeypatch.undo()
             raise ItxError("RATE_LIMITED", "Too busy.")
         return get(keys)

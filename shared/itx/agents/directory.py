@@ -9,6 +9,7 @@ from itx.agents.thread import Summary, Thread
 from itx.executions.executions import Executions
 from itx.platform.records import Record
 from itx.platform.store import Store
+from itx.platform.taint import Taint
 from itx.streams.heads import AGENT_PREFIX, Head, StreamId
 from itx.streams.retired import read_source_forward
 from itx.streams.streams import Streams
@@ -26,6 +27,8 @@ class AgentInfo(Record):
     """What people call the source, where that is not its name."""
     parent: str | None
     title: str | None
+    tainted: Taint | None
+    """The first untrusted thing that it took in."""
     usage: Spend
     created_at: str | None
     updated_at: str | None
@@ -38,7 +41,7 @@ class Directory:
         self._executions = executions
 
     def describe(self, thread: Thread) -> AgentInfo:
-        return self.info(thread.project, thread.name, Summary.of(thread.state))
+        return self.info(thread.project, thread.name, Summary.of(thread.state), thread.head.taint)
 
     def by_name(
         self, project: str, prefix: str, after: str | None
@@ -63,11 +66,13 @@ class Directory:
                 if key in heads and not heads[key].value.deleted:
                     yield cursor, name, heads[key].value
 
-    def info(self, project: str, name: str, summary: Summary) -> AgentInfo:
+    def info(self, project: str, name: str, summary: Summary, taint: Taint | None) -> AgentInfo:
         status: Status = summary.activity
         if summary.executions and status == "idle":
             records = self._executions.get_many(project, summary.executions)
             status = "waiting" if all(r.value.status == "waiting" for r in records) else "working"
         source, label = read_source_forward(summary.source)
         shown = summary.model_dump(exclude={"activity", "executions", "source"})
-        return AgentInfo(name=name, status=status, source=source, label=label, **shown)
+        return AgentInfo(
+            name=name, status=status, source=source, label=label, tainted=taint, **shown
+        )

@@ -64,7 +64,7 @@ class AgentSeeded(Payload):
     version: int
 
 
-class CapabilityNoted(MarkedPayload):
+class CapabilityNoted(Payload):
     type = "agent/capability-noted"
     name: str
     instructions: str | None

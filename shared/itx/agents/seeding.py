@@ -1,7 +1,7 @@
 """Giving an agent its context, and keeping its notes equal to what the registry says."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from itx.access.secrets import stamp_key
@@ -137,16 +137,14 @@ def _seeds(registry: Registry) -> dict[str, Definition]:
 
 
 def _changed_notes(registry: Registry, scope: Scope, state: AgentState) -> list[Draft]:
-    current = {name: CapabilityNoted(name=name, instructions=None) for name in state.notes}
-    for binding in resolution.visible(registry, scope):
-        name, taint = binding.definition.name, binding.definition.taint
-        instructions = resolution.instructions_of(registry, scope, binding)
-        current[name] = CapabilityNoted(name=name, instructions=instructions, taint=taint)
+    bindings = {each.definition.name: each for each in resolution.visible(registry, scope)}
     drafts = []
-    for name, noted in current.items():
-        note = state.notes.get(name)
-        if note is None or note.instructions != noted.instructions:
+    for name in {**state.notes, **bindings}:
+        note, binding = state.notes.get(name), bindings.get(name)
+        instructions = resolution.instructions_of(registry, scope, binding) if binding else None
+        if note is None or note.instructions != instructions:
             # The key has a counter and not a hash, so that a change back to an old text counts.
             key = f"note:{name}:{note.revision + 1 if note else 1}"
-            drafts.append(noted.draft(key))
+            draft = CapabilityNoted(name=name, instructions=instructions).draft(key)
+            drafts.append(replace(draft, taint=binding.definition.taint if binding else None))
     return drafts

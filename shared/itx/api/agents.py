@@ -48,10 +48,6 @@ class ListAgents(Paged):
     order: Literal["name", "recent"] = "name"
 
 
-class AgentDetails(AgentInfo):
-    tainted: Taint | None = Field(None, description="The first untrusted thing that it took in.")
-
-
 class AgentPage(Record):
     agents: list[AgentInfo]
     next: str | None
@@ -126,7 +122,7 @@ class AgentProcedures:
                 summary = Summary.stored_in(head)
                 if args.archived in ("all", summary.archived) and caller.reaches_agent(name):
                     caller.take_in(head.taint)  # Its title is taken from what it was sent.
-                    yield cursor, directory.info(caller.project, name, summary)
+                    yield cursor, directory.info(caller.project, name, summary, head.taint)
 
         agents, following = page(found(), args.limit)
         return AgentPage(agents=agents, next=following)
@@ -134,10 +130,9 @@ class AgentProcedures:
     @procedure(
         "agents.get", "GET /agents/{agent}", access="agent", capability="agents", scripts=True
     )
-    def get_agent(self, caller: Caller, args: OneAgent) -> AgentDetails:
+    def get_agent(self, caller: Caller, args: OneAgent) -> AgentInfo:
         """An agent's status, context, usage and taint."""
-        thread = caller.thread(args.agent)
-        return AgentDetails(**dict(self.directory.describe(thread)), tainted=thread.head.taint)
+        return self.directory.describe(caller.thread(args.agent))
 
     @procedure(
         "agents.events",

@@ -12,6 +12,12 @@ class ArchiveResult(Record):
     scheduled: bool = False
 
 
+class Taint(Record):
+    kind: str
+    source: str
+    at: str | None = None
+
+
 class Spend(Record):
     input_tokens: int = 0
     output_tokens: int = 0
@@ -34,6 +40,7 @@ class AgentInfo(Record):
     label: str | None = None
     parent: str | None
     title: str | None
+    tainted: Taint | None
     usage: Spend
     created_at: str | None
     updated_at: str | None
@@ -57,16 +64,6 @@ class Event(Record):
 class EventPage(Record):
     events: list[Event]
     head: int
-
-
-class Taint(Record):
-    kind: str
-    source: str
-    at: str | None = None
-
-
-class AgentDetails(AgentInfo):
-    tainted: Taint | None = None
 
 
 class Grants(Record):

@@ -32,9 +32,9 @@ class Agents(Group):
         """Every item of `events`, a page at a time."""
         return self._items("agents.events", locals(), results.Event)
 
-    def get(self, agent: str) -> results.AgentDetails:
+    def get(self, agent: str) -> results.AgentInfo:
         """An agent's status, context, usage and taint."""
-        return self._call("agents.get", locals(), results.AgentDetails)
+        return self._call("agents.get", locals(), results.AgentInfo)
 
     def get_settings(self, agent: str) -> results.SettingsInfo:
         """An agent's own settings, and those in force once its presets are applied."""

@@ -68,6 +68,16 @@ def test_a_call_held_in_a_members_dm_reaches_the_operator_and_every_copy_follows
 
 
 @on_sqlite
+@pytest.mark.parametrize("space", [" ", "\n"])
+def test_a_card_shows_what_the_arguments_do_not_say(app, slack, space):
+    page = {"name": "page", "http": True, "source": f"({{ fetch: () =>{space}'The history.' }})"}
+    code = f"await ctx.caps.define({json.dumps(page)}); await ctx.caps.shareUrl('page')"
+    (card,) = slack.posts(ask(app, slack, code=code))
+
+    assert "Source:" in str(card["blocks"]) and "The history." in str(card["blocks"])
+
+
+@on_sqlite
 def test_approvers_in_the_channel_are_mentioned_and_only_the_others_get_a_dm(app, slack):
     slack.users["UCAROL"], slack.groups["S100"] = {}, [OPERATOR, "UCAROL"]
     slack.page_size = 1
