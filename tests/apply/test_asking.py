@@ -48,6 +48,15 @@ def test_each_preset_is_told_only_of_what_it_can_meet(local_world, folder):
     assert asks["quiet"] == ""
 
 
+def test_naming_a_capability_that_fetches_any_host_does_not_silence_it(local_world, tmp_path):
+    setup = """
+presets: [{name: reader, capabilities: [web]}]
+capabilities: [{name: web, source: "() => ({ get: (url) => fetch(url) })"}]
+"""
+    shown = applied(local_world, write(tmp_path / "s", setup))
+    assert "will ask before:\n  requests of web after outside text" in shown
+
+
 def test_it_is_shown_with_the_changes(local_world, folder):
     shown = applied(local_world, folder)
 

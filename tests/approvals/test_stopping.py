@@ -155,3 +155,15 @@ def test_no_script_and_no_agents_token_can_pause_or_resume(local_world):
     for name, route in (("start", "/pause"), ("end", "/resume")):
         assert local_world.error(f"ctx.os.pause.{name}()")["code"] == "FORBIDDEN"
         assert local_world.http("POST", route, token=token).status == 403
+
+
+def test_the_doctor_and_explain_say_that_the_project_is_paused(local_world):
+    local_world.ok("POST", "/pause")
+    checks = {each["name"]: each for each in local_world.ok("GET", "/doctor")["checks"]}
+    code = 'await ctx.state.get("a"); await ctx.state.get("b")'
+    asked = local_world.ok("POST", "/explanations", {"agent": "a", "call": code})
+    local_world.settle()
+    answer = local_world.ok("GET", f"/explanations/{asked['explanationId']}")
+
+    assert all("is paused" in checks[part]["detail"] for part in ("sandbox", "model"))
+    assert (answer["paused"], answer["partial"], len(answer["calls"])) == (True, True, 1)

@@ -59,13 +59,16 @@ class AddressRule:
     def addresses(self, url: Url, deadline: RequestDeadline) -> Sequence[str]:
         """Connect to these, never to the name: a second look-up could give another answer."""
         addresses = [url.host] if is_address(url.host) else self._resolve(url, deadline)
+        self.check(url, addresses)
+        return addresses
+
+    def check(self, url: Url, addresses: Sequence[str]) -> None:
         if not self.exempts(url) and not all(map(is_public, addresses)):
             raise ItxError(
                 "FORBIDDEN",
                 f"{url.authority} is at a loopback, private or otherwise non-public address. "
                 f"To reach it, an operator can add {url.host_and_port} to ITX_EGRESS_ALLOW.",
             )
-        return addresses
 
     def _resolve(self, url: Url, deadline: RequestDeadline) -> Sequence[str]:
         try:

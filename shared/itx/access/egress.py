@@ -22,7 +22,7 @@ from itx.access.transport import (
     ResponseHead,
     connect,
 )
-from itx.access.urls import Url, parse_url
+from itx.access.urls import Url, is_address, parse_url
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
 
@@ -90,6 +90,12 @@ class Egress:
     def _rule(self) -> AddressRule:
         """This is read on first use, so a bad setting fails only the calls that send a request."""
         return AddressRule(self._env, self._resolver)
+
+    def check_address(self, url: str) -> None:
+        """Raise what `send` would for a URL that needs no look-up to be refused."""
+        parsed = parse_url(url)
+        if is_address(parsed.host):
+            self._rule.check(parsed, [parsed.host])
 
     def send(
         self,

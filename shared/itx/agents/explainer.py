@@ -4,6 +4,7 @@ Nothing here has a journal or an approval gate, and the only plan that it runs i
 capability, which just gives its script.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -28,6 +29,7 @@ from itx.contexts.calls import Call, RunSource
 from itx.contexts.threads import ThreadFacts
 from itx.executions.issued import CallSite, Invoke
 from itx.executions.journal import JournalEntry
+from itx.executions.pausing import read_pause
 from itx.platform.actors import AGENT, Actor
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
@@ -39,8 +41,9 @@ from itx.sandbox.protocol import Program
 from itx.streams.wakes import Wake, WorkDeadline
 
 _MAX_CALLS = 50
+_CALL_SITE = re.compile(r"(?<![\w.])(?:ctx\.|fetch\()")
 _STRICTEST_FIRST: tuple[Verdict, ...] = ("refused", "asks", "goes")
-_SUPPOSED = Taint(kind="supposed", source="for this explanation")
+_SUPPOSED = Taint(kind="supposed text", source="anywhere")
 _INERT = Reason(code="inert", text="It touches nothing outside its own arguments.")
 
 
@@ -89,7 +92,9 @@ class Explainer:
             tainted=taint,
             outcome=min((each.outcome for each in calls), key=_STRICTEST_FIRST.index),
             calls=calls,
-            partial=any(each.depth for each in calls),
+            partial=any(each.depth for each in calls)
+            or len(_CALL_SITE.findall(question.call)) > len(calls),
+            paused=read_pause(store, project).paused,
         )
 
 

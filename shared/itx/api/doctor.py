@@ -12,6 +12,7 @@ from itx.api.executions import ExecutionInfo, ExecutionProcedures, GetExecution,
 from itx.api.polling import Wait
 from itx.api.procedure import procedure
 from itx.executions.cancelling import Canceller
+from itx.executions.pausing import read_pause
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
 from itx.platform.ids import digest, new_id
@@ -77,6 +78,8 @@ class DoctorProcedures:
         }
         for part, execution_id in started.items():
             wait = min(max(deadline - self.backend.clock.now(), 0), args.wait)
+            if read_pause(self.backend.store, caller.project).paused:
+                wait = 0
             execution = self.executions.get_execution(
                 caller, GetExecution(execution_id=execution_id, wait=wait)
             )
@@ -120,6 +123,9 @@ class DoctorProcedures:
         return self.executions.run_script(caller, RunScript(code=_SCRIPTS[part])).execution_id
 
     def _interpret(self, caller: Caller, part: str, execution: ExecutionInfo) -> tuple[Status, str]:
+        if execution.paused:
+            self.canceller.cancel(caller.project, execution.execution_id, caller.actor)
+            return "skipped", "The project is paused, so no script runs. `itx resume` ends that."
         match execution.status:
             case "queued":
                 return "pending", "No runner has taken the script. Check its log and its queue."

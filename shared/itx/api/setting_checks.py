@@ -63,6 +63,9 @@ def settings_problems(settings: AgentSettings, names: CapabilityNames) -> Iterat
             yield FieldProblem("capabilities", "'*' matches nothing. To allow all, unset the list.")
         elif problem := names.problem_with(name):
             yield FieldProblem("capabilities", problem)
+    for name in settings.trusted or []:
+        if name.lower() == "localhost":
+            yield FieldProblem("trusted", "a bare name is a capability's. Write localhost:PORT.")
     yield from _grant_problems(settings.grants or Grants(), names)
     if isinstance(settings, Preset) and settings.prefix and not NAME.fullmatch(settings.prefix):
         yield FieldProblem("prefix", f"no agent's name starts with {settings.prefix!r}.")

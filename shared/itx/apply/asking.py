@@ -11,6 +11,7 @@ from itx.apply.kinds import BINDING, CAPABILITY, PRESET, Fields, Kind
 from itx.apply.planning import ChangePlan, ProjectState
 from itx.apply.reading import Setup
 from itx.apply.sections import HeldCalls
+from itx.approvals.links import hosts_named
 from itx.approvals.rules import Rule, RuleSet
 from itx.contexts.contexts import Grants
 from itx.contexts.reach import secrets_in
@@ -108,6 +109,8 @@ class _Agent:
                 )
                 if not (self._names(name) or is_meant):
                     yield f"its first use of {name}, which the preset does not name"
+            elif _fetches_anywhere(each):
+                yield f"requests of {name} after outside text was read, since it names no host"
             elif not self._names(name) and re.search(r"\bfetch\b", each["source"]):
                 yield f"writes that {name} makes with a secret, since the preset does not name it"
 
@@ -115,6 +118,11 @@ class _Agent:
         unbound = sorted(key for key, binding in self._bindings.items() if not binding)
         if unbound and self._has("fetch"):
             yield f"its first use of a secret that is bound to nobody: {', '.join(unbound)}"
+
+
+def _fetches_anywhere(definition: Fields) -> bool:
+    source = definition.get("source", "")
+    return bool(re.search(r"\bfetch\(", source)) and not hosts_named(source)
 
 
 def _in_words(rule: Rule) -> str:

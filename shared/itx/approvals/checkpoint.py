@@ -6,7 +6,7 @@ from functools import cache
 
 from itx.access.urls import Url, parse_url
 from itx.approvals.judging import Case, Guard, Judgement, texts_in
-from itx.approvals.links import hosts_named, links_in, occurs_in
+from itx.approvals.links import hosts_named, links_in, occurs_in, repeats_query
 from itx.approvals.permits import Permit
 from itx.approvals.rules import RuleSet
 from itx.approvals.trail import Trail
@@ -29,6 +29,8 @@ class _Flight:
     case: Case
     url: str | None
     """Where its request has got to."""
+    is_approved: bool
+    """A person saw this very request, so no untrusted text chose it unseen."""
     hops: int = 0
 
 
@@ -52,7 +54,8 @@ class Checkpoint:
     def judge(self, case: Case, request_id: str | None = None) -> Judgement:
         """A call that goes only because its URL is a link takes one from the allowance."""
         judgement = self._guard.judge(case)
-        if judgement.follows_link and not self._trail.follow(request_id or case.call.id):
+        links = judgement.links_followed
+        if links and not self._trail.follow(request_id or case.call.id, links):
             return self._guard.judge(case, links_are_spent=True)
         return judgement
 
@@ -62,7 +65,7 @@ class Checkpoint:
         return next(iter(judgement.permits), None) if judgement.ruling.outcome == "goes" else None
 
     @replay_if_store_is_busy()
-    def before(self, case: Case) -> None:
+    def before(self, issued: IssuedCall, case: Case) -> None:
         """These marks are stored first, so that nothing which the call gives can precede them."""
         reach, call = case.reach, case.call
         if isinstance(reach, Within):
@@ -71,8 +74,11 @@ class Checkpoint:
             return
         if reach and reach.credentials and call.scope.root_agent:
             self._trail.note_credential()
+        if case.is_guarded and case.taint and (reach is None or reach.writes):
+            self._trail.note_written()
         target = case.plan.target
-        self._flights[call.id] = _Flight(case, reach.url if reach else target and target.url)
+        url = reach.url if reach else target and target.url
+        self._flights[call.id] = _Flight(case, url, issued.entry.released)
 
     @replay_if_store_is_busy()
     def after(self, issued: IssuedCall, case: Case, outcome: Outcome | None) -> None:
@@ -97,7 +103,7 @@ class Checkpoint:
         is_new_origin = flight.url is None or parse_url(flight.url).origin != url.origin
         flight.hops += 1
         if case.is_guarded and is_new_origin:
-            hop = self._hop(case, target, url)
+            hop = self._hop(flight, target, url)
             ruling = self.judge(hop, digest(call_id, str(flight.hops), target.url)).ruling
             reasons = [each.text for each in ruling.reasons if each.code != "rule"]
             if reasons and ruling.outcome != "goes":
@@ -112,27 +118,44 @@ class Checkpoint:
     def saw_page(self, call_id: str, url: str, headers: list[tuple[str, str]], text: str) -> None:
         flight = self._flights.get(call_id)
         if flight and flight.case.is_guarded:
-            is_echo = self._echo_test(flight.case)
+            is_echo = self._echo_test(flight)
             links = links_in(parse_url(url), headers, text)
             self._trail.note_links(call_id, (each for each in links if not is_echo(each)))
 
-    def _hop(self, case: Case, target: HttpTarget, url: Url) -> Case:
-        first = case.reach
+    def _hop(self, flight: _Flight, target: HttpTarget, url: Url) -> Case:
+        case, first = flight.case, flight.case.reach
         is_plain = isinstance(first, Outward) and not first.forwards_headers
         reach = replace(Outward.request(*target), plain=is_plain and target.method == "GET")
         plan = replace(case.plan, target=target, reach=reach, guarded=False, alias_of=None)
-        return replace(case, plan=plan, link=not self._echo_test(case)(url))
+        composed = None if flight.is_approved else self._composed(case)
+        is_echo = self._echo_test(flight)(url) or bool(composed and repeats_query(composed[0], url))
+        return replace(case, plan=plan, link=not is_echo)
 
-    def _echo_test(self, case: Case) -> Callable[[Url], bool]:
+    def _echo_test(self, flight: _Flight) -> Callable[[Url], bool]:
         """A host can echo what it was sent, so a script could write itself a link that way."""
-        reach = case.reach
+        case, reach = flight.case, flight.case.reach
         if not isinstance(reach, Outward) or reach.url is None:
             return lambda _: True
+        composed = self._composed(case)
+        if not composed:
+            return lambda _: False
+        # The answer may give back a link that the thread stored there earlier.
+        if self._trail.has_written and not flight.is_approved:
+            return lambda _: True
+        occurs = cache(lambda host: occurs_in(host, "\n".join(composed)))
+        # A tainted script could get itself a link to a redirector on the request's own host.
+        is_steered = case.taint is not None and not flight.is_approved
+        return lambda url: occurs(url.host) or (is_steered and url.authority == reach.host)
+
+    def _composed(self, case: Case) -> list[str]:
+        """The texts in a request that its script chose, starting with a URL's path and query."""
+        reach = case.reach
+        if not isinstance(reach, Outward) or reach.url is None:
+            return []
+        if reach.visits:
+            given = [url for url in reach.visits if self._guard.source_of_visit(case, url)]
+            return [text for text in texts_in(case.call.args) if text not in given]
         sent = parse_url(reach.url)
         if reach.plain and self._guard.source_of(case, sent):
-            return lambda _: False
-        rest = "\n".join([sent.target, *texts_in(case.call.args[1:])])
-        occurs = cache(lambda host: occurs_in(host, rest))
-        # A tainted script could get itself a link to a redirector on the request's own host.
-        is_steered = case.taint is not None
-        return lambda url: occurs(url.host) or (is_steered and url.authority == sent.authority)
+            return []
+        return [sent.target, *texts_in(case.call.args[1:])]

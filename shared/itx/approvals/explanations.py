@@ -46,7 +46,8 @@ class Explanation(Record):
     tainted: Taint | None = None
     outcome: Verdict | None = Field(None, description="The strictest among its calls.")
     calls: list[ExplainedCall] = []
-    partial: bool = Field(False, description="A source capability may make more calls than these.")
+    partial: bool = Field(False, description="More calls may follow the results of these.")
+    paused: bool = Field(False, description="The project is paused, so nothing runs for now.")
     error: Failure | None = Field(None, description="Why the text gave no call to judge.")
 
 

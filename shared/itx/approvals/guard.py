@@ -61,7 +61,9 @@ class Facts:
     link: Literal["typed", "linked"] | None = None
     """The exact URL is one that a member typed, or that a fetched page links or redirects to."""
     visits: str | None = None
-    """The host of an address in a read's arguments, if nobody typed it and it is not trusted."""
+    """The host of an address in a read's arguments, unless it is trusted, typed or linked."""
+    visited_links: int = 0
+    """How many of those addresses are typed or linked."""
     links_left: int = MAX_LINKS
     host_in_script: bool = False
     """The script's text names the host, and nothing untrusted can have chosen that text."""
@@ -112,7 +114,8 @@ def _by_table(facts: Facts) -> tuple[list[Reason], Reason | None]:
 def _why_it_goes(facts: Facts) -> Reason | None:
     reach = facts.reach
     publishes = isinstance(reach, Outward) and reach.publishes
-    if facts.by_operator and facts.named and facts.host_fixed and not (publishes or facts.visits):
+    visits = facts.visits or facts.visited_links
+    if facts.by_operator and facts.named and facts.host_fixed and not (publishes or visits):
         text = "A capability that the preset names makes it, to a host that an operator fixed."
         return _going("named-capability", text)
     if isinstance(reach, Outward):
@@ -124,8 +127,10 @@ def _why_it_goes(facts: Facts) -> Reason | None:
 
 
 def _why_a_read_goes(facts: Facts, reach: Outward) -> Reason | None:
-    if facts.visits and facts.tainted:
+    if facts.visits or facts.visited_links > facts.links_left:
         return None
+    if facts.visited_links:
+        return _going("link", "A member typed the URL that it is given, or a page leads to it.")
     if facts.host_trusted:
         return _going("trusted-host", "It reads from a source that the preset trusts.")
     if reach.credentials:
@@ -161,7 +166,7 @@ def _why_it_asks(facts: Facts) -> Reason:
             text=f"It can change something with {_listed(reach.credentials)}.",
             remedy=f"Wrap it in a capability of the project that the preset names, or {_EXEMPT}.",
         )
-    where = reach.host or "a service outside itx"
+    where = reach.host or reach.place or "a service outside itx"
     if reach.loads:
         return Reason(
             code="loads-url",
@@ -175,11 +180,19 @@ def _why_it_asks(facts: Facts) -> Reason:
             "this call gives it.",
             remedy=f"List that host in the preset's `trusted`, or {_EXEMPT}.",
         )
-    if reach.plain and facts.link:
+    if facts.visited_links or (reach.plain and facts.link):
         return Reason(
             code="links-spent",
-            text=f"{_AFTER_READING}, and {MAX_LINKS} links have been followed for this message.",
+            text=f"{_AFTER_READING}, and this message's {MAX_LINKS} requests for typed or linked "
+            "URLs have been made.",
             remedy=f"A new message from a person allows {MAX_LINKS} more.",
+        )
+    if facts.link:
+        return Reason(
+            code="tainted",
+            text=f"{_AFTER_READING}, and this request's own headers could carry what the thread "
+            f"knows to {where}.",
+            remedy="Fetch that URL with no headers.",
         )
     trust = "" if reach.writes else "list the host in the preset's `trusted`, "
     return Reason(

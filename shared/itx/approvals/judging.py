@@ -122,8 +122,8 @@ class Judgement:
         )
 
     @property
-    def follows_link(self) -> bool:
-        return self.ruling.codes == ["link"]
+    def links_followed(self) -> int:
+        return (self.facts.visited_links or 1) if self.ruling.codes == ["link"] else 0
 
 
 @dataclass(frozen=True)
@@ -142,6 +142,8 @@ class Guard:
             except ItxError as error:
                 facts = replace(facts, refusal=error.message)
                 return Judgement(judge(facts), facts, error=error)
+            if case.taint and isinstance(case.reach, Outward) and case.reach.visits:
+                facts = self._with_visits(case, case.reach, facts, links_are_spent)
         if "tainted" in judge(facts).codes and isinstance(case.reach, Outward):
             facts = self._with_sources(case, case.reach, facts, links_are_spent)
         ruling = judge(facts)
@@ -158,6 +160,14 @@ class Guard:
                 if str(url) in spellings(parse_url(typed)):
                     return "typed"
         return None
+
+    def source_of_visit(self, case: Case, url: str) -> Literal["typed", "linked"] | None:
+        """The service gets the text as it is, so even a fragment would be the script's own."""
+        with suppress(ItxError):
+            parsed = parse_url(url)
+            if url in (str(parsed), parsed.origin):
+                return self.source_of(case, parsed)
+        return "typed" if url in self.thread_facts(case.call.scope).typed_urls else None
 
     def untrusted_source(self, case: Case, final_url: str | None = None) -> str | None:
         """The host or capability whose untrusted text the call's outcome holds, if any."""
@@ -216,20 +226,19 @@ class Guard:
             outsiders_can_read=bool(could_disclose and not was_entered and self._outsiders(scope)),
             outside_audience=_unmeant(case, secrets, named),
             host_fixed=_is_fixed(case, secrets),
-            visits=self._unvouched_visit(case),
             host_trusted=bool(reach and reach.url and scope.trusts_url(reach.url)),
         )
 
-    def _unvouched_visit(self, case: Case) -> str | None:
-        scope, reach = case.call.scope, case.reach
-        if not (isinstance(reach, Outward) and reach.visits and case.taint):
-            return None
-        typed = self.thread_facts(scope).typed_urls
+    def _with_visits(self, case: Case, reach: Outward, facts: Facts, are_spent: bool) -> Facts:
+        links = 0
         for url in reach.visits:
             host = host_of(url)
-            if not (host and (url in typed or host == reach.host or scope.trusts_url(url))):
-                return host or "an unknown host"
-        return None
+            if host and (host == reach.host or case.call.scope.trusts_url(url)):
+                continue
+            if not self.source_of_visit(case, url):
+                return replace(facts, visits=host or "an unknown host")
+            links += 1
+        return replace(facts, visited_links=links, links_left=0 if are_spent else MAX_LINKS)
 
     def _operators_own(self, case: Case) -> str | None:
         """The name of the called capability, if an operator defined or installed it."""
@@ -258,7 +267,7 @@ class Guard:
             return facts
         if reach.host in case.script_hosts() and not (case.trail and case.trail.has_consulted):
             return replace(facts, host_in_script=True)
-        link = self.source_of(case, parse_url(reach.url)) if reach.plain else None
+        link = self.source_of(case, parse_url(reach.url)) if reach.method == "GET" else None
         return replace(facts, link=link, links_left=0 if are_spent else MAX_LINKS)
 
     def _with_permits(self, case: Case, facts: Facts) -> Judgement:
@@ -331,7 +340,10 @@ def _is_fixed(case: Case, secrets: list[SecretInfo]) -> bool:
         return True
     if reach.loads or not case.operators_callers:
         return False
-    written = (hosts_named(_source(each.revision)) for each in case.operators_callers)
+    sources = [_source(each.revision) for each in case.operators_callers]
+    if reach.url is None and reach.place:  # Such as a chat's channel.
+        return any(reach.place in re.findall(r"[\w#-]+", each) for each in sources)
+    written = map(hosts_named, sources)
     return any(each.capabilities for each in secrets) or any(reach.host in each for each in written)
 
 

@@ -3,10 +3,11 @@
 import base64
 import html
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote, unquote_plus
 
 from itx.access.urls import Url, parse_url
 from itx.contexts.reach import host_of
@@ -59,11 +60,19 @@ def occurs_in(host: str, request: str) -> bool:
     """Whether a request holds a host's name, in any of the encodings that servers commonly undo."""
     if any(each in unquote(request) for each in _in_base64(host)):
         return True
+    names = {_letters(host), _letters(_in_unicode(host))}
     for _ in range(4):
-        if host in request.lower():
+        letters = _letters(request)
+        if any(name in letters for name in names):
             return True
         request = html.unescape(_unescaped(unquote(request)))
     return False
+
+
+def repeats_query(target: str, url: Url) -> bool:
+    """Whether a redirect passes on a value from the query of the request that led to it."""
+    values = (value or name for name, value in parse_qsl(target.partition("?")[2], True))
+    return any(len(each) > 3 and each in unquote_plus(url.target) for each in values)
 
 
 def hosts_named(text: str) -> frozenset[str]:
@@ -75,6 +84,20 @@ def hosts_named(text: str) -> frozenset[str]:
     if _BUILDS_AN_ORIGIN.search(text):
         origins += [f"https://{name}" for name in _QUOTED_HOST.findall(text)]
     return frozenset(filter(None, map(host_of, set(origins))))
+
+
+def _letters(text: str) -> str:
+    """Parsers of URLs drop tabs and the like from a host, and fold wide letters and dots."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold())
+
+
+def _in_unicode(host: str) -> str:
+    with suppress(UnicodeError):
+        return ".".join(
+            each[4:].encode().decode("punycode") if each.startswith("xn--") else each
+            for each in host.split(".")
+        )
+    return host
 
 
 def _written_links(body: str) -> Iterator[str]:

@@ -51,6 +51,7 @@ class Trail:
         self._partition = guard_partition(project, thread) if thread else own
         self._consulted = Key(own, "consulted")
         self._credential = Key(self._partition, "credential-used")
+        self._written = Key(self._partition, "written-when-tainted")
         self._allowance = Key(f"allowance#{project}#{origin_of(cause)}", "links")
         self._marks: set[Key] = set()
         self._links: set[str] = set()
@@ -70,6 +71,14 @@ class Trail:
 
     def note_credential(self) -> None:
         self._mark(self._credential)
+
+    @property
+    def has_written(self) -> bool:
+        """Whether tainted work has stored something outside, which a later read could give back."""
+        return self._is_marked(self._written)
+
+    def note_written(self) -> None:
+        self._mark(self._written)
 
     def note_links(self, call_id: str, links: Iterable[Url]) -> None:
         digests = {_short(each) for url in links for each in spellings(url)}
@@ -92,16 +101,16 @@ class Trail:
                 return True
         return False
 
-    def follow(self, request_id: str) -> bool:
-        """Take one link from the allowance, if any is left. A replay takes none twice."""
+    def follow(self, request_id: str, count: int) -> bool:
+        """Take some links from the allowance, if enough are left. A replay takes none twice."""
 
         def add(old: _Followed | None) -> _Followed:
             requests = old.requests if old else []
             if request_id in requests:
                 return _Followed(requests=requests)
-            if len(requests) >= MAX_LINKS:
+            if len(requests) + count > MAX_LINKS:
                 raise _AllowanceSpent
-            return _Followed(requests=[*requests, request_id])
+            return _Followed(requests=[*requests, *[request_id] * count])
 
         # The lock only spares the calls of one script from losing races against each other.
         with self._spending, suppress(_AllowanceSpent):

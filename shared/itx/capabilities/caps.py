@@ -133,7 +133,7 @@ class Caps(Builtin):
 
     def _sent_by_operator(self, call: Call) -> bool:
         """An operator could approve the call anyway, so their own call is not held."""
-        if call.within:
+        if call.within or call.guarded:
             return False
         if call.actor.kind != TOKEN:
             return call.actor == ADMINISTRATOR

@@ -17,7 +17,16 @@ from itx.platform.records import Input
 
 _READS = ("GET", "HEAD", "OPTIONS")
 _STOCK_HEADERS = {
-    "accept": ("*/*", "application/json", "text/html", "text/plain", "text/markdown"),
+    "accept": (
+        "*/*",
+        "application/json",
+        "text/html",
+        "text/plain",
+        "text/markdown",
+        "text/html,application/xhtml+xml",
+        "application/xml",
+        "application/vnd.github+json",
+    ),
     "accept-language": ("en", "en-US"),
     "content-type": ("application/json",),
     "user-agent": ("Mozilla/5.0", "itx"),
@@ -51,6 +60,7 @@ class Fetch(Builtin):
         verb = init.method.upper()
         body = init.body_base64 if init.body is None else init.body.encode()
         request = EgressRequest(verb, url, init.headers, body, init.redirect)
+        self.egress.check_address(url)
         effect = Effect.READ if verb in _READS else Effect.UNSAFE
         return Plan(
             effect,
@@ -82,8 +92,10 @@ def _reach(request: EgressRequest) -> Outward:
     }
     # Egress drops these at another origin, and sends a secret only to the secret's own hosts.
     forwarded = (v for name, v in chosen.items() if name not in ("authorization", "cookie"))
+    reach = Outward.request(request.method, request.url, request.headers)
     return replace(
-        Outward.request(request.method, request.url, request.headers),
+        reach,
+        writes=reach.writes or bool(request.body),
         plain=request.method == "GET" and not chosen and not request.body,
         forwards_headers=any(not secrets_in([value]) for value in forwarded),
     )

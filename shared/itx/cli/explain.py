@@ -50,7 +50,9 @@ def _show(answer: Json) -> None:
     words, colour = _VERDICTS[answer["outcome"]]
     say(f"It {words}{', as far as can be told' if _may_yet_ask(answer) else ''}.", colour)
     if taint := answer["tainted"]:
-        say(f"The thread is tainted: {taint['kind']} ({taint['source']}).")
+        say(f"The thread is tainted. What it read: {taint['kind']}, from {taint['source']}.")
+    if answer["paused"]:
+        say("The project is paused, so nothing runs until `itx resume`.", "yellow")
     say("")
     for each in answer["calls"]:
         indent = "  " * each["depth"]

@@ -131,6 +131,9 @@ def _wait(client: "JsonClient", execution: Any, timeout: float | None) -> Any:
     latest = execution
     try:
         for latest in follow_execution(client, execution, Deadline(timeout), _POLL_SECONDS):
+            if latest["paused"] and "pause" not in announced:
+                announced.add("pause")
+                note("The project is paused. The script goes on after `itx resume`.", "yellow")
             if latest["status"] == "waiting":
                 _announce_approvals(client, latest["executionId"], announced)
     except ItxError as error:

@@ -445,6 +445,7 @@ class Explanation(Record):
     outcome: Literal["goes", "asks", "refused"] | None = None
     calls: list[ExplainedCall] = []
     partial: bool = False
+    paused: bool = False
     error: Failure | None = None
 
 

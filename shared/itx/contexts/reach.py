@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from urllib.parse import parse_qsl
 
 from itx.access.placeholders import basic_pair, secret_keys
 from itx.access.urls import parse_url
@@ -75,8 +76,9 @@ class Outward:
         """An HTTP request, with the secrets that its headers name."""
         method, headers = method.upper(), headers or {}
         overrides = any("method" in name.lower() for name in headers)
+        overrides = overrides or any(_overrides(*each) for each in parse_qsl(url.partition("?")[2]))
         return cls(
-            # Many servers obey a header such as X-HTTP-Method-Override, even on a GET.
+            # Many servers obey a header such as X-HTTP-Method-Override, or `_method`, on a GET.
             writes=method not in _READS or overrides,
             url=url,
             method=method,
@@ -86,6 +88,10 @@ class Outward:
 
 
 Reach = Within | Outward
+
+
+def _overrides(parameter: str, value: str) -> bool:
+    return "method" in parameter.lower() and value.upper() in ("POST", "PUT", "PATCH", "DELETE")
 
 
 def secrets_in(headers: Iterable[str]) -> tuple[Credential, ...]:

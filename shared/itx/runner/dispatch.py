@@ -75,7 +75,7 @@ class Dispatcher:
             return Outcome.failed(error)
         if issued.abandoned.is_set():
             return Dropped()
-        self._checkpoint.before(case)
+        self._checkpoint.before(issued, case)
         result = (
             self._run(issued, case) if plan.effect is Effect.READ else self._write(issued, case)
         )

@@ -1,7 +1,5 @@
 """`ctx.NAME.tool(args)`: planning a call of a server's tool."""
 
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from itx.access.secrets import Requester
@@ -19,6 +17,7 @@ from itx.contexts.capability import (
 from itx.contexts.contexts import Revision
 from itx.contexts.reach import OWN_SERVER, SERVER, Credential, Outward, host_of, secrets_in
 from itx.contexts.scope import Scope
+from itx.features.mcp_client.addresses import addresses_in
 from itx.features.mcp_client.grants import grant_key
 from itx.features.mcp_client.remote import McpServers, Remote, Spec
 from itx.features.mcp_client.tools import CALL_TOOL, LIST_TOOLS, Tool, Toolbox
@@ -29,9 +28,6 @@ from itx.platform.store import Store
 from itx.platform.table import Delete
 from itx.platform.taint import Taint
 from itx.platform.texts import packaged_text
-
-_NAMES_AN_ADDRESS = re.compile(r"(url|uri|href|website)s?$", re.IGNORECASE)
-_URL = re.compile(r"https?://\S+", re.IGNORECASE)
 
 
 class McpCapability(DefinedCapability):
@@ -79,12 +75,21 @@ class McpCapability(DefinedCapability):
             if not (call.scope.trusts(self.name) or call.scope.trusts_url(self._spec.url)):
                 call.take_in(Taint.of("result", self.name, self._servers.clock.now()))
             raise
+        reach = self._reach(arguments, writes=not (tool and tool.read_only))
+
+        def run() -> Json:
+            result = self._servers.call_tool(remote, tool or find(), arguments, call.abandoned)
+            if reach.visits and host_of(reach.visits[0]):
+                text = result if isinstance(result, str) else dump_json(result)
+                call.saw_page(reach.visits[0], [], text)
+            return result
+
         return Plan(
             Effect.READ if tool and tool.read_only else Effect.UNSAFE,
-            lambda: self._servers.call_tool(remote, tool or find(), arguments, call.abandoned),
+            run,
             path=[self.name, tool.name if tool else spelling],
             target=self._target,
-            reach=self._reach(arguments, writes=not (tool and tool.read_only)),
+            reach=reach,
             pinned=self._pinned,
         )
 
@@ -103,7 +108,7 @@ class McpCapability(DefinedCapability):
         reach = Outward(writes, self._spec.url, "POST", credentials, fixed=is_operators)
         if writes:
             return reach
-        visits = tuple(_addresses(arguments))
+        visits = tuple(addresses_in(arguments))
         hosts = sorted({host_of(each) or each for each in visits})
         return replace(reach, visits=visits, place=", ".join(hosts) or None)
 
@@ -165,21 +170,6 @@ class McpCapability(DefinedCapability):
             return False
         rules = read_rules(self._store, scope.project)
         return rules.holding(["fetch"], self._target, guarded=False) is not None
-
-
-def _addresses(value: Json, name: str = "") -> Iterator[str]:
-    """Every URL in a tool's arguments, and whatever is given where the name asks for one."""
-    match value:
-        case dict():
-            for key, each in value.items():
-                yield from _addresses(each, key)
-        case list():
-            for each in value:
-                yield from _addresses(each, name)
-        case str() if value and _NAMES_AN_ADDRESS.search(name):
-            yield value if "://" in value else f"https://{value}"
-        case str():
-            yield from _URL.findall(value)
 
 
 @dataclass(frozen=True)
