@@ -95,7 +95,7 @@ def test_a_reply_that_comes_as_the_execution_parks_is_not_lost(local_world, prob
 
 @pytest.mark.parametrize("reason", ["deadline", "stop"])
 def test_a_runner_finishes_its_open_call_and_hands_over(local_world, probe, clock, reason):
-    deadline = WorkDeadline(deadline=clock.now() + 2 * HANDOVER_SECONDS + 1)
+    deadline = WorkDeadline(deadline=clock.monotonic() + 2 * HANDOVER_SECONDS + 1)
     run_out_of_time = deadline.stopping.set if reason == "stop" else lambda: clock.advance(200)
     probe.on_run = lambda value: value == 1 and run_out_of_time()
     execution_id = local_world.start(
@@ -112,7 +112,7 @@ def test_a_runner_finishes_its_open_call_and_hands_over(local_world, probe, cloc
 
 def test_a_runner_with_no_time_left_starts_nothing(local_world, probe, clock):
     local_world.start("ctx.probe.read(1)")
-    local_world.step(local_world.backend.executions, WorkDeadline(deadline=clock.now() + 10))
+    local_world.step(local_world.backend.executions, WorkDeadline(deadline=clock.monotonic() + 10))
     assert probe.runs == []
     local_world.settle()
     assert probe.runs == [1]

@@ -109,7 +109,7 @@ class AgentLease:
         return True
 
     def has_room(self, seconds: float) -> bool:
-        return self._deadline.has_room(self._backend.clock.now(), seconds)
+        return self._deadline.has_room(self._backend.clock, seconds)
 
     def leave(self, next_look: NextLook) -> None:
         """Set the timer for the next look, and bring the list's summary up to date."""

@@ -63,7 +63,7 @@ class DoctorProcedures:
         parts = ("storage", *self.feature_checks, *_SCRIPTS)
         if args.only not in (None, *parts):
             raise ItxError("BAD_REQUEST", f"only: give one of {', '.join(parts)}.")
-        deadline = self.backend.clock.now() + args.wait
+        deadline = self.backend.clock.monotonic() + args.wait
         checks = []
         if args.only in (None, "storage"):
             checks.append(self._storage(caller))
@@ -76,7 +76,7 @@ class DoctorProcedures:
             if args.only in (None, part)
         }
         for part, execution_id in started.items():
-            wait = min(max(deadline - self.backend.clock.now(), 0), args.wait)
+            wait = min(max(deadline - self.backend.clock.monotonic(), 0), args.wait)
             execution = self.executions.get_execution(
                 caller, GetExecution(execution_id=execution_id, wait=wait)
             )

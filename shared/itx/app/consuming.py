@@ -26,7 +26,7 @@ def queue_handler(
     """A failure is raised, so that the message comes back, as the work's timer also would."""
 
     def handler(event: dict[str, Any], context: Any) -> None:
-        ends_at = backend.clock.now() + context.get_remaining_time_in_millis() / 1000
+        ends_at = backend.clock.monotonic() + context.get_remaining_time_in_millis() / 1000
         deadline = WorkDeadline(ends_at, stopping or threading.Event())
         for record in SQSEvent(event).records:
             try:

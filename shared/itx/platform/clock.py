@@ -6,7 +6,11 @@ from typing import Protocol
 
 
 class Clock(Protocol):
-    def now(self) -> float: ...
+    def now(self) -> float:
+        """The time of day, for what is stored or shown. It can step in either direction."""
+
+    def monotonic(self) -> float:
+        """Seconds that never step, for every wait and deadline that stays within the process."""
 
     def sleep(self, seconds: float) -> None: ...
 
@@ -14,6 +18,9 @@ class Clock(Protocol):
 class SystemClock:
     def now(self) -> float:
         return time.time()
+
+    def monotonic(self) -> float:
+        return time.monotonic()
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)

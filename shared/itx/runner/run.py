@@ -54,7 +54,7 @@ class Run:
         self._attempt = attempt
         self._deadline = deadline
         self._others_are_queued = others_are_queued
-        self._began = self._lane_checked = backend.clock.now()
+        self._began = self._lane_checked = backend.clock.monotonic()
         self._call_ids = set(history.latest)
         self._guests: set[Guest] = set()
         self._interruption: BaseException | None = None
@@ -120,13 +120,13 @@ class Run:
     @property
     def draining(self) -> bool:
         """The script starts no more calls, and parks once those that are open have ended."""
-        return self._is_paused or not self._deadline.has_room(self.clock.now(), HANDOVER_SECONDS)
+        return self._is_paused or not self._deadline.has_room(self.clock, HANDOVER_SECONDS)
 
     def may_hold(self, until: float) -> bool:
         """Whether to wait in the process. A tick could be later than a short wait is long."""
-        now, timing = self.clock.now(), self._backend.timing
+        now, timing = self.clock.monotonic(), self._backend.timing
         longest = max(timing.tick_seconds, _MIN_HOLD_SECONDS)
-        if self.draining or until - now > longest:
+        if self.draining or until - self.clock.now() > longest:
             return False
         if now - self._began < longest or now - self._lane_checked < timing.poll_seconds:
             return True

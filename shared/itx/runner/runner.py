@@ -67,7 +67,7 @@ class Runner:
             if read_pause(self.backend.store, project).paused and not stored.value.cancelled_by:
                 due = []
                 continue
-            if not deadline.has_room(self.backend.clock.now(), 2 * HANDOVER_SECONDS):
+            if not deadline.has_room(self.backend.clock, 2 * HANDOVER_SECONDS):
                 send_wake(self.backend, wake)
                 return False
             if attempt := self._claim(stored):

@@ -5,6 +5,7 @@ import threading
 from dataclasses import dataclass, field
 
 from itx.platform.backend import Backend
+from itx.platform.clock import Clock
 from itx.platform.ids import new_id
 from itx.platform.jsontext import dump_json
 from itx.platform.records import Record
@@ -40,7 +41,8 @@ class WorkDeadline:
     """How long a worker may go on: until Lambda's deadline, or until it is told to stop."""
 
     deadline: float = float("inf")
+    """A reading of the monotonic clock."""
     stopping: threading.Event = field(default_factory=threading.Event)
 
-    def has_room(self, now: float, seconds: float) -> bool:
-        return not self.stopping.is_set() and now + seconds < self.deadline
+    def has_room(self, clock: Clock, seconds: float) -> bool:
+        return not self.stopping.is_set() and clock.monotonic() + seconds < self.deadline

@@ -126,7 +126,7 @@ class Gmail(Builtin):
         return Session(call.project, connection.consent, call.abandoned)
 
     def _send(self, session: Session, request: EgressRequest, args: GmailRequest) -> Json:
-        limits, ends = self.limits, self.clock.now() + _PAGING_SECONDS
+        limits, ends = self.limits, self.clock.monotonic() + _PAGING_SECONDS
 
         def fetch(token: str) -> Page:
             url = self.accounts.url(args.target(token))
@@ -147,7 +147,7 @@ class Gmail(Builtin):
         # Paging that stops early, for time or size, leaves the token to go on from.
         pages, room = [data], limits.max_value_bytes * 9 // 10 - len(response.body)
         while len(pages) < (args.pages or 1) and (token := _page_token(pages[-1])):
-            if self.clock.now() > ends:
+            if self.clock.monotonic() > ends:
                 break
             page = fetch(token)
             if (room := room - len(dump_json(page).encode())) < 0:
@@ -167,7 +167,7 @@ class Gmail(Builtin):
             attempt, asked = next(attempts), response.header("retry-after") or ""
             # The pauses vary, so that calls which were refused together do not return together.
             pause = int(asked) if asked.isdecimal() else 2 ** (attempt - 1) * random.uniform(0.5, 1)
-            if request.method != "GET" or attempt == _MAX_ATTEMPTS or clock.now() + pause > ends:
+            if request.method != "GET" or attempt == _MAX_ATTEMPTS or clock.monotonic() + pause > ends:
                 raise _gave_up(request, response)
             clock.sleep(pause)
             if session.cancelled and session.cancelled.is_set():

@@ -99,7 +99,7 @@ class ScheduleWorker:
             left = (stored.value.due_at or 0) - self.clock.now()
             if left <= 0:
                 return stored
-            if not deadline.has_room(self.clock.now(), left):
+            if not deadline.has_room(self.clock, left):
                 break
             self.clock.sleep(min(left + 0.001, self.timing.poll_seconds))
         return None

@@ -268,10 +268,10 @@ class Slack(Capability):
     ) -> dict[str, Json]:
         """Only a rate limit is tried again: it alone proves that Slack did nothing."""
         clock, limit = self.clock, (call.project, method)
-        deadline = clock.now() + _RATE_LIMIT_WAIT_SECONDS
+        deadline = clock.monotonic() + _RATE_LIMIT_WAIT_SECONDS
         while True:
-            while (wait := self._limited_until.get(limit, 0) - clock.now()) > 0:
-                if clock.now() + wait > deadline or call.abandoned.is_set():
+            while (wait := self._limited_until.get(limit, 0) - clock.monotonic()) > 0:
+                if clock.monotonic() + wait > deadline or call.abandoned.is_set():
                     raise SlackError("RATE_LIMITED", method, "ratelimited", round(wait + 0.5))
                 clock.sleep(min(wait, 1))
             try:
@@ -281,7 +281,7 @@ class Slack(Capability):
                     raise SlackError("UPSTREAM", method, error.reason) from None
                 if error.code != "RATE_LIMITED":
                     raise
-                self._limited_until[limit] = clock.now() + max(error.retry_after, 1)
+                self._limited_until[limit] = clock.monotonic() + max(error.retry_after, 1)
 
 
 def _thread_info(route: ThreadRoute) -> Json:

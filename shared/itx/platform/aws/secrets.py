@@ -77,7 +77,7 @@ class _Cached:
 
     def get(self) -> Mapping[str, str]:
         with self._lock:
-            now = self._clock.now()
+            now = self._clock.monotonic()
             if self._values is None or now >= self._fresh_until:
                 try:
                     self._values, self._fresh_until = self._read(), now + CACHE_SECONDS

@@ -50,7 +50,7 @@ class MemoryQueue:
     def extend(self, receipt: str, visibility_seconds: float) -> None:
         with self._changed:
             if flight := self._flights.get(receipt):
-                flight.visible_at = self._clock.now() + visibility_seconds
+                flight.visible_at = self._clock.monotonic() + visibility_seconds
                 self._changed.notify()
 
     def delete(self, receipt: str) -> None:
@@ -68,14 +68,14 @@ class MemoryQueue:
 
     def _hand_out(self, group: str, visibility_seconds: float) -> Message:
         receipt = new_id("rcpt")
-        self._flights[receipt] = _InFlight(group, self._clock.now() + visibility_seconds)
+        self._flights[receipt] = _InFlight(group, self._clock.monotonic() + visibility_seconds)
         # Another receiver may be asleep past the moment at which this message would come back.
         self._changed.notify()
         return Message(group, self._bodies[group][0], receipt)
 
     def _requeue_expired(self) -> float:
         """Returns the seconds until the next message in flight becomes visible."""
-        now = self._clock.now()
+        now = self._clock.monotonic()
         for receipt, flight in list(self._flights.items()):
             if flight.visible_at <= now:
                 del self._flights[receipt]

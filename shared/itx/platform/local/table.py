@@ -49,7 +49,7 @@ class SqliteTable:
 
     def __init__(self, path: Path, clock: Clock) -> None:
         self._clock = clock
-        self._next_sweep = clock.now() + _SWEEP_EVERY_SECONDS
+        self._next_sweep = clock.monotonic() + _SWEEP_EVERY_SECONDS
         self._writer, self._write_lock = _open_for_writing(path), threading.Lock()
         self._reader, self._read_lock = _connect(path), threading.Lock()
 
@@ -158,15 +158,14 @@ class SqliteTable:
 
     def _sweep(self) -> None:
         """Drop a bounded batch of expired rows, inside a write that pays for an fsync anyway."""
-        now = self._clock.now()
-        if now < self._next_sweep:
+        if self._clock.monotonic() < self._next_sweep:
             return
         swept = self._writer.execute(
             "DELETE FROM rows WHERE rowid IN (SELECT rowid FROM rows WHERE expires_at < ? LIMIT ?)",
-            (now, _SWEEP_ROWS),
+            (self._clock.now(), _SWEEP_ROWS),
         )
         if swept.rowcount < _SWEEP_ROWS:
-            self._next_sweep = now + _SWEEP_EVERY_SECONDS
+            self._next_sweep = self._clock.monotonic() + _SWEEP_EVERY_SECONDS
 
 
 def _row(partition: str, sort: str, data: str, tag: str, counts: str | None) -> Row:
