@@ -17,6 +17,7 @@ from itx.platform.clock import iso_time
 from itx.platform.errors import ItxError, unless_gone
 from itx.platform.outcomes import Outcome
 from itx.platform.records import Record
+from itx.platform.room import making_room
 from itx.platform.table import Delete
 from itx.streams.heads import StreamId
 from itx.streams.streams import Duplicate, Streams
@@ -103,6 +104,7 @@ class Lifecycle:
 
         self.agents.transact(project, name, decision)
 
+    @making_room()
     def purge(self, project: str, name: str) -> None:
         """Remove all that a deleted agent leaves. The tombstone goes last, for a retry to find."""
         stream = StreamId.of_agent(project, name)

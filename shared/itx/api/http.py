@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from urllib.parse import unquote
@@ -18,6 +19,8 @@ from itx.platform.errors import ItxError
 from itx.platform.gateway import ALWAYS_FITS_BYTES, Request, Response
 from itx.platform.ids import digest
 from itx.platform.jsontext import Json, parse_json
+from itx.platform.outcomes import Failure
+from itx.platform.room import StorageUnavailable, making_room
 from itx.platform.settings import Address, Limits
 
 Page = Callable[[Request], Response | None]
@@ -33,19 +36,29 @@ class HttpApi:
     idempotency_keys: IdempotencyKeys
     limits: Limits
     address: Address
+    check_room: Callable[[], None]
     pages: Sequence[Page] = ()
 
     def answer(self, request: Request) -> Response:
         if request.path.startswith("/v1/"):
-            return self._call(request)
+            with making_room() if request.method == "DELETE" else nullcontext():
+                return self._call(request)
         if request.method in ("GET", "HEAD") and request.path == "/healthz":
-            return Response.json({"ok": True})
+            return self._health()
         if request.method == "GET" and request.path == "/openapi.json":
             return Response.json(self._openapi)
         for page in self.pages:
             if response := page(request):
                 return response
         raise _no_route(request)
+
+    def _health(self) -> Response:
+        try:
+            self.check_room()
+        except StorageUnavailable as error:
+            failure = Failure(code="OFFLINE", message=str(error))
+            return Response.json({"ok": False, "error": failure.to_json()}, 503)
+        return Response.json({"ok": True})
 
     @cached_property
     def _openapi(self) -> dict[str, Json]:

@@ -6,6 +6,7 @@ from typing import Annotated, TypeVar
 from pydantic import Field
 
 from itx.platform.backend import Backend
+from itx.platform.waiting import current_waiter
 
 T = TypeVar("T")
 
@@ -13,9 +14,16 @@ Wait = Annotated[float, Field(ge=0, le=25, description="Seconds to wait, at most
 
 
 def poll(backend: Backend, seconds: float, read: Callable[[], T], done: Callable[[T], bool]) -> T:
-    """Read until `done` or the time is up, often at first and then at a steady pace."""
+    """Read until `done` or the time is up, often at first and then at a steady pace.
+
+    It also ends when the request's caller has gone, or the server is stopping.
+    """
     deadline, pause = backend.clock.monotonic() + seconds, 0.005
+    waiter = current_waiter.get()
     while not done(found := read()) and (left := deadline - backend.clock.monotonic()) > 0:
-        backend.clock.sleep(min(pause, left))
+        if waiter is None:
+            backend.clock.sleep(min(pause, left))
+        elif not waiter.pause(pause, left):
+            break
         pause = min(pause * 1.5, backend.timing.poll_seconds / 2)
     return found

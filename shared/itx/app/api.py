@@ -43,6 +43,7 @@ def build(backend: Backend) -> Handler:
         IdempotencyKeys(backend, kernel.vault),
         backend.limits,
         kernel.address,
+        backend.check_room,
         pages=[console.answer, exposed.answer],
     )
     return http_handler(backend.limits, api.answer)

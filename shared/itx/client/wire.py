@@ -125,12 +125,12 @@ class Wire:
         answer = _json_object(response)
         if response.is_success and answer is not None:
             return response
-        if own := _own_error(answer):
-            raise own
-        failure = self._foreign_error(response)
-        if response.status_code in _RETRIED:
+        own, asked = _own_error(answer), response.headers.get("retry-after", "")
+        failure = own or self._foreign_error(response)
+        # itx names a pause only where it has turned a request away before it took effect.
+        if response.status_code in _RETRIED and (asked or not own):
             failure = TransportFailure(failure.code, failure.message, failure.details)
-            if (asked := response.headers.get("retry-after", "")).isdecimal():
+            if asked.isdecimal():
                 failure.retry_after = int(asked)
         raise failure
 

@@ -18,6 +18,7 @@ from itx.platform.gateway import Request, Response
 from itx.platform.ids import new_id
 from itx.platform.jsontext import Json, dump_json
 from itx.platform.outcomes import Failure
+from itx.platform.room import StorageUnavailable
 from itx.platform.texts import clip, packaged_text
 
 logger = logging.getLogger(__name__)
@@ -65,6 +66,8 @@ def _server_for(tools: Tools, caller: Caller) -> Server[Any]:
             return _answer(result.to_json(), *([tool.in_words(result)] if tool.in_words else []))
         except ItxError as error:
             return _failed(error)
+        except StorageUnavailable as error:
+            return _failed(ItxError("OFFLINE", str(error)))
         except Exception:
             incident = new_id("err")
             logger.exception("The tool %s failed: %s", params.name, incident)

@@ -1,6 +1,6 @@
 """One set of adapters, and the settings that they were started with."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -26,6 +26,8 @@ class Backend:
     sole_owner: bool = False
     """No other process uses this storage, so a lease from another process is dead."""
     process_id: str = field(default_factory=lambda: new_id("proc"))
+    check_room: Callable[[], None] = lambda: None
+    """It raises StorageUnavailable while the storage is full, which on AWS it never is."""
 
     @cached_property
     def store(self) -> Store:

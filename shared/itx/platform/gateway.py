@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl
 from itx.platform.decoding import text_or_base64
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json
+from itx.platform.room import StorageUnavailable
 from itx.platform.settings import MB, Limits, readable_size
 
 logger = logging.getLogger(__name__)
@@ -158,14 +159,20 @@ def http_handler(limits: Limits, answer: Callable[[Request], Response]) -> Handl
             return respond(request).to_result(request.headers.get("accept-encoding"))
         except ItxError as error:
             response = Response.error(error)
-        except Exception:
-            request_id = event.get("requestContext", {}).get("requestId")
-            logger.exception("Request %s failed", request_id)
-            message = f"Something went wrong on the server. Its log has request {request_id}."
-            response = Response.error(ItxError("INTERNAL", message))
+        except Exception as error:
+            response = failure_response(error, event.get("requestContext", {}).get("requestId"))
         return response.to_result()
 
     return handler
+
+
+def failure_response(error: Exception, request_id: str | None) -> Response:
+    """The answer to a request that failed through no fault of its own."""
+    if isinstance(error, StorageUnavailable):
+        return Response.error(ItxError("OFFLINE", str(error)))
+    logger.error("Request %s failed", request_id, exc_info=error)
+    message = f"Something went wrong on the server. Its log has request {request_id}."
+    return Response.error(ItxError("INTERNAL", message))
 
 
 def fits(payload: Mapping[str, Any]) -> bool:

@@ -11,6 +11,7 @@ import typer
 
 from itx.cli.connection import connect
 from itx.cli.output import say
+from itx.platform.room import StorageUnavailable
 
 if TYPE_CHECKING:
     from itx.app.local.server import Serving
@@ -30,7 +31,9 @@ def serve(
     """Run every function in this process."""
     from itx.app.local import server
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    log = logging.StreamHandler()
+    log.addFilter(_without_needless_traceback)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", handlers=[log])
     server.serve(
         server.ServeOptions(host, port, data, backend, create_resources), os.environ, _greet
     )
@@ -46,6 +49,14 @@ def console(
     say(link)
     if launch:
         typer.launch(link)
+
+
+def _without_needless_traceback(record: logging.LogRecord) -> bool:
+    """A full disk fails every worker, and their tracebacks would only fill it further."""
+    error = record.exc_info[1] if record.exc_info else None
+    if isinstance(error, StorageUnavailable):
+        record.msg, record.args, record.exc_info = f"{record.getMessage()}: {error}", None, None
+    return True
 
 
 def _greet(serving: "Serving") -> None:

@@ -1,5 +1,6 @@
 """`itx serve`."""
 
+import asyncio
 import fcntl
 import json
 import logging
@@ -17,6 +18,8 @@ from typing import Literal
 import uvicorn
 
 from itx.app import agent, runner
+from itx.app.local.connections import ConnectionSettings, bounded_protocol
+from itx.app.local.front_door import FrontDoor
 from itx.app.local.gateway import Gateway
 from itx.app.local.queue_poller import QueuePoller
 from itx.app.wiring import wire
@@ -27,7 +30,8 @@ from itx.features.slack.workspaces import Workspaces
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
 from itx.platform.gitignore import add_to_gitignore
-from itx.platform.local.backend import open_local_backend
+from itx.platform.local.backend import open_local_backend, unusable
+from itx.platform.room import StorageUnavailable, making_room
 from itx.streams.timers import tick
 
 logger = logging.getLogger(__name__)
@@ -36,6 +40,9 @@ logger = logging.getLogger(__name__)
 _AGENTS_AT_ONCE = 256
 _SCRIPTS_AT_ONCE = 32
 _HANDOVER_SECONDS = 20
+# This much of the handover is left for noticing the signal, and for the process to end.
+_EXIT_SECONDS = 1
+_LAST_ANSWER_SECONDS = 2
 
 # Looking at SQLite costs next to nothing, so one machine can look far more often than Lambda.
 _LOCAL_DEFAULTS = {"ITX_TICK_SECONDS": "1", "ITX_POLL_SECONDS": "0.25"}
@@ -63,23 +70,34 @@ def serve(
     options: ServeOptions, env: Mapping[str, str], on_ready: Callable[[Serving], None]
 ) -> None:
     """Returns after SIGINT or SIGTERM, once the workers have handed their work over."""
+    stopping = threading.Event()
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(options.host, options.port))
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         backend = stack.enter_context(_open(options, {"ITX_PUBLIC_URL": url, **env}))
         kernel = wire(backend)
-        token, token_is_new = kernel.tokens.ensure_admin_token()
+        try:
+            token, token_is_new = kernel.tokens.ensure_admin_token()
+        except StorageUnavailable as error:
+            raise ItxError("OFFLINE", str(error)) from error
         gateway = Gateway(backend)
         gateway.handler("api")
-        stack.enter_context(workers(backend))
+        settings = ConnectionSettings.from_env(backend.env)
+        door = FrontDoor(gateway.answer, kernel.tokens.authenticate, backend.limits, settings)
+        protocol = bounded_protocol(settings)
+        stack.enter_context(workers(backend, stopping))
         workspaces = Workspaces(kernel.store, kernel.vault, backend.env)
         slack = Ingress(backend, kernel.streams, workspaces, lambda: kernel.approvals)
         stack.enter_context(socket_mode(slack, workspaces))
         server = LocalServer(url=url, token=token, pid=os.getpid())
-        stack.enter_context(announced(options.data, server, env))
+        try:
+            stack.enter_context(announced(options.data, server, env))
+        except OSError as error:
+            raise unusable(options.data, error) from error
         config = uvicorn.Config(
-            gateway,
+            door,
+            http=protocol,
             interface="asgi3",
             lifespan="off",
             ws="none",
@@ -87,19 +105,51 @@ def serve(
             access_log=False,
             server_header=False,
             timeout_keep_alive=75,
-            timeout_graceful_shutdown=1,
         )
         # uvicorn raises the signal again once it has stopped, and the workers must stop after it.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             on_ready(Serving(url, token, token_is_new, kernel.models.default_name))
-            uvicorn.Server(config).run([listener])
+            _Server(config, door, stopping).run([listener])
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, door: FrontDoor, stopping: threading.Event) -> None:
+        super().__init__(config)
+        self._door, self._stopping = door, stopping
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Requests and workers wind down together, and the storage stays open until both have."""
+        limit = threading.Timer(_HANDOVER_SECONDS - _EXIT_SECONDS, _exit_now)
+        limit.daemon = True
+        limit.start()
+        self._stopping.set()
+        self._door.close()
+        hanging_up = asyncio.create_task(self._hang_up_once_answered())
+        await super().shutdown(sockets)
+        hanging_up.cancel()
+
+    async def _hang_up_once_answered(self) -> None:
+        """uvicorn would wait for ever for a caller who does not read an answer."""
+        while tasks := self.server_state.tasks:
+            await asyncio.wait(tasks)
+        await asyncio.sleep(_LAST_ANSWER_SECONDS)
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+
+
+def _exit_now() -> None:
+    """A thread that is stuck in a call cannot be stopped, and would keep the process alive."""
+    logger.warning(
+        "Some work did not end within %d s. The next start resumes it.", _HANDOVER_SECONDS
+    )
+    os._exit(0)
 
 
 @contextmanager
-def workers(backend: Backend) -> Iterator[None]:
-    """Run the `agent`, `runner` and `tick` functions on threads."""
-    stopping = threading.Event()
+def workers(backend: Backend, stopping: threading.Event | None = None) -> Iterator[None]:
+    """Run the `agent`, `runner` and `tick` functions on threads, until `stopping` or the end."""
+    stopping = stopping or threading.Event()
     pollers = [
         QueuePoller(backend.turns, agent.build(backend, stopping), _AGENTS_AT_ONCE, stopping),
         QueuePoller(
@@ -111,7 +161,8 @@ def workers(backend: Backend) -> Iterator[None]:
     def keep_ticking() -> None:
         while not stopping.wait(backend.timing.tick_seconds):
             try:
-                tick(backend)
+                with making_room():  # On a full disk it must still reach a deletion's timer.
+                    tick(backend)
             except Exception:
                 logger.exception("A tick failed")
 
@@ -133,7 +184,8 @@ def workers(backend: Backend) -> Iterator[None]:
 @contextmanager
 def _open(options: ServeOptions, env: Mapping[str, str]) -> Iterator[Backend]:
     if options.backend == "local":
-        with open_local_backend(options.data, {**_LOCAL_DEFAULTS, **env}) as backend:
+        settings = {**_LOCAL_DEFAULTS, **env}
+        with open_local_backend(options.data, settings, keep_reserve=True) as backend:
             yield backend
         return
     # botocore is slow to import, and the local backend does without it.

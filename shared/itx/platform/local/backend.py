@@ -10,41 +10,63 @@ from itx.platform.backend import Backend
 from itx.platform.clock import Clock, SystemClock
 from itx.platform.errors import ItxError
 from itx.platform.gitignore import add_to_gitignore
+from itx.platform.local.disk import Disk, DiskFull, lack_of_room
 from itx.platform.local.files import FileKeys, FolderBlobs, make_folder
 from itx.platform.local.queue import MemoryQueue
 from itx.platform.local.table import SqliteTable
 
+_OWN_FILES = ["/root.key", "/.draft-*", "/itx.db*", "/blobs/", "/lock", "/reserve"]
+
 
 @contextmanager
 def open_local_backend(
-    folder: Path, env: Mapping[str, str], clock: Clock | None = None
+    folder: Path, env: Mapping[str, str], clock: Clock | None = None, *, keep_reserve: bool = False
 ) -> Iterator[Backend]:
+    """With `keep_reserve`, a file holds room for deleting on a disk that others have filled."""
     clock = clock or SystemClock()
     database = folder / "itx.db"
+    disk = Disk(folder, clock, keeps_reserve=keep_reserve)
     with ExitStack() as opened:
         try:
             make_folder(folder)
             folder.chmod(0o700)
-            add_to_gitignore(folder, ["/root.key", "/.draft-*", "/itx.db*", "/blobs/", "/lock"])
+            if disk.diagnose():
+                disk.give_up_reserve()
+            add_to_gitignore(folder, _OWN_FILES)
             opened.enter_context(_folder_lock(folder))
             keys = FileKeys(folder / "root.key", create=not database.exists())
-            table = opened.enter_context(closing(SqliteTable(database, clock)))
+            table = opened.enter_context(closing(SqliteTable(database, clock, disk)))
+            disk.shortage()  # This takes the reserve, if there is room for it.
         except OSError as error:
-            raise ItxError(
-                "BAD_REQUEST",
-                f"{folder} cannot be used as the data folder ({error.strerror}). "
-                "Choose another with --data.",
-            ) from error
+            raise unusable(folder, error) from error
+        except DiskFull as error:
+            raise _no_room_to_start(folder, error.cause) from error
         yield Backend(
             table=table,
-            blobs=FolderBlobs(folder / "blobs"),
+            blobs=FolderBlobs(folder / "blobs", disk),
             keys=keys,
             turns=MemoryQueue(clock),
             executions=MemoryQueue(clock),
             env=env,
             clock=clock,
             sole_owner=True,
+            check_room=table.check_room,
         )
+
+
+def unusable(folder: Path, error: OSError) -> ItxError:
+    if cause := lack_of_room(error):
+        return _no_room_to_start(folder, cause)
+    why = f"{folder} cannot be used as the data folder ({error.strerror})."
+    return ItxError("BAD_REQUEST", f"{why} Choose another with --data.")
+
+
+def _no_room_to_start(folder: Path, cause: str) -> ItxError:
+    return ItxError(
+        "OFFLINE",
+        f"There is no room to write in {folder} ({cause}). Nothing is damaged: free some space on "
+        "its disk or raise the limit, and start again.",
+    )
 
 
 @contextmanager

@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from itx.platform.errors import ItxError
+from itx.platform.local.disk import Disk, DiskFull, lack_of_room
+from itx.platform.room import is_making_room
 
 _KEY_BYTES = 32
 
@@ -37,14 +39,22 @@ class FileKeys:
 
 
 class FolderBlobs:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, disk: Disk) -> None:
+        self._folder, self._disk = folder, disk
         # The lock keeps a folder from being removed while a writer is filling it.
         self._lock = threading.Lock()
 
     def put(self, name: str, data: bytes) -> None:
-        with self._lock:
-            _write_durably(self._file(name), data)
+        if not is_making_room() and (cause := self._disk.shortage(len(data))):
+            raise DiskFull(cause)
+        try:
+            with self._lock:
+                _write_durably(self._file(name), data)
+        except OSError as error:
+            if cause := lack_of_room(error):
+                self._disk.diagnose()
+                raise DiskFull(cause) from error
+            raise
 
     def get(self, name: str) -> bytes | None:
         try:

@@ -4,15 +4,21 @@ import json
 import sqlite3
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from itx.platform.clock import Clock
 from itx.platform.errors import ItxError
+from itx.platform.local.disk import Disk, DiskFull, file_at_limit, file_size_limit
+from itx.platform.room import StorageUnavailable, is_making_room
+from itx.platform.settings import MB
 from itx.platform.table import (
     FORMAT_VERSION,
     Action,
+    Check,
     ConditionFailed,
     Delete,
     Expect,
@@ -25,6 +31,8 @@ from itx.platform.table import (
     check_key,
     check_write,
 )
+
+T = TypeVar("T")
 
 _SCHEMA = f"""
 BEGIN;
@@ -42,27 +50,34 @@ _PAGE_ROWS = 200
 _PAGE_CHARS = 1_000_000
 _SWEEP_EVERY_SECONDS = 600
 _SWEEP_ROWS = 1_000
+# Under a limit on the database's size, this much is kept for the writes that a deletion needs.
+_KEPT_BYTES = 1 * MB
+# After a refusal the table counts as full until it could take the largest row again.
+_HEALTHY_BYTES = 300_000
 
 
 class SqliteTable:
     """Reads have a connection of their own, so they never wait for a writer's fsync."""
 
-    def __init__(self, path: Path, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(self, path: Path, clock: Clock, disk: Disk) -> None:
+        self._path, self._clock, self._disk = path, clock, disk
+        self._is_closed = False
+        self._refused_for: str | None = None
         self._next_sweep = clock.monotonic() + _SWEEP_EVERY_SECONDS
-        self._writer, self._write_lock = _open_for_writing(path), threading.Lock()
+        self._writer, self._write_lock = _open_for_writing(path, disk), threading.Lock()
         self._reader, self._read_lock = _connect(path), threading.Lock()
 
     def close(self) -> None:
         with self._write_lock, self._read_lock:
+            self._is_closed = True
             self._reader.close()
             self._writer.close()
 
     def get(self, keys: Sequence[Key]) -> list[Row | None]:
         for key in keys:
             check_key(*key)
-        with self._read_lock:
-            found = [self._reader.execute(f"{_SELECT} AND sk = ?", key).fetchone() for key in keys]
+        with self._reading() as reader:
+            found = [reader.execute(f"{_SELECT} AND sk = ?", key).fetchone() for key in keys]
         return [row and _row(key.partition, *row) for key, row in zip(keys, found, strict=True)]
 
     def query(
@@ -89,27 +104,40 @@ class SqliteTable:
 
     def write(self, actions: Sequence[Action]) -> None:
         check_write(actions)
-        with self._transaction():
-            if failed := [action.key for action in actions if not self._holds(action)]:
-                raise ConditionFailed(failed)
-            for action in actions:
-                match action:
-                    case Put(key, data, tag, _, expires_at):
-                        self._writer.execute(
-                            "INSERT INTO rows VALUES (?, ?, ?, NULL, ?, ?) ON CONFLICT DO UPDATE"
-                            " SET tag = excluded.tag, counts = NULL,"
-                            " expires_at = excluded.expires_at, data = excluded.data",
-                            (*key, tag, expires_at, data),
-                        )
-                    case Delete(key):
-                        self._writer.execute("DELETE FROM rows WHERE pk = ? AND sk = ?", key)
-                    case Increment():
-                        self._add(action)
+        size = sum(len(action.data) for action in actions if isinstance(action, Put))
+        only_deletes = all(isinstance(action, Delete | Check) for action in actions)
+        self._commit(partial(self._apply, actions), None if only_deletes else size)
 
     def increment(self, increment: Increment) -> Mapping[str, int]:
         check_key(*increment.key)
-        with self._transaction():
-            return self._add(increment)
+        return self._commit(partial(self._add, increment), 0)
+
+    def check_room(self) -> None:
+        """Raise DiskFull if the disk is short of room, or a write was refused and still would be."""
+        cause = self._disk.shortage()
+        if self._refused_for and not cause:
+            with self._write_lock:
+                self._check_open()
+                cause = self._refused_for = self._shortage(_HEALTHY_BYTES)
+        if cause:
+            raise DiskFull(cause)
+
+    def _apply(self, actions: Sequence[Action]) -> None:
+        if failed := [action.key for action in actions if not self._holds(action)]:
+            raise ConditionFailed(failed)
+        for action in actions:
+            match action:
+                case Put(key, data, tag, _, expires_at):
+                    self._writer.execute(
+                        "INSERT INTO rows VALUES (?, ?, ?, NULL, ?, ?) ON CONFLICT DO UPDATE"
+                        " SET tag = excluded.tag, counts = NULL,"
+                        " expires_at = excluded.expires_at, data = excluded.data",
+                        (*key, tag, expires_at, data),
+                    )
+                case Delete(key):
+                    self._writer.execute("DELETE FROM rows WHERE pk = ? AND sk = ?", key)
+                case Increment():
+                    self._add(action)
 
     def _page(
         self, partition: str, span: SortRange, wanted: int, descending: bool
@@ -120,7 +148,10 @@ class SqliteTable:
         bounds = [bound for bound in span if bound is not None]
         page: list[Row] = []
         chars = 0
-        with self._read_lock, closing(self._reader.execute(sql, (partition, *bounds))) as cursor:
+        with (
+            self._reading() as reader,
+            closing(reader.execute(sql, (partition, *bounds))) as cursor,
+        ):
             for columns in cursor:
                 page.append(_row(partition, *columns))
                 chars += len(page[-1].data)
@@ -129,11 +160,60 @@ class SqliteTable:
         return page, False
 
     @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        with self._write_lock, self._writer:
-            self._writer.execute("BEGIN IMMEDIATE")
-            yield
-            self._sweep()
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        with self._read_lock:
+            self._check_open()
+            yield self._reader
+
+    def _commit(self, change: Callable[[], T], size: int | None) -> T:
+        """`size` is about how many bytes the change adds, or None if it only deletes."""
+        is_deleting = size is None or is_making_room()
+        with self._write_lock:
+            self._check_open()
+            if not is_deleting and (cause := self._shortage(size or 0)):
+                self._refused_for = cause
+                raise DiskFull(cause)
+            try:
+                return self._transact(change)
+            except DiskFull:
+                if is_deleting:
+                    self._disk.give_up_reserve()
+                # Once the log has been folded into the database, its room can be used again.
+                with suppress(sqlite3.OperationalError), self._read_lock:
+                    self._writer.execute("PRAGMA wal_checkpoint(RESTART)")
+            try:
+                return self._transact(change)
+            except DiskFull as error:
+                self._refused_for = error.cause
+                raise
+
+    def _transact(self, change: Callable[[], T]) -> T:
+        try:
+            with self._writer:
+                self._writer.execute("BEGIN IMMEDIATE")
+                result = change()
+                self._sweep()
+        except sqlite3.OperationalError as error:
+            if cause := _lack_of_room(error, self._path, self._disk):
+                raise DiskFull(cause) from error
+            raise
+        return result
+
+    def _shortage(self, size: int) -> str | None:
+        """Why the database should not take `size` more bytes. Freed pages are used first."""
+        page, pages, free_pages, max_pages = (
+            self._writer.execute(f"PRAGMA {name}").fetchone()[0]
+            for name in ("page_size", "page_count", "freelist_count", "max_page_count")
+        )
+        ceiling = min(max_pages * page, file_size_limit())
+        needed = (pages - free_pages) * page + size + min(_KEPT_BYTES, ceiling / 4)
+        if needed > ceiling:
+            return f"the database is near its limit of {ceiling:,} bytes"
+        return self._disk.shortage(size) if needed > pages * page else None
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise StorageUnavailable("The server is stopping. Try again soon.")
 
     def _holds(self, action: Action) -> bool:
         if isinstance(action, Increment) or action.when is None:
@@ -176,7 +256,7 @@ def _connect(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
 
 
-def _open_for_writing(path: Path) -> sqlite3.Connection:
+def _open_for_writing(path: Path, disk: Disk) -> sqlite3.Connection:
     path.touch(mode=0o600)
     connection = _connect(path)
     try:
@@ -192,13 +272,33 @@ def _open_for_writing(path: Path) -> sqlite3.Connection:
         elif version < FORMAT_VERSION:  # Its rows are read forward. This keeps older releases out.
             connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
     except sqlite3.DatabaseError as error:
+        cause = _lack_of_room(error, path, disk)
         connection.close()
-        raise ItxError(
-            "INTERNAL",
-            f"{path} cannot be opened as itx's database ({error}). "
-            "Restore it from a backup, or choose another folder with --data.",
-        ) from error
+        raise DiskFull(cause) if cause else _cannot_open(path, error) from error
     except ItxError:
         connection.close()
         raise
     return connection
+
+
+def _cannot_open(path: Path, error: sqlite3.DatabaseError) -> ItxError:
+    advice = {
+        sqlite3.SQLITE_CORRUPT: "Restore it from a backup",
+        sqlite3.SQLITE_NOTADB: "Restore it from a backup",
+        sqlite3.SQLITE_BUSY: "Stop the program that has it open",
+    }.get(_primary_code(error), "Check its permissions and its disk")
+    why = f"{path} cannot be opened as itx's database ({error})."
+    return ItxError("INTERNAL", f"{why} {advice}, or choose another folder with --data.")
+
+
+def _lack_of_room(error: sqlite3.DatabaseError, path: Path, disk: Disk) -> str | None:
+    """SQLite reports a quota or a limit on a file's size as a mere I/O error."""
+    code = _primary_code(error)
+    if code not in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN):
+        return None
+    cause = disk.diagnose() or file_at_limit(path)
+    return cause or (str(error) if code == sqlite3.SQLITE_FULL else None)
+
+
+def _primary_code(error: sqlite3.DatabaseError) -> int:
+    return error.sqlite_errorcode & 0xFF

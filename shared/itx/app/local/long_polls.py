@@ -1,0 +1,69 @@
+"""The places for requests that wait, which are apart from those for requests that work."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+
+from itx.platform.errors import ItxError
+
+_PLACES = 1024
+# Each look takes the interpreter from everyone, so a crowd of one owner's polls looks less often.
+_LOOKS_A_SECOND = 500
+
+
+class Places:
+    """An owner may hold as many as it leaves free, so that some are always left for the next."""
+
+    def __init__(self, total: int = _PLACES) -> None:
+        self._total = total
+        self._held: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def take(self, owner: str) -> bool:
+        with self._lock:
+            if self._held[owner] >= self._total - self._held.total():
+                return False
+            self._held[owner] += 1
+            return True
+
+    def give_back(self, owner: str) -> None:
+        with self._lock:
+            self._held -= {owner: 1}
+
+    def held_by(self, owner: str) -> int:
+        return self._held[owner]
+
+
+class LongPoll:
+    """The Waiter of one request. `stand_aside` frees its turn to work for another request."""
+
+    def __init__(
+        self, places: Places, owner: str, stand_aside: Callable[[], object], *, may_refuse: bool
+    ) -> None:
+        self._places, self._owner = places, owner
+        self._stand_aside = stand_aside
+        self._may_refuse = may_refuse
+        self._has_place = False
+        self.ended = threading.Event()
+        self.was_refused = False
+
+    def pause(self, seconds: float, at_most: float) -> bool:
+        if self.ended.is_set():
+            return False
+        if not self._has_place and self._places.take(self._owner):
+            self._has_place = True
+            self._stand_aside()
+        # A request that may have taken effect cannot be refused, so it waits in its turn to work.
+        if not self._has_place and self._may_refuse:
+            self.was_refused = True
+            held = self._places.held_by(self._owner)
+            raise ItxError(
+                "RATE_LIMITED",
+                f"This project has {held} requests waiting, which is its share. Try again soon.",
+            )
+        crowding = self._places.held_by(self._owner) / _LOOKS_A_SECOND
+        return not self.ended.wait(min(max(seconds, crowding), at_most))
+
+    def close(self) -> None:
+        if self._has_place:
+            self._places.give_back(self._owner)
