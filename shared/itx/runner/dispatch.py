@@ -21,6 +21,7 @@ from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import check_depth, dump_json
 from itx.platform.outcomes import Outcome
+from itx.platform.room import StorageUnavailable
 
 logger = logging.getLogger(__name__)
 
@@ -166,6 +167,8 @@ class Dispatcher:
             return outcome
         except ItxError as error:
             return Outcome.failed(error)
+        except StorageUnavailable:
+            raise  # The attempt ends as in a crash, and a replay deals with the call.
         except Exception as error:
             return Outcome.failed(_bug(issued.entry, error, harmless=plan.effect is Effect.READ))
 

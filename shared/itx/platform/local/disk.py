@@ -66,11 +66,13 @@ class Disk:
         self._reserve.unlink(missing_ok=True)
 
     def _take_reserve(self) -> None:
-        if not self._reserve.exists():
-            try:
-                self._reserve.write_bytes(_filler(RESERVE_BYTES))
-            except OSError:
-                self.give_up_reserve()
+        with suppress(FileNotFoundError):
+            if self._reserve.stat().st_size >= min(RESERVE_BYTES, file_size_limit()):
+                return
+        try:
+            self._reserve.write_bytes(_filler(RESERVE_BYTES))
+        except OSError:
+            self.give_up_reserve()
 
     def _try_writing(self, size: int) -> str | None:
         try:

@@ -62,10 +62,10 @@ class SqliteTable:
     def __init__(self, path: Path, clock: Clock, disk: Disk) -> None:
         self._path, self._clock, self._disk = path, clock, disk
         self._is_closed = False
-        self._refused_for: str | None = None
         self._next_sweep = clock.monotonic() + _SWEEP_EVERY_SECONDS
         self._writer, self._write_lock = _open_for_writing(path, disk), threading.Lock()
         self._reader, self._read_lock = _connect(path), threading.Lock()
+        self._refused_for = self._shortage(0)
 
     def close(self) -> None:
         with self._write_lock, self._read_lock:
@@ -113,7 +113,7 @@ class SqliteTable:
         return self._commit(partial(self._add, increment), 0)
 
     def check_room(self) -> None:
-        """Raise DiskFull if the disk is short of room, or a write was refused and still would be."""
+        """Raise DiskFull if the disk is short of room, or a refused write still would be."""
         cause = self._disk.shortage()
         if self._refused_for and not cause:
             with self._write_lock:
