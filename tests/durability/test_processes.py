@@ -2,10 +2,11 @@
 
 import re
 import signal
+import socket
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 
@@ -15,7 +16,7 @@ import pytest
 from tests.support.model_server import Gate
 from tests.support.served import Served
 from tests.support.web_server import Reply
-from tests.support.world import eventually
+from tests.support.world import ADMIN_TOKEN, PROJECT, eventually
 
 POST_TWENTY = """async (ctx, url) => {
     const outcomes = [];
@@ -92,6 +93,41 @@ def test_sigterm_lets_the_open_call_end_and_hands_over(served, web, model):
     assert once(served.start(), execution, "completed")["result"] == [200] * 20
     assert [int(request.body) for request in web.requests] == list(range(20))
     assert answers(served, "a") == ["Hello."]
+
+
+def test_sigterm_answers_the_open_polls_and_waits_for_no_stalled_caller(served):
+    execution = start(served, "(ctx) => ctx.sleep(3_600_000)", None)
+    once(served, execution, "waiting")
+    url = httpx.URL(served.url)
+    requests = [
+        f"GET {PROJECT}{execution}?wait=25 HTTP/1.1\r\nauthorization: Bearer {ADMIN_TOKEN}\r\n",
+        "POST /slack/events HTTP/1.1\r\ncontent-length: 9\r\n",
+    ] * 3
+    with ExitStack() as stack:
+        callers = [
+            stack.enter_context(socket.create_connection((url.host, url.port), 60))
+            for _ in requests
+        ]
+        for caller, request in zip(callers, requests, strict=True):
+            caller.sendall(f"{request}host: localhost\r\n\r\n".encode())
+        served.api.get(f"{execution}?wait=1")  # By its end the others have been taken in.
+        served.process.send_signal(signal.SIGTERM)
+        assert [caller.recv(12)[-3:] for caller in callers] == [b"200", b"503"] * 3
+        assert served.process.wait(60) == 0
+    assert "Traceback" not in served.output
+    assert "did not end" not in served.output
+
+
+@pytest.mark.crash
+def test_sigterm_gives_up_on_a_call_that_hangs(served, web, hang):
+    code = "(ctx, url) => fetch(url, { method: 'POST' }).catch((error) => error.code)"
+    execution = start(served, code, hang)
+    web.wait_for("/hang")
+    served.kill(signal.SIGTERM)
+    assert served.process.returncode == 0
+    assert "did not end within 20 s" in served.output
+    assert "Traceback" not in served.output
+    assert once(served.start(), execution, "completed")["result"] == "OUTCOME_UNKNOWN"
 
 
 def children(served):
