@@ -1,11 +1,13 @@
-"""One full turn played under a fault and an unreliable queue, and what must hold at its end."""
+"""One full turn played under faults and an unreliable queue, and what must hold at its end."""
 
 import dataclasses
 import random
 from collections import Counter
 from concurrent.futures import wait
 from functools import partial
+from itertools import count
 
+from itx.platform.room import StorageUnavailable
 from itx.streams.timers import Timer, tick
 from itx.streams.wakes import Wake, WorkDeadline
 from tests.support.faults import Process
@@ -39,16 +41,17 @@ class Turn:
         self.random = random.Random(seed)
         self.seed = seed
         # A frozen process is still alive, so its successor cannot be the storage's sole owner.
-        sole_owner = backend.sole_owner and fault.how == "kill"
+        sole_owner = backend.sole_owner and "freeze" not in fault.hows
         self.backend = dataclasses.replace(backend, sole_owner=sole_owner)
         self.observer = World(self.backend, model)
-        self.new_process = partial(
-            Process, self.backend, fault, model, sandboxes, ITX_EGRESS_ALLOW=web.host
-        )
+        # A schedule may end more runners in a row than a script is allowed by default.
+        env = {"ITX_EGRESS_ALLOW": web.host, "ITX_MAX_CRASHES": "7"}
+        self.new_process = partial(Process, self.backend, fault, model, sandboxes, **env)
         self.process = self.new_process()
         self.mail, self.late_mail = [], []
         self.points_seen = 0
-        self.frozen = None
+        self.strikes = count()
+        self.frozen = []
         self.sent_before_approval = None
         web.requests.clear()
         web.route("/*", Reply(body="done"))
@@ -63,11 +66,14 @@ class Turn:
                 if not self.step():
                     return self
         finally:
-            self.thaw()
+            self.process.thaw()
+            while self.frozen:
+                self.thaw()
         raise AssertionError("The turn never came to rest.")
 
     def step(self):
         self.collect_mail()
+        self.backend.clock.step(self.fault.clock_step())
         if self.frozen and self.random.random() < self.THAW_CHANCE:
             self.thaw()
         elif self.mail:
@@ -109,20 +115,26 @@ class Turn:
     def post(self, path, body):
         """As a client does: with the same key again, until it gets an answer."""
         headers = {"idempotency-key": repr((path, body))}
-        while not self.attempt(lambda world: world.ok("POST", path, body, headers=headers)):
+
+        def send(world):
+            answer = world.http("POST", path, body, headers=headers)
+            if answer.status == 503:
+                raise StorageUnavailable
+            assert answer.status < 300, answer.body
+
+        while not self.attempt(send):
             pass
 
     def attempt(self, job):
-        """False if the fault struck meanwhile, in which case another process has taken over."""
+        """False if it failed, or if its process was struck and another has taken over."""
         process = self.process
         ended = process.start(job)
         if not process.struck.is_set():
-            ended.result()
-            return True
-        self.random.seed(f"{self.seed} {self.fault.at}")
+            return self.succeeded(ended)
+        self.random.seed(f"{self.seed} {self.fault.at} {next(self.strikes)}")
         self.process = self.new_process()
-        if self.fault.how == "freeze":
-            self.frozen = process, ended
+        if process.how == "freeze":
+            self.frozen.append((process, ended))
         else:
             assert wait([ended], 60).done
         if self.backend.sole_owner:
@@ -130,10 +142,17 @@ class Turn:
         return False
 
     def thaw(self):
-        if self.frozen:
-            (process, ended), self.frozen = self.frozen, None
-            process.thaw()
+        process, ended = self.frozen.pop(self.random.randrange(len(self.frozen)))
+        process.thaw()
+        self.succeeded(ended)
+
+    def succeeded(self, ended):
+        """A job may end in the failure that was dealt to it, and in no other."""
+        try:
             ended.result(60)
+        except StorageUnavailable:
+            return False
+        return True
 
     def timers(self):
         """When each timer will next fire."""
