@@ -3,6 +3,7 @@
 PYTHON ?= python3
 STAGE ?= dev
 JOBS ?= 2
+SEEDS ?= 0:10000
 
 BIN := .venv/bin
 UV := .tools/uv/bin/uv
@@ -31,8 +32,8 @@ ifdef AWS_REGION
 export AWS_DEFAULT_REGION := $(AWS_REGION)
 endif
 
-.PHONY: help run test test-aws test-browser test-crash test-interop test-deployment bench check
-.PHONY: format lock validate build deploy account outputs token settings local-env
+.PHONY: help run test test-aws test-browser test-crash test-faults test-interop test-deployment bench check
+.PHONY: soak format lock validate build deploy account outputs token settings local-env
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -52,6 +53,9 @@ test-browser: $(HAS_DEV) ## Test the console in Chromium
 test-crash: $(HAS_DEV) ## Cut the workers at every point of a turn
 	$(BIN)/pytest -n $(JOBS) -m crash $(ARGS)
 
+test-faults: $(HAS_DEV) ## Play 10,000 seeded schedules of several faults (SEEDS=0:500)
+	FAULT_SEEDS=$(SEEDS) $(BIN)/pytest -n $(JOBS) -m crash tests/durability/test_fault_schedules.py $(ARGS)
+
 test-interop: $(HAS_DEV) ## Test against MCP's official TypeScript client, server and suite
 	$(BIN)/pytest -m interop $(ARGS)
 
@@ -60,6 +64,9 @@ test-deployment: $(HAS_DEV) $(HAS_LAMBDA) $(HAS_MINISTACK) build ## Test the bui
 
 bench: $(HAS_DEV) $(HAS_BENCH) $(HAS_AGENTDOJO) $(HAS_MINISTACK) ## Measure beside the rivals, and rewrite docs/benchmarks.md (ARGS="sandbox journal")
 	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: $(HAS_DEV) ## Ten minutes of mixed load and kills; rewrites its rows in docs/benchmarks.md (ARGS="--minutes 2")
+	$(BIN)/python -m benchmarks soak $(ARGS)
 
 check: $(HAS_DEV) ## Check style, types and layers
 	$(UV) pip check --quiet --python .venv

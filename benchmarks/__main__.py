@@ -1,4 +1,4 @@
-"""Run the named benchmarks, or all of them, and rewrite the table in the docs."""
+"""Run the named benchmarks, or all but the soak, and rewrite the table in the docs."""
 
 import argparse
 import logging
@@ -7,9 +7,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from benchmarks import crowd, history, injection, journal, sandbox, slack, tools, turn
+from benchmarks import crowd, history, injection, journal, sandbox, slack, soak, tools, turn
 from benchmarks.machine import describe_machine, describe_versions
 from benchmarks.table import Measurement, Results, Row, WrongAnswer, with_table
 
@@ -26,23 +27,33 @@ BENCHMARKS: dict[str, Callable[[Path], list[Row]]] = {
     "crowd": crowd.measure,
     "tools": tools.measure,
     "injection": injection.measure,
+    "soak": soak.measure,
 }
+BY_DEFAULT = [name for name in BENCHMARKS if name != "soak"]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
     parser.add_argument("--dry-run", action="store_true", help="print the rows and save nothing")
+    parser.add_argument("--minutes", type=float, default=soak.MINUTES, help="the soak's length")
+    parser.add_argument("--seed", type=int, default=0, help="of the soak's kills")
     arguments = parser.parse_args()
+    if not 0.1 <= arguments.minutes <= 24 * 60:
+        parser.error("--minutes must be from 0.1 to 1440.")
     if unknown := [name for name in arguments.names if name not in BENCHMARKS]:
         parser.error(f"There is no benchmark {unknown[0]}. Choose from {', '.join(BENCHMARKS)}.")
     logging.basicConfig(format="%(levelname)s %(name)s: %(message)s")
     _forget_real_services()
 
+    chosen = {
+        **BENCHMARKS,
+        "soak": partial(soak.measure, minutes=arguments.minutes, seed=arguments.seed),
+    }
     status = 0
-    for name in arguments.names or BENCHMARKS:
+    for name in arguments.names or BY_DEFAULT:
         try:
-            measurement = _run(name)
+            measurement = _run(name, chosen[name])
         except WrongAnswer as problem:
             print(f"{name} keeps its old rows: {problem}", file=sys.stderr)
             status = 1
@@ -54,10 +65,10 @@ def main() -> int:
     return status
 
 
-def _run(name: str) -> Measurement:
+def _run(name: str, measure: Callable[[Path], list[Row]]) -> Measurement:
     began = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="itx-bench-") as folder:
-        rows = BENCHMARKS[name](Path(folder))
+        rows = measure(Path(folder))
     print(f"{name} ({time.monotonic() - began:.0f} s)")
     for row in rows:
         print(f"  {row.work}: {row.result} {row.verdict}", flush=True)
