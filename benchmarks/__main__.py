@@ -46,7 +46,7 @@ def main() -> int:
     logging.basicConfig(format="%(levelname)s %(name)s: %(message)s")
     _forget_real_services()
 
-    chosen = {
+    chosen: dict[str, Callable[[Path], list[Row]]] = {
         **BENCHMARKS,
         "soak": partial(soak.measure, minutes=arguments.minutes, seed=arguments.seed),
     }

@@ -67,7 +67,7 @@ def work_row(
     kinds = Counter(fault.partition(":")[0] for fault in found)
     unknown = sum(job.outcomes == ["OUTCOME_UNKNOWN"] for job in jobs)
     return Row(
-        work=f"{minutes:g} minutes of load from four projects, with {len(outages)} kills",
+        work=f"Four projects for {minutes:g} min, with the server killed {len(outages)}×",
         result=f"{len(jobs):,} jobs: {kinds['lost']} lost, {kinds['doubled']} doubled; "
         f"{unknown} reported a write's outcome as unknown",
         target="none lost or doubled",
