@@ -14,7 +14,7 @@ from itx.platform.clock import Clock
 from itx.platform.errors import ItxError
 from itx.platform.local.disk import Disk, DiskFull, file_at_limit, file_size_limit
 from itx.platform.room import StorageUnavailable, is_making_room
-from itx.platform.settings import MB
+from itx.platform.settings import KB, MB
 from itx.platform.table import (
     FORMAT_VERSION,
     Action,
@@ -54,6 +54,8 @@ _SWEEP_ROWS = 1_000
 _KEPT_BYTES = 1 * MB
 # After a refusal the table counts as full until it could take the largest row again.
 _HEALTHY_BYTES = 300_000
+_CHECK_EVERY_BYTES = 64 * KB
+_WRITE_OVERHEAD_BYTES = 4 * KB
 
 
 class SqliteTable:
@@ -62,6 +64,7 @@ class SqliteTable:
     def __init__(self, path: Path, clock: Clock, disk: Disk) -> None:
         self._path, self._clock, self._disk = path, clock, disk
         self._is_closed = False
+        self._unchecked_bytes = _CHECK_EVERY_BYTES
         self._next_sweep = clock.monotonic() + _SWEEP_EVERY_SECONDS
         self._writer, self._write_lock = _open_for_writing(path, disk), threading.Lock()
         self._reader, self._read_lock = _connect(path), threading.Lock()
@@ -170,9 +173,8 @@ class SqliteTable:
         is_deleting = size is None or is_making_room()
         with self._write_lock:
             self._check_open()
-            if not is_deleting and (cause := self._shortage(size or 0)):
-                self._refused_for = cause
-                raise DiskFull(cause)
+            if not is_deleting:
+                self._require_room(size or 0)
             try:
                 return self._transact(change)
             except DiskFull:
@@ -198,6 +200,15 @@ class SqliteTable:
                 raise DiskFull(cause) from error
             raise
         return result
+
+    def _require_room(self, size: int) -> None:
+        """Small writes share one look, since every other writer waits while it is taken."""
+        self._unchecked_bytes += size + _WRITE_OVERHEAD_BYTES
+        if self._unchecked_bytes >= _CHECK_EVERY_BYTES:
+            if cause := self._shortage(size):
+                self._refused_for = cause
+                raise DiskFull(cause)
+            self._unchecked_bytes = 0
 
     def _shortage(self, size: int) -> str | None:
         """Why the database should not take `size` more bytes. Freed pages are used first."""
