@@ -64,7 +64,7 @@ class DoctorProcedures:
         parts = ("storage", *self.feature_checks, *_SCRIPTS)
         if args.only not in (None, *parts):
             raise ItxError("BAD_REQUEST", f"only: give one of {', '.join(parts)}.")
-        deadline = self.backend.clock.now() + args.wait
+        deadline = self.backend.clock.monotonic() + args.wait
         checks = []
         if args.only in (None, "storage"):
             checks.append(self._storage(caller))
@@ -77,7 +77,7 @@ class DoctorProcedures:
             if args.only in (None, part)
         }
         for part, execution_id in started.items():
-            wait = min(max(deadline - self.backend.clock.now(), 0), args.wait)
+            wait = min(max(deadline - self.backend.clock.monotonic(), 0), args.wait)
             if read_pause(self.backend.store, caller.project).paused:
                 wait = 0
             execution = self.executions.get_execution(
