@@ -108,6 +108,8 @@ Globals:
         ITX_MODEL: !Ref Model
         ITX_MODEL_BASE_URL: !Ref ModelBaseUrl
         ITX_EGRESS_ALLOW: !Ref EgressAllow
+        ITX_AGENT_CONCURRENCY: !Ref AgentConcurrency
+        ITX_RUNNER_CONCURRENCY: !Ref RunnerConcurrency
         # A script must meet its own limit before Lambda kills the runner for lack of memory.
         ITX_MAX_SCRIPT_MEMORY_MB: !If [HasLittleMemory, "96", ""]
         POWERTOOLS_SERVICE_NAME: itx
@@ -203,6 +205,8 @@ Resources:
       FunctionName: !Ref AgentFunction
       EventSourceArn: !GetAtt TurnsQueue.Arn
       BatchSize: 1
+      # A worker puts a wake-up off by hiding it and naming it as a failed item.
+      FunctionResponseTypes: [ReportBatchItemFailures]
       ScalingConfig:
         MaximumConcurrency: !Ref AgentConcurrency
 
@@ -248,6 +252,7 @@ Resources:
       FunctionName: !Ref RunnerFunction
       EventSourceArn: !GetAtt ExecutionsQueue.Arn
       BatchSize: 1
+      FunctionResponseTypes: [ReportBatchItemFailures]
       ScalingConfig:
         MaximumConcurrency: !Ref RunnerConcurrency
 

@@ -42,6 +42,12 @@ def test_a_released_message_comes_back_before_its_successor(queue):
     assert (again.body, drain(queue)) == ("1", [("g", "2")])
 
 
+def test_a_message_that_is_put_off_is_hidden(queue):
+    queue.send("g", "1")
+    assert queue.put_off(queue.receive(0, 0).receipt, 60.5)
+    assert (queue.receive(0, 60), queue.is_waiting("1")) == (None, False)
+
+
 def test_a_stale_receipt_is_ignored(queue):
     queue.send("g", "1")
     message = queue.receive(0, 60)

@@ -101,6 +101,15 @@ def test_a_first_deployment_knows_the_range_of_each_concurrency(name):
     assert (declared["MinValue"], declared["Default"]) == (MIN_CONCURRENCY, DEFAULT_CONCURRENCY)
 
 
+@pytest.mark.parametrize("name", ["Agent", "Runner"])
+def test_workers_know_their_number_and_may_put_a_wake_up_off(name):
+    variables = TEMPLATE["Globals"]["Function"]["Environment"]["Variables"]
+    mapping = properties(f"{name}WakeUps")
+    limit = mapping["ScalingConfig"]["MaximumConcurrency"]
+    assert variables[f"ITX_{name.upper()}_CONCURRENCY"] == limit
+    assert mapping["FunctionResponseTypes"] == ["ReportBatchItemFailures"]
+
+
 def test_bedrock_may_be_called_in_the_default_project():
     invoke, look_up = properties("BedrockPolicy")["PolicyDocument"]["Statement"]
     assert invoke["Action"] == "bedrock:InvokeModel"

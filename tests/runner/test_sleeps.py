@@ -3,13 +3,34 @@ import pytest
 DAY = 86_400
 
 
-@pytest.mark.parametrize("ms", [0, 5, 59_000])
+@pytest.mark.parametrize("ms", [0, 5, 1_000])
 def test_a_short_sleep_is_waited_out_in_the_process(local_world, guests, ms):
     slept = local_world.result(
         f"const t = Date.now(); await ctx.sleep({ms}); return Date.now() - t"
     )
     assert ms <= slept <= ms + 1
     assert len(guests) == 1
+
+
+@pytest.mark.parametrize("ms", [1_001, 3_000, 59_000])
+def test_a_longer_sleep_holds_no_runner_and_needs_no_tick(world, clock, ms):
+    began = clock.now()
+    run = world.start(f"const t = Date.now(); await ctx.sleep({ms}); return Date.now() - t")
+    world.step(world.backend.executions)
+    assert (world.execution(run)["status"], clock.now()) == ("waiting", began)
+    world.settle()
+    assert ms <= world.execution(run)["result"] <= ms + 2
+
+
+def test_a_loop_of_brief_sleeps_leaves_its_runner_every_three_seconds(world, clock):
+    began = clock.now()
+    run = world.start("for (let n = 0; n < 16; n++) await ctx.sleep(500)")
+    world.step(world.backend.executions)
+    assert world.execution(run)["status"] != "running"
+    assert clock.now() - began == pytest.approx(3, abs=0.11)
+    world.settle()
+    assert world.execution(run)["ok"]
+    assert clock.now() - began == pytest.approx(8, abs=0.01)
 
 
 @pytest.mark.parametrize("seconds", [61, 30 * DAY])

@@ -111,8 +111,9 @@ class BuiltWorld(World):
 
     def step(self, queue):
         if message := queue.receive(0, _TIMEOUT_SECONDS):
-            self.invoke("agent" if queue is self.backend.turns else "runner", sqs_event(message))
-            queue.delete(message.receipt)
+            name = "agent" if queue is self.backend.turns else "runner"
+            if not self.invoke(name, sqs_event(message))["batchItemFailures"]:
+                queue.delete(message.receipt)
         return message is not None
 
     def close(self):

@@ -19,7 +19,7 @@ from itx.app.local.gateway import Gateway
 from itx.app.wiring import wire
 from itx.platform.gateway import Request
 from itx.streams.timers import tick
-from itx.streams.wakes import Wake, WorkDeadline
+from itx.streams.wakes import Delay, Wake, WorkDeadline
 from tests.support.storage import stored_texts
 
 ADMIN_TOKEN = "admin-token-for-tests"
@@ -127,12 +127,18 @@ class World:
     # Workers
 
     def step(self, queue, deadline=None):
-        """Give one wake-up to its worker. False if the queue has none."""
+        """Give one wake-up to its worker. False if the queue has none.
+
+        The clock moves on to the time of a wake-up that is delayed.
+        """
         message = queue.receive(0, 10**4)
         if message is None:
             return False
         try:
             wake = Wake.model_validate_json(message.body)
+            early = Delay.model_validate_json(message.body).not_before - self.clock.now()
+            if early > 0:
+                self.clock.sleep(early + 0.001)
             self.workers[wake.kind](wake, deadline or WorkDeadline())
         finally:
             queue.delete(message.receipt)

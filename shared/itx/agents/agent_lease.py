@@ -13,7 +13,7 @@ from itx.platform.ids import new_id
 from itx.platform.table import Action
 from itx.streams.events import Draft
 from itx.streams.leases import Lease
-from itx.streams.wakes import GRACE_SECONDS, WorkDeadline
+from itx.streams.wakes import GRACE_SECONDS, LONGEST_HOLD_SECONDS, WorkDeadline
 
 T = TypeVar("T")
 
@@ -101,7 +101,7 @@ class AgentLease:
                 self.commit([])
             if wait(self._jobs, seconds, FIRST_COMPLETED).done:
                 return True  # Its commit finds out whether anything came meanwhile.
-        elif delay <= max(timing.tick_seconds, 5) and self.has_room(delay):
+        elif delay <= LONGEST_HOLD_SECONDS and self.has_room(delay):
             self._backend.clock.sleep(seconds)
         else:
             return False
@@ -109,7 +109,7 @@ class AgentLease:
         return True
 
     def has_room(self, seconds: float) -> bool:
-        return self._deadline.has_room(self._backend.clock, seconds)
+        return self._deadline.may_start(self._backend.clock, seconds)
 
     def leave(self, next_look: NextLook) -> None:
         """Set the timer for the next look, and bring the list's summary up to date."""

@@ -105,7 +105,7 @@ class ChannelJobs:
             del self._jobs[event.offset]
             return AT_ONCE
         later = self._thread.state.postponed.get(event.offset, 0)
-        if later > now:
+        if now < later < now + _GIVE_UP_SECONDS:  # A later time is from a clock that was ahead.
             return later
         if not self._lease.has_room(_JOB_SECONDS):
             return now + _JOB_SECONDS

@@ -27,6 +27,7 @@ from itx.models.catalog import Models
 from itx.models.model import ModelReply, ModelRequest
 from itx.platform.actors import AGENT, RUNTIME, Actor
 from itx.platform.backend import Backend
+from itx.platform.clock import is_ahead
 from itx.platform.errors import ItxError
 from itx.platform.ids import new_id
 from itx.platform.outcomes import Failure
@@ -87,7 +88,7 @@ class ModelRequests:
         debounce_ms = ready.settings.debounce_ms
         debounce = (DEFAULT_DEBOUNCE_MS if debounce_ms is None else debounce_ms) / 1000
         due_at, now = request_time(pending, debounce), self._backend.clock.now()
-        if now < due_at:
+        if now < due_at and not is_ahead(due_at - debounce, now):
             return due_at
         if not self._lease.has_room(REQUEST_SECONDS):
             return now + REQUEST_SECONDS

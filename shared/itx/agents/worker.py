@@ -24,7 +24,7 @@ from itx.platform.backend import Backend
 from itx.platform.errors import unless_gone
 from itx.streams.events import Event
 from itx.streams.streams import WriteConflict
-from itx.streams.wakes import Wake, WorkDeadline
+from itx.streams.wakes import Wake, WorkDeadline, send_wake_at
 
 _FRESH_SECONDS = 2
 """How long a reading of the registry and the presets serves one worker."""
@@ -102,13 +102,15 @@ class _WorkerLoop:
             return True
 
     def _leave(self, next_look: NextLook) -> None:
-        """A worker that has tasks left and little time hands them to a new one straight away."""
+        """A worker that has tasks left and may not start them hands over straight away."""
         hands_over = next_look != NO_TIME and not self._lease.has_room(REQUEST_SECONDS)
         if hands_over:
             next_look = min(next_look, self._backend.clock.now())
+        was_due = self._thread.head.due_at
         self._lease.leave(min(next_look, self._status.renew_at()))
-        if hands_over:
-            self._thread.wake()
+        # A timer that stays where it was has its wake-up on the way already.
+        if (hands_over or next_look != was_due) and (wake := self._thread.cursor.stream.wake):
+            send_wake_at(self._backend, wake, next_look)
 
     def _do(self, task: d.Task) -> NextLook:
         thread = self._thread

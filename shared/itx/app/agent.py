@@ -25,7 +25,7 @@ HEAVY_PARTS = HeavyParts(model_provider=model_provider)
 
 
 def build(backend: Backend, stopping: threading.Event | None = None) -> Handler:
-    return queue_handler(backend, backend.turns, workers(wire(backend, HEAVY_PARTS)), stopping)
+    return queue_handler(backend, "turns", workers(wire(backend, HEAVY_PARTS)), stopping)
 
 
 def workers(kernel: Kernel) -> dict[str, Worker]:

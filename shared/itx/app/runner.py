@@ -60,7 +60,7 @@ def build(backend: Backend, stopping: threading.Event | None = None) -> Handler:
     SubAgentLimits.from_env(backend.env)
     kernel = wire(backend, HEAVY_PARTS)
     kernel.sandboxes.warm()
-    return queue_handler(backend, backend.executions, workers(kernel), stopping)
+    return queue_handler(backend, "executions", workers(kernel), stopping)
 
 
 def workers(kernel: Kernel) -> dict[str, Worker]:

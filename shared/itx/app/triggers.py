@@ -49,7 +49,6 @@ def schedule_worker(kernel: Kernel) -> ScheduleWorker:
         kernel.agents,
         kernel.clock,
         kernel.backend.limits,
-        kernel.backend.timing,
     )
 
 

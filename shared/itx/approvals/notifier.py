@@ -17,7 +17,7 @@ from itx.platform.records import Record
 from itx.platform.store import put, unchanged
 from itx.platform.table import Action, Check, ConditionFailed, Delete, Key
 from itx.streams.leases import Lease
-from itx.streams.wakes import Wake, WorkDeadline, send_wake
+from itx.streams.wakes import LONGEST_HOLD_SECONDS, Wake, WorkDeadline, send_wake, send_wake_at
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +27,6 @@ _GROUPING_SECONDS = 60
 _TEMPORARY = ("RATE_LIMITED", "OFFLINE", "OUTCOME_UNKNOWN", "CONFLICT")
 _SETTLE_SECONDS = 3
 """A post that got no answer may still land. Looking for it too soon would miss it."""
-_LONGEST_WAIT_SECONDS = 30
 _TRIES_IN_A_ROW = 3
 _NOTICE_SECONDS = 120
 _GIVE_UP_SECONDS = 24 * 3600
@@ -108,7 +107,10 @@ class _Round:
                 return False
             # A decision is not kept waiting by a service that is too busy to take posts.
             wait = self._hold.not_before - now if failures or notice.kind != "answer" else 0
-            if wait > _LONGEST_WAIT_SECONDS:
+            if wait > _GIVE_UP_SECONDS:  # It was set by a clock that was ahead.
+                wait = 0
+            if wait > LONGEST_HOLD_SECONDS:
+                send_wake_at(self._backend, self._wake, self._hold.not_before)
                 break
             self._keep_lease()
             if wait > 0:

@@ -13,7 +13,7 @@ from itx.platform.outcomes import Outcome
 from itx.platform.store import Stored, put, retry_on_conflict
 from itx.platform.table import Action, Check, ConditionFailed
 from itx.streams.leases import Lease
-from itx.streams.wakes import GRACE_SECONDS, send_wake
+from itx.streams.wakes import GRACE_SECONDS, send_wake, send_wake_at
 
 
 class Superseded(Exception):
@@ -130,12 +130,14 @@ class Attempt:
             old = old.replace(lease=None)
             if until <= now or old.signals != signals_seen or old.cancelled_by:
                 return old.replace(status="queued", due_at=now + GRACE_SECONDS)
-            return old.replace(status="waiting", due_at=until)
+            return old.replace(status="waiting", due_at=until, parked_at=now)
 
         output = put(self.execution.output_key, Output(logs=logs))
         self._change(released, output, self.execution.audit(calls=calls))
         if self.execution.status == "queued":
             send_wake(self._backend, self.execution.wake)
+        else:
+            send_wake_at(self._backend, self.execution.wake, until)
 
     def on_record(self, write: Callable[[Stored[Execution]], object]) -> None:
         """Run a write that is conditional on the record, again if only a signal changed it."""

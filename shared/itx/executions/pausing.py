@@ -27,7 +27,7 @@ def read_pause(store: Store, project: str) -> Pause:
 
 
 def recheck_seconds(backend: Backend) -> float:
-    """How far off paused work sets its timer: too far for a worker to wait in its process."""
+    """How far off paused work sets its timer: too far for a delayed wake-up."""
     return backend.timing.tick_seconds + 60
 
 

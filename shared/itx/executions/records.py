@@ -76,6 +76,7 @@ class Execution(Record):
     due_at: float | None = None
     """When a runner should look at it: the time of its timer."""
     started_at: float | None = None
+    parked_at: float | None = None
     attempt: int = 0
     lease: Lease | None = None
     crashes: int = 0
@@ -158,5 +159,6 @@ def transition(
 ) -> tuple[Stored[Execution], list[Action]]:
     """The actions that replace a record and move its timer, and the record that they leave."""
     write = put(new.key, new, when=unchanged(old))
-    timer = move_timer(new.partition, new.wake, old.value.due_at if old else None, new.due_at)
+    was_due = old.value.due_at if old else None
+    timer = move_timer(new.partition, new.wake, was_due, new.due_at, woken=new.status == "queued")
     return Stored(new.key, new, write.tag), [write, *timer]

@@ -9,7 +9,7 @@ from itx.platform.clock import Clock, SystemClock
 from itx.platform.ids import new_id
 from itx.platform.keys import Keys
 from itx.platform.queue import Queue
-from itx.platform.settings import Limits, Timing
+from itx.platform.settings import Concurrency, Limits, Timing
 from itx.platform.store import Store
 from itx.platform.table import Table
 
@@ -34,6 +34,10 @@ class Backend:
     @cached_property
     def limits(self) -> Limits:
         return Limits.from_env(self.env)
+
+    @cached_property
+    def concurrency(self) -> Concurrency:
+        return Concurrency.from_env(self.env)
 
     @cached_property
     def timing(self) -> Timing:

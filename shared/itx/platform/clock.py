@@ -26,6 +26,14 @@ class SystemClock:
         time.sleep(seconds)
 
 
+def is_ahead(moment: float, now: float) -> bool:
+    """Whether a time that should have passed was read from a clock that has since gone back.
+
+    Machines' clocks differ a little, so a minute is allowed for.
+    """
+    return moment > now + 60
+
+
 def iso_time(moment: float) -> str:
     text = datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
     return text.replace("+00:00", "Z")

@@ -1,7 +1,7 @@
 """Settings from the environment. Each layer declares its own beside the code that reads them."""
 
 from collections.abc import Mapping
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import ConfigDict, PositiveFloat, PositiveInt, ValidationError
 
@@ -83,6 +83,16 @@ class Timing(Settings):
     lease_seconds: PositiveFloat = 20
     poll_seconds: PositiveFloat = 1
     tick_seconds: PositiveFloat = 60
+
+
+class Concurrency(Settings):
+    """How many workers each queue has. The defaults are for `itx serve`."""
+
+    agent_concurrency: PositiveInt = 256
+    runner_concurrency: PositiveInt = 32
+
+    def of(self, queue: Literal["turns", "executions"]) -> int:
+        return self.agent_concurrency if queue == "turns" else self.runner_concurrency
 
 
 class Address(Settings):

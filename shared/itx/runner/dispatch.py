@@ -11,6 +11,7 @@ from itx.contexts import resolution
 from itx.contexts.calls import Call, Effect, HttpTarget, Pending, Plan, RunSource, Sleep
 from itx.contexts.capability import Capability
 from itx.contexts.contexts import Revision
+from itx.contexts.reach import WITHIN
 from itx.contexts.registry import Registry
 from itx.contexts.scope import Scope
 from itx.executions.attempt import Attempt, replay_if_store_is_busy
@@ -21,6 +22,7 @@ from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import check_depth, dump_json
 from itx.platform.outcomes import Outcome
+from itx.streams.wakes import WorkDeadline
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +38,9 @@ class Dispatcher:
         checkpoint: Checkpoint,
         attempt: Attempt,
         journal: Journal,
+        deadline: WorkDeadline,
     ) -> None:
+        self._deadline = deadline
         self._backend = backend
         self._registry = registry
         self._gate = gate
@@ -68,6 +72,8 @@ class Dispatcher:
             issued.take_in(revision.definition.taint if revision else None)
             call = self._call(issued, scope)
             plan = _plan(capability, call, issued.entry)
+            if plan.reach != WITHIN and not plan.inert and not self._deadline.allows_slow_work():
+                return Pending(self._backend.clock.now())
             case = self._gate.case(issued, call, plan, revision)
             if waiting := self._gate.hold(issued, case):
                 return waiting

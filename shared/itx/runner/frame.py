@@ -12,6 +12,7 @@ from itx.contexts.calls import Pending, Sleep
 from itx.executions.attempt import InfrastructureError
 from itx.executions.issued import CallSite, Dropped, Invoke, IssuedCall
 from itx.executions.journal import JournalEntry
+from itx.platform.clock import is_ahead
 from itx.platform.errors import ItxError
 from itx.platform.outcomes import Failure, Outcome
 from itx.platform.taint import Taint
@@ -116,7 +117,7 @@ class Frame:
             elif not calls.by_id:
                 return self._ending(guest)
             elif run.may_hold(calls.next_due()):
-                run.clock.sleep(self._seconds_to_wait())
+                run.hold(self._seconds_to_wait())
             else:
                 return self._park()
 
@@ -132,9 +133,9 @@ class Frame:
     def _start_calls(self) -> None:
         run = self._run
         self.signals_seen = run.signals
-        most = 0 if run.draining else run.limits.max_calls_in_flight
+        most = 0 if run.is_leaving else run.limits.max_calls_in_flight
         for call in self._calls.take_ready(run.clock.now(), self.signals_seen, most):
-            future = run.threads.submit(self._make, call.issued)
+            future = run.start(partial(self._make, call.issued))
             future.add_done_callback(partial(self._finish, call))
 
     def _finish(self, call: OpenCall, future: Future[_CallResult]) -> None:
@@ -212,16 +213,28 @@ class Frame:
     def _settle(self, call: OpenCall, result: _CallResult) -> list[JournalEntry]:
         match result:
             case Outcome():
-                at = max(self._now, self._run.clock.now())
+                at = max(self._now, self._run.clock.now(), call.due + self._lead(call))
                 return [call.issued.entry.replace(outcome=call.issued.marked(result), at=at)]
             case Sleep(until):
-                call.due = until
-                self._calls.sleeping.add(call, until)
+                entry, now = call.issued.entry, self._run.clock.now()
+                if is_ahead(entry.at, now):
+                    call.issued.entry = entry.replace(at=now)
+                call.due = until - self._lead(call)
+                self._calls.sleeping.add(call, call.due)
             case Pending(until):
                 self._calls.postpone(call, until)
             case Dropped():
                 self._drop(call)
         return []
+
+    @staticmethod
+    def _lead(call: OpenCall) -> float:
+        """How far the script's time was ahead of the clock when a sleep began to be counted.
+
+        A script's time never goes back, so it stays ahead once a wrong clock has been put right.
+        """
+        entry = call.issued.entry
+        return max(entry.issued_at - entry.at, 0) if entry.is_sleep else 0
 
     def _drop(self, call: OpenCall) -> None:
         self._calls.remove(call)
@@ -259,8 +272,15 @@ class Frame:
         """Journal what the script is waiting for, so that people can see it."""
         run, calls = self._run, self._calls
         waiting = (call.issued.entry for call in (*calls.pending, *calls.sleeping))
-        run.record([entry for entry in waiting if not run.journal.latest(entry.call_id)])
-        return Pending(run.clock.now() if run.draining else calls.next_due())
+        run.record([entry for entry in waiting if self._is_news(entry)])
+        now = run.clock.now()
+        # If the clock has gone back during this attempt, the next counts the sleeps afresh.
+        went_back = any(is_ahead(call.issued.entry.at, now) for call in calls.sleeping)
+        return Pending(now if run.is_leaving or went_back else calls.next_due())
+
+    def _is_news(self, entry: JournalEntry) -> bool:
+        known = self._run.journal.latest(entry.call_id)
+        return known is None or (entry.is_sleep and entry.at < known.at)
 
     def _ending(self, guest: Guest) -> Outcome | Dropped:
         outcome, unhandled = self._step.outcome, self._step.unhandled

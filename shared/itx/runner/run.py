@@ -3,8 +3,9 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager
+from typing import TypeVar
 
 from itx.approvals.approvals import Approvals
 from itx.approvals.checkpoint import Checkpoint
@@ -22,14 +23,17 @@ from itx.platform.table import Put
 from itx.runner.dispatch import Dispatcher
 from itx.sandbox.guest import Guest
 from itx.sandbox.pool import SandboxPool
-from itx.streams.wakes import WorkDeadline
+from itx.streams.wakes import LONGEST_HOLD_SECONDS, WorkDeadline
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 HANDOVER_SECONDS = 150
 """How long before its deadline a runner stops starting calls, so that those open can end."""
 
-_MIN_HOLD_SECONDS = 5
+_MOST_IDLE_SECONDS = 3
+"""How much of an attempt may go on waits that are each too short to park for."""
 
 # Processes at each depth of capabilities calling capabilities. Each depth has its own, so that
 # callers can never use up those which their callees need. With the script's own, at most 12.
@@ -47,14 +51,12 @@ class Run:
         attempt: Attempt,
         history: History,
         deadline: WorkDeadline,
-        others_are_queued: Callable[[], bool],
     ) -> None:
         self._backend = backend
         self._sandboxes = sandboxes
         self._attempt = attempt
         self._deadline = deadline
-        self._others_are_queued = others_are_queued
-        self._began = self._lane_checked = backend.clock.monotonic()
+        self._idle_seconds = 0.0
         self._call_ids = set(history.latest)
         self._guests: set[Guest] = set()
         self._interruption: BaseException | None = None
@@ -79,9 +81,8 @@ class Run:
         checkpoint = Checkpoint(guard, trail, backend.clock)
         self.gate = ApprovalGate(backend, approvals, checkpoint, attempt, self.journal)
         self.dispatcher = Dispatcher(
-            backend, registry, self.gate, checkpoint, attempt, self.journal
+            backend, registry, self.gate, checkpoint, attempt, self.journal, deadline
         )
-        self.threads = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="call")
 
     @contextmanager
     def watched(self) -> Iterator[None]:
@@ -99,7 +100,20 @@ class Run:
         """Once the script has ended or parked, nothing that it left behind may write."""
         self._attempt.seal()
         self.interrupt(Superseded())
-        self.threads.shutdown(wait=False, cancel_futures=True)
+
+    def start(self, call: Callable[[], T]) -> Future[T]:
+        """Make a call on a daemon thread, so that one which hangs cannot keep the process alive."""
+        future: Future[T] = Future()
+
+        def make() -> None:
+            try:
+                self.check()
+                future.set_result(call())
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=make, name="call", daemon=True).start()
+        return future
 
     @contextmanager
     def sandbox(self, depth: int) -> Iterator[Guest]:
@@ -122,17 +136,19 @@ class Run:
         """The script starts no more calls, and parks once those that are open have ended."""
         return self._is_paused or not self._deadline.has_room(self.clock, HANDOVER_SECONDS)
 
+    @property
+    def is_leaving(self) -> bool:
+        """It is draining or giving way. One that only gives way still has its timers fire."""
+        return self.draining or self._deadline.give_way.is_set()
+
     def may_hold(self, until: float) -> bool:
-        """Whether to wait in the process. A tick could be later than a short wait is long."""
-        now, timing = self.clock.monotonic(), self._backend.timing
-        longest = max(timing.tick_seconds, _MIN_HOLD_SECONDS)
-        if self.draining or until - self.clock.now() > longest:
-            return False
-        if now - self._began < longest or now - self._lane_checked < timing.poll_seconds:
-            return True
-        # A script that polls in a loop of short waits must not keep its lane for ever.
-        self._lane_checked = now
-        return not self._others_are_queued()
+        """Whether to wait in the process, rather than park."""
+        is_brief = until - self.clock.now() <= LONGEST_HOLD_SECONDS
+        return is_brief and self._idle_seconds < _MOST_IDLE_SECONDS and not self.is_leaving
+
+    def hold(self, seconds: float) -> None:
+        self._idle_seconds += seconds
+        self.clock.sleep(seconds)
 
     def check(self) -> None:
         if self._interruption:
@@ -176,7 +192,9 @@ class Run:
             except Superseded as reason:
                 return self.interrupt(reason)
             except Exception:
-                logger.warning("Could not renew the lease of %s", self.execution_id, exc_info=True)
+                # A server that is stopping closes the storage under a runner that outstays it.
+                trace = not self._deadline.stopping.is_set()
+                logger.warning("Could not renew the lease of %s", self.execution_id, exc_info=trace)
             if self._attempt.execution.cancelled_by:
                 self.interrupt(Cancelled())
         return None

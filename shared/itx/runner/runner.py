@@ -20,6 +20,7 @@ from itx.executions.pausing import read_pause
 from itx.executions.records import Execution, Script
 from itx.executions.writes import JOURNAL_UNREAD, RUNNER_LOST, writes_of
 from itx.platform.backend import Backend
+from itx.platform.clock import is_ahead
 from itx.platform.errors import ItxError
 from itx.platform.metrics import Metric, measure
 from itx.platform.outcomes import Outcome
@@ -67,7 +68,7 @@ class Runner:
             if read_pause(self.backend.store, project).paused and not stored.value.cancelled_by:
                 due = []
                 continue
-            if not deadline.has_room(self.backend.clock, 2 * HANDOVER_SECONDS):
+            if not deadline.may_start(self.backend.clock, 2 * HANDOVER_SECONDS):
                 send_wake(self.backend, wake)
                 return False
             if attempt := self._claim(stored):
@@ -79,7 +80,8 @@ class Runner:
 
     def _is_due(self, execution: Execution) -> bool:
         if execution.status == "waiting":
-            return (execution.due_at or 0) <= self.backend.clock.now()
+            now = self.backend.clock.now()
+            return (execution.due_at or 0) <= now or is_ahead(execution.parked_at or 0, now)
         return execution.status != "completed"
 
     def _claim(self, stored: Stored[Execution]) -> Attempt | None:
@@ -107,7 +109,6 @@ class Runner:
             attempt,
             self._history(execution),
             deadline,
-            lambda: self._others_are_queued(execution),
         )
         frame = None
         gap = RUNNER_LOST if attempt.took_over else None
@@ -193,13 +194,6 @@ class Runner:
             behaviour=behaviour_of(execution.behaviour_version),
         )
         return Frame(run, site, program, execution.began_with)
-
-    def _others_are_queued(self, execution: Execution) -> bool:
-        if execution.agent is None:
-            return False
-        ids = self.executions.lane(execution.project, execution.agent)
-        others = self.executions.get_many(execution.project, [e for e in ids if e != execution.id])
-        return any(self._is_due(other.value) for other in others)
 
     def _capped(self, logs: list[str]) -> list[str]:
         """The guest caps its own output; this covers lines from the capabilities it called."""

@@ -29,12 +29,11 @@ from itx.platform.errors import ItxError
 from itx.platform.gitignore import add_to_gitignore
 from itx.platform.local.backend import open_local_backend
 from itx.streams.timers import tick
+from itx.streams.wakes import WorkDeadline
 
 logger = logging.getLogger(__name__)
 
 
-_AGENTS_AT_ONCE = 256
-_SCRIPTS_AT_ONCE = 32
 _HANDOVER_SECONDS = 20
 
 # Looking at SQLite costs next to nothing, so one machine can look far more often than Lambda.
@@ -100,10 +99,19 @@ def serve(
 def workers(backend: Backend) -> Iterator[None]:
     """Run the `agent`, `runner` and `tick` functions on threads."""
     stopping = threading.Event()
+    at_once, clock = backend.concurrency, backend.clock
+    agents, scripts = agent.build(backend, stopping), runner.build(backend, stopping)
     pollers = [
-        QueuePoller(backend.turns, agent.build(backend, stopping), _AGENTS_AT_ONCE, stopping),
         QueuePoller(
-            backend.executions, runner.build(backend, stopping), _SCRIPTS_AT_ONCE, stopping
+            backend.turns, agents, at_once.agent_concurrency, stopping, clock, start_seconds=0.05
+        ),
+        QueuePoller(
+            backend.executions,
+            scripts,
+            at_once.runner_concurrency,
+            stopping,
+            clock,
+            start_seconds=0.25,
         ),
     ]
     tick(backend, restarted=backend.sole_owner)
@@ -111,7 +119,7 @@ def workers(backend: Backend) -> Iterator[None]:
     def keep_ticking() -> None:
         while not stopping.wait(backend.timing.tick_seconds):
             try:
-                tick(backend)
+                tick(backend, deadline=WorkDeadline(stopping=stopping))
             except Exception:
                 logger.exception("A tick failed")
 
@@ -124,10 +132,11 @@ def workers(backend: Backend) -> Iterator[None]:
         yield
     finally:
         stopping.set()
+        until = clock.monotonic() + _HANDOVER_SECONDS
         for thread in threads:
             thread.join()
-        for poller in pollers:
-            poller.drain(_HANDOVER_SECONDS)
+        if busy := sum(poller.drain(until) for poller in pollers):
+            logger.warning("Stopping with %d workers busy. The next start resumes their work", busy)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from itx.features.schedules.records import (
     schedules_partition,
 )
 from itx.platform.backend import Backend
+from itx.platform.clock import is_ahead
 from itx.platform.errors import ItxError
 from itx.platform.ids import digest, new_id
 from itx.platform.records import Record
@@ -25,10 +26,9 @@ from itx.platform.store import Stored, put, retry_on_conflict, unchanged
 from itx.platform.table import Action, ConditionFailed, Delete, Key
 from itx.platform.taint import OLDER
 from itx.streams.timers import move_timer
-from itx.streams.wakes import send_wake
+from itx.streams.wakes import longest_delay, send_wake_at
 
-_ALWAYS_WAITED_SECONDS = 5
-"""A worker waits for a one-off that is this near, however short a tick is, to be on time."""
+ONE_OFF_RETRY_SECONDS = 60
 
 
 class _Count(Record):
@@ -139,14 +139,15 @@ class Schedules:
         for _ in retry_on_conflict("the project's schedules"):
             old = self.get(key)
             new = change(old.value if old else None)
+            new = new and self.by_present_time(new)
             try:
                 self.commit(old, new, actions)
             except ConditionFailed as failure:
                 if failure.keys & {action.key for action in actions}:
                     raise
                 continue
-            if new and self.is_imminent(new):
-                send_wake(self._backend, new.wake)
+            if new:
+                self.wake_if_near(new)
             return
 
     def commit(
@@ -167,14 +168,29 @@ class Schedules:
         if replaced and not (write and write.data == replaced.data):
             self._store.release(replaced)
 
-    def is_imminent(self, schedule: Schedule) -> bool:
-        """Whether it is due, or is a one-off that the next tick would be late for."""
+    def by_present_time(self, schedule: Schedule) -> Schedule:
+        """Bring the next run forward if it was set by a clock that has since gone back."""
+        spec, next_at, now = schedule.spec, schedule.next_at, self._backend.clock.now()
+        if next_at is None:
+            return schedule
+        if spec.at is None:
+            latest = spec.following(next_at, now)
+        else:
+            put_off = max(self.limits.min_schedule_seconds, ONE_OFF_RETRY_SECONDS)
+            latest = max(spec.first(now), now + put_off)
+        if latest is None or not is_ahead(next_at, latest):
+            return schedule
+        # The times that the wrong clock skipped were never missed.
+        return schedule.replace(next_at=latest, missed=0)
+
+    def wake_if_near(self, schedule: Schedule) -> None:
+        """Wake one that is due, or a one-off that the next tick would be late for."""
         if schedule.due_at is None:
-            return False
+            return
         left = schedule.due_at - self._backend.clock.now()
         is_one_off = schedule.spec.at is not None and schedule.next_at is not None
-        short_wait = max(self._backend.timing.tick_seconds, _ALWAYS_WAITED_SECONDS)
-        return left <= 0 or (is_one_off and left < short_wait)
+        if left <= 0 or (is_one_off and left < longest_delay(self._backend)):
+            send_wake_at(self._backend, schedule.wake, schedule.due_at)
 
     def _fresh(
         self, scope: Scope, spec: ScheduleSpec, author: Author, call: Call | None, now: float

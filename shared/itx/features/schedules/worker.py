@@ -17,12 +17,12 @@ from itx.contexts.scope import Scope
 from itx.contexts.threads import urls_in
 from itx.features.schedules.records import CAUSE_PREFIX, KIND, Schedule, Start, schedules_partition
 from itx.features.schedules.run_outcomes import RunOutcomes
-from itx.features.schedules.schedules import Schedules
+from itx.features.schedules.schedules import ONE_OFF_RETRY_SECONDS, Schedules
 from itx.platform.clock import Clock
 from itx.platform.errors import ItxError, unless_gone
 from itx.platform.ids import digest
 from itx.platform.outcomes import Failure
-from itx.platform.settings import Limits, Timing
+from itx.platform.settings import Limits
 from itx.platform.store import Stored, retry_on_conflict, unchanged
 from itx.platform.table import Check, ConditionFailed, Key
 from itx.streams.wakes import Wake, WorkDeadline
@@ -33,7 +33,6 @@ logger = logging.getLogger(__name__)
 
 _START_SECONDS = 60
 """A start that has taken longer has crashed, and keeps no other run out."""
-_ONE_OFF_RETRY_SECONDS = 60
 _FINAL_ERRORS = ("BAD_REQUEST", "NOT_FOUND", "TOO_LARGE", "FORBIDDEN")
 """These errors fail a run. After any other, the timer tries the run again."""
 
@@ -47,13 +46,12 @@ class ScheduleWorker:
     agents: Agents
     clock: Clock
     limits: Limits
-    timing: Timing
 
     def work(self, wake: Wake, deadline: WorkDeadline) -> None:
         key = Key(schedules_partition(wake.project), wake.target)
         for _ in retry_on_conflict("the schedule"):
             with suppress(ConditionFailed):
-                if stored := self._once_due(key, deadline):
+                if stored := self._if_due(key):
                     self._fire(stored)
                 return
 
@@ -93,15 +91,16 @@ class ScheduleWorker:
                 return start
         return None
 
-    def _once_due(self, key: Key, deadline: WorkDeadline) -> Stored[Schedule] | None:
-        """Wait for a schedule that is due within a tick, unless it is changed or cancelled."""
-        while (stored := self.schedules.get(key)) and self.schedules.is_imminent(stored.value):
-            left = (stored.value.due_at or 0) - self.clock.now()
-            if left <= 0:
-                return stored
-            if not deadline.has_room(self.clock, left):
-                break
-            self.clock.sleep(min(left + 0.001, self.timing.poll_seconds))
+    def _if_due(self, key: Key) -> Stored[Schedule] | None:
+        stored, now = self.schedules.get(key), self.clock.now()
+        if stored is None or stored.value.due_at is None:
+            return None
+        if stored.value.due_at <= now:
+            return stored
+        schedule = self.schedules.by_present_time(stored.value)
+        if schedule != stored.value:
+            self.schedules.commit(stored, schedule)
+        self.schedules.wake_if_near(schedule)
         return None
 
     def _fire(self, stored: Stored[Schedule]) -> None:
@@ -148,7 +147,7 @@ class ScheduleWorker:
 
     def _why_busy(self, schedule: Schedule) -> str | None:
         start, run = schedule.starting, schedule.last_run
-        if start and self.clock.now() - start.at < _START_SECONDS:
+        if start and abs(self.clock.now() - start.at) < _START_SECONDS:
             return "another run is just starting."
         if run is None or not self.outcomes.is_open(schedule.project, run):
             return None
@@ -199,7 +198,7 @@ def _skipped(schedule: Schedule, due: float, now: float) -> Schedule:
     """A repeating schedule skips the run. A one-off has no later run to make up, so it waits."""
     spec = schedule.spec
     if spec.at is not None:
-        return schedule.replace(next_at=now + _ONE_OFF_RETRY_SECONDS)
+        return schedule.replace(next_at=now + ONE_OFF_RETRY_SECONDS)
     missed = schedule.missed + 1 + spec.times_passed(due, now)
     return schedule.replace(next_at=spec.following(due, now), missed=missed)
 

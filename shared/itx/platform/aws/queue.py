@@ -13,7 +13,7 @@ from botocore.exceptions import ClientError
 
 from itx.platform.aws.clients import Clients, error_code, missing_resource
 from itx.platform.ids import digest, new_id
-from itx.platform.queue import Message
+from itx.platform.queue import Choose, Message
 
 if TYPE_CHECKING:
     from mypy_boto3_sqs.type_defs import SendMessageRequestTypeDef
@@ -60,7 +60,9 @@ class SqsQueue:
             }
         self._clients.sqs.send_message(**request)
 
-    def receive(self, wait_seconds: float, visibility_seconds: float) -> Message | None:
+    def receive(
+        self, wait_seconds: float, visibility_seconds: float, choose: Choose | None = None
+    ) -> Message | None:
         # An emulator may serve one request at a time, and a long poll would hold up all the rest.
         longest_poll = 0 if self._clients.custom_endpoint("SQS") else _MAX_WAIT_SECONDS
         deadline = time.monotonic() + wait_seconds
@@ -82,6 +84,14 @@ class SqsQueue:
                 VisibilityTimeout=math.ceil(visibility_seconds),
             )
 
+    def put_off(self, receipt: str, seconds: float) -> bool:
+        if seconds >= 1:
+            self.extend(receipt, math.floor(seconds))
+        return seconds >= 1
+
+    def is_waiting(self, body: str) -> bool:
+        return False
+
     def delete(self, receipt: str) -> None:
         with _ignoring_stale_receipt():
             self._clients.sqs.delete_message(QueueUrl=self.url, ReceiptHandle=receipt)
@@ -91,14 +101,25 @@ class SqsQueue:
             QueueUrl=self.url,
             WaitTimeSeconds=wait_seconds,
             VisibilityTimeout=math.ceil(visibility_seconds),
-            MessageSystemAttributeNames=["MessageGroupId"],
+            MessageSystemAttributeNames=[
+                "MessageGroupId",
+                "SentTimestamp",
+                "ApproximateReceiveCount",
+            ],
             MessageAttributeNames=["group"],
         )
         for message in answer.get("Messages", []):
-            group = message["Attributes"]["MessageGroupId"]
+            attributes = message["Attributes"]
+            group = attributes["MessageGroupId"]
             if unhashed := message.get("MessageAttributes", {}).get("group"):
                 group = json.loads(unhashed["StringValue"])
-            return Message(group, message["Body"], message["ReceiptHandle"])
+            return Message(
+                group,
+                message["Body"],
+                message["ReceiptHandle"],
+                sent_at=int(attributes["SentTimestamp"]) / 1000,
+                receives=int(attributes["ApproximateReceiveCount"]),
+            )
         return None
 
 

@@ -3,12 +3,16 @@
 import math
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass
+from heapq import heapify, heappop, heappush
 
 from itx.platform.clock import Clock
 from itx.platform.ids import new_id
-from itx.platform.queue import Message
+from itx.platform.queue import Choose, Message, project_of
+
+_CHOOSE_AGAIN_SECONDS = 0.02
+"""A receiver that has turned every project down may change its mind with no word to the queue."""
 
 
 @dataclass(slots=True)
@@ -18,40 +22,54 @@ class _InFlight:
 
 
 class MemoryQueue:
-    """A group that has messages is either ready or has its first one in flight."""
+    """A group that has messages is either ready or has its first one in flight.
+
+    Projects take turns, so one project's backlog is never in front of another's message.
+    """
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._changed = threading.Condition()
         self._bodies: dict[str, deque[str]] = {}
-        self._ready: deque[str] = deque()
+        self._ready: dict[str, deque[str]] = {}
+        self._ready_bodies: Counter[str] = Counter()
         self._flights: dict[str, _InFlight] = {}
+        self._expiries: list[tuple[float, str]] = []
 
     def send(self, group: str, body: str) -> None:
         with self._changed:
-            if group not in self._bodies:
-                self._bodies[group] = deque()
+            if group in self._bodies:
+                self._bodies[group].append(body)
+            else:
+                self._bodies[group] = deque([body])
                 self._make_ready(group)
-            self._bodies[group].append(body)
 
-    def receive(self, wait_seconds: float, visibility_seconds: float) -> Message | None:
+    def receive(
+        self, wait_seconds: float, visibility_seconds: float, choose: Choose | None = None
+    ) -> Message | None:
         # Visibility follows the backend's clock; how long a thread blocks is always real time.
         deadline = time.monotonic() + wait_seconds
         with self._changed:
             while True:
-                next_expiry = self._requeue_expired()
+                pause = self._requeue_expired()
                 if self._ready:
-                    return self._hand_out(self._ready.popleft(), visibility_seconds)
+                    project = choose(self._ready.keys()) if choose else next(iter(self._ready))
+                    if project is not None:
+                        return self._hand_out(project, visibility_seconds)
+                    pause = min(pause, _CHOOSE_AGAIN_SECONDS)
                 remaining = deadline - time.monotonic()
                 if remaining <= 0:
                     return None
-                self._changed.wait(min(remaining, next_expiry))
+                self._changed.wait(min(remaining, pause))
 
     def extend(self, receipt: str, visibility_seconds: float) -> None:
         with self._changed:
             if flight := self._flights.get(receipt):
-                flight.visible_at = self._clock.monotonic() + visibility_seconds
-                self._changed.notify()
+                self._hide(receipt, flight.group, visibility_seconds)
+
+    def put_off(self, receipt: str, seconds: float) -> bool:
+        self.extend(receipt, seconds)
+        return True
 
     def delete(self, receipt: str) -> None:
         with self._changed:
@@ -62,22 +80,45 @@ class MemoryQueue:
                 else:
                     del self._bodies[flight.group]
 
+    def is_waiting(self, body: str) -> bool:
+        with self._changed:
+            return body in self._ready_bodies
+
     def _make_ready(self, group: str) -> None:
-        self._ready.append(group)
+        self._ready.setdefault(project_of(group), deque()).append(group)
+        self._ready_bodies[self._bodies[group][0]] += 1
         self._changed.notify()
 
-    def _hand_out(self, group: str, visibility_seconds: float) -> Message:
+    def _hand_out(self, project: str, visibility_seconds: float) -> Message:
+        groups = self._ready.pop(project)
+        group = groups.popleft()
+        if groups:
+            self._ready[project] = groups
+        body = self._bodies[group][0]
+        self._ready_bodies[body] -= 1
+        if not self._ready_bodies[body]:
+            del self._ready_bodies[body]
         receipt = new_id("rcpt")
-        self._flights[receipt] = _InFlight(group, self._clock.monotonic() + visibility_seconds)
+        self._hide(receipt, group, visibility_seconds)
+        return Message(group, body, receipt)
+
+    def _hide(self, receipt: str, group: str, seconds: float) -> None:
+        visible_at = self._clock.monotonic() + seconds
+        self._flights[receipt] = _InFlight(group, visible_at)
+        heappush(self._expiries, (visible_at, receipt))
+        # The heap keeps the times of messages that have since been deleted or extended.
+        if len(self._expiries) > 4 * len(self._flights) + 100:
+            self._expiries = [(each.visible_at, name) for name, each in self._flights.items()]
+            heapify(self._expiries)
         # Another receiver may be asleep past the moment at which this message would come back.
         self._changed.notify()
-        return Message(group, self._bodies[group][0], receipt)
 
     def _requeue_expired(self) -> float:
-        """Returns the seconds until the next message in flight becomes visible."""
+        """Returns the seconds until a message in flight may next become visible."""
         now = self._clock.monotonic()
-        for receipt, flight in list(self._flights.items()):
-            if flight.visible_at <= now:
+        while self._expiries and self._expiries[0][0] <= now:
+            _, receipt = heappop(self._expiries)
+            if (flight := self._flights.get(receipt)) and flight.visible_at <= now:
                 del self._flights[receipt]
                 self._make_ready(flight.group)
-        return min((flight.visible_at - now for flight in self._flights.values()), default=math.inf)
+        return self._expiries[0][0] - now if self._expiries else math.inf
