@@ -81,7 +81,7 @@ def test_a_call_to_the_outside_waits_for_a_seat_and_is_made_once(shared):
     while deliver(shared, waited=1) is not None:
         pass
     assert (shared.execution(run)["result"], probe.runs) == (7, [7])
-    assert read_shares(shared.backend, "executions").held == {"default": 2}
+    assert read_shares(shared.backend, "executions", 0).held == {"default": 2}
 
 
 @pytest.mark.parametrize(("queue", "kind"), [("executions", "lane"), ("turns", "agent")])
@@ -99,6 +99,17 @@ def test_a_backlog_is_put_off_for_the_project_that_has_its_share_only(shared, qu
     assert deliver(shared, workers, queue, waited=1, receives=6) is False
     shared.clock.advance(20)  # The seats' holders have died.
     assert (deliver(shared, workers, queue, waited=1), woken) == (False, ["quiet", "default"])
+
+
+def test_the_seats_of_a_large_pool_come_in_blocks_with_the_same_share_in_all(local_world):
+    local_world.restart(ITX_RUNNER_CONCURRENCY="128")
+    taken = 0
+    for _ in range(400):
+        each, _ = seat(local_world)
+        taken += not each.is_refused
+        if each.is_refused:
+            each.leave()
+    assert (taken, seat(local_world, "quiet")[0].is_refused) == (112, False)
 
 
 def test_a_long_worker_gives_way_once_another_project_is_refused(shared):
@@ -143,7 +154,7 @@ def test_no_worker_waits_for_a_one_off(world, clock):
 def test_no_worker_waits_out_a_long_debounce(world, clock):
     began = clock.now()
     world.model.say("Hello.")
-    world.ok("POST", "/agents", {"name": "a", "debounceMs": 10_000})
+    world.ok("PUT", "/presets/all", {"prefix": "", "debounceMs": 10_000})
     world.send("a", "Hi.")
     while deliver(world, queue="turns") is False:
         pass

@@ -44,8 +44,10 @@ def test_a_released_message_comes_back_before_its_successor(queue):
 
 def test_a_message_that_is_put_off_is_hidden(queue):
     queue.send("g", "1")
-    assert queue.put_off(queue.receive(0, 0).receipt, 60.5)
+    message = queue.receive(0, 60)
+    assert queue.put_off(message.receipt, 30.5)
     assert (queue.receive(0, 60), queue.is_waiting("1")) == (None, False)
+    queue.delete(message.receipt)
 
 
 def test_a_stale_receipt_is_ignored(queue):

@@ -49,6 +49,12 @@ def test_a_loop_of_short_sleeps_gives_way_to_its_lane(local_world, probe):
     assert probe.runs == ["next", "loop"]
 
 
+def test_a_call_that_hangs_cannot_keep_the_process_from_ending(local_world, probe):
+    probe.on_run = lambda _: probe.runs.append(threading.current_thread().daemon)
+    local_world.run("ctx.probe.unsafe('call')")
+    assert probe.runs == ["call", True]
+
+
 def test_a_slow_call_keeps_its_lease(local_world, probe, clock):
     def take_a_minute(_):
         for _ in range(6):

@@ -17,7 +17,14 @@ from itx.platform.records import Record
 from itx.platform.store import put, unchanged
 from itx.platform.table import Action, Check, ConditionFailed, Delete, Key
 from itx.streams.leases import Lease
-from itx.streams.wakes import LONGEST_HOLD_SECONDS, Wake, WorkDeadline, send_wake, send_wake_at
+from itx.streams.wakes import (
+    LONGEST_HOLD_SECONDS,
+    Wake,
+    WorkDeadline,
+    longest_delay,
+    send_wake,
+    send_wake_at,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +34,8 @@ _GROUPING_SECONDS = 60
 _TEMPORARY = ("RATE_LIMITED", "OFFLINE", "OUTCOME_UNKNOWN", "CONFLICT")
 _SETTLE_SECONDS = 3
 """A post that got no answer may still land. Looking for it too soon would miss it."""
+_LONGEST_PUNCTUAL_SECONDS = 30
+"""A longer wait is left to the tick, which backs off."""
 _TRIES_IN_A_ROW = 3
 _NOTICE_SECONDS = 120
 _GIVE_UP_SECONDS = 24 * 3600
@@ -110,8 +119,11 @@ class _Round:
             if wait > _GIVE_UP_SECONDS:  # It was set by a clock that was ahead.
                 wait = 0
             if wait > LONGEST_HOLD_SECONDS:
-                send_wake_at(self._backend, self._wake, self._hold.not_before)
-                break
+                self._release()
+                if wait <= _LONGEST_PUNCTUAL_SECONDS:
+                    at = now + min(wait, longest_delay(self._backend))
+                    send_wake_at(self._backend, self._wake, at)
+                return False
             self._keep_lease()
             if wait > 0:
                 self._clock.sleep(min(wait + 0.001, self._backend.timing.poll_seconds))

@@ -5,8 +5,11 @@ costs three requests, so quick work on a queue with no backlog goes without one.
 """
 
 import logging
+import math
+import random
 import threading
 from collections import Counter
+from collections.abc import Callable
 
 from itx.platform.backend import Backend
 from itx.platform.ids import new_id
@@ -19,16 +22,31 @@ from itx.streams.wakes import QueueName
 
 logger = logging.getLogger(__name__)
 
+_MOST_IN_A_BLOCK = 64
+"""Seats come in blocks that are shared out apart, so that no read or partition grows with them."""
+
 
 class _SeatRow(Record):
     project: str
     lease: Lease
 
 
-def read_shares(backend: Backend, queue: QueueName, before: str | None = None) -> Shares:
-    rows = backend.store.query(f"seats#{queue}", _SeatRow, before=before)
+def read_crowding(backend: Backend, queue: QueueName) -> Callable[[str], bool]:
+    """Reads the seats once, and gives a test of whether a project has its share of them."""
+    blocks = [read_shares(backend, queue, block) for block in range(_blocks(backend, queue))]
+    return lambda project: not all(shares.may_start(project) for shares in blocks)
+
+
+def read_shares(
+    backend: Backend, queue: QueueName, block: int, before: str | None = None
+) -> Shares:
+    rows = backend.store.query(f"seats#{queue}#{block}", _SeatRow, before=before)
     held = Counter(row.value.project for row in rows if row.value.lease.is_live(backend))
-    return Shares(backend.concurrency.of(queue), held)
+    return Shares(backend.concurrency.of(queue) // _blocks(backend, queue), held)
+
+
+def _blocks(backend: Backend, queue: QueueName) -> int:
+    return math.ceil(backend.concurrency.of(queue) / _MOST_IN_A_BLOCK)
 
 
 class Seat:
@@ -39,6 +57,7 @@ class Seat:
     ) -> None:
         self._backend = backend
         self._queue = queue
+        self._block = random.randrange(_blocks(backend, queue))
         self._project = project
         self._give_way = give_way
         self._lock = threading.Lock()
@@ -53,10 +72,10 @@ class Seat:
                 return
             # Each writes before it reads and counts only earlier seats, so a burst has one order.
             order = f"{round(self._backend.clock.now() * 1000):015d}#{new_id('seat')}"
-            self._key = Key(f"seats#{self._queue}", order)
+            self._key = Key(f"seats#{self._queue}#{self._block}", order)
             try:
                 self._write(self._key)
-                shares = read_shares(self._backend, self._queue, before=order)
+                shares = read_shares(self._backend, self._queue, self._block, before=order)
             except Exception:
                 logger.warning("Could not take a seat for %s", self._project, exc_info=True)
                 return
@@ -71,7 +90,7 @@ class Seat:
             if self._key is None or self._is_left:
                 return
             self._write(self._key)
-            shares = read_shares(self._backend, self._queue)
+            shares = read_shares(self._backend, self._queue, self._block)
         if any(shares.crowds_out(self._project, other) for other in shares.held):
             self._give_way.set()
 

@@ -20,7 +20,7 @@ from itx.platform.ids import digest
 from itx.platform.records import Record
 from itx.platform.store import Stored, put
 from itx.platform.table import Action, ConditionFailed, Delete, Key
-from itx.streams.seats import read_shares
+from itx.streams.seats import read_crowding
 from itx.streams.wakes import Wake, WorkDeadline, queue_named, send_wake
 
 logger = logging.getLogger(__name__)
@@ -96,7 +96,7 @@ class _Tick:
         self._now = now
         self._at_once = at_once
         self._deadline = deadline
-        self._shares = cache(lambda queue: read_shares(backend, queue))
+        self._crowding = cache(partial(read_crowding, backend))
 
     def owed(self, rows: Iterable[Stored[Timer]]) -> Iterable[list[Stored[Timer]]]:
         """The timers that need a wake-up, in groups that need the same one."""
@@ -133,7 +133,7 @@ class _Tick:
         # wake-ups queued, though only for a while, since one of them may be lost all the same.
         since = timer.not_before if timer.fired else int(row.key.sort.partition("#")[0]) / 1000
         is_recent = (timer.woken or timer.fired) and self._now - since < _MAX_BACKOFF_SECONDS
-        return bool(is_recent) and not self._shares(wake.queue).may_start(wake.project)
+        return bool(is_recent) and self._crowding(wake.queue)(wake.project)
 
 
 def wake_project(backend: Backend, project: str, due_by: float) -> None:
