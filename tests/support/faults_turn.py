@@ -94,12 +94,18 @@ class Turn:
         self.points_seen += len(points)
         for point in points:
             if point.side == "after" and (queue := queues.get(point.act)):
-                message = queue.receive(0, 60)
-                queue.delete(message.receipt)
-                wake = Wake.model_validate_json(message.body)
-                fate = self.random.choices(["once", "twice", "late", "never"], [5, 2, 1, 1])[0]
-                self.mail += [wake] * {"once": 1, "twice": 2}.get(fate, 0)
-                self.late_mail += [wake] * (fate == "late")
+                self.take(queue, queue.receive(0, 60))
+        if self.backend.sole_owner:  # The tick at a restart passes no point.
+            for queue in queues.values():
+                while message := queue.receive(0, 60):
+                    self.take(queue, message)
+
+    def take(self, queue, message):
+        queue.delete(message.receipt)
+        wake = Wake.model_validate_json(message.body)
+        fate = self.random.choices(["once", "twice", "late", "never"], [5, 2, 1, 1])[0]
+        self.mail += [wake] * {"once": 1, "twice": 2}.get(fate, 0)
+        self.late_mail += [wake] * (fate == "late")
 
     def deliver(self, wake):
         ended = self.attempt(lambda world: world.workers[wake.kind](wake, WorkDeadline()))
