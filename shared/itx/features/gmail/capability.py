@@ -167,7 +167,11 @@ class Gmail(Builtin):
             attempt, asked = next(attempts), response.header("retry-after") or ""
             # The pauses vary, so that calls which were refused together do not return together.
             pause = int(asked) if asked.isdecimal() else 2 ** (attempt - 1) * random.uniform(0.5, 1)
-            if request.method != "GET" or attempt == _MAX_ATTEMPTS or clock.monotonic() + pause > ends:
+            if (
+                request.method != "GET"
+                or attempt == _MAX_ATTEMPTS
+                or clock.monotonic() + pause > ends
+            ):
                 raise _gave_up(request, response)
             clock.sleep(pause)
             if session.cancelled and session.cancelled.is_set():
