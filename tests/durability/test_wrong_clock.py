@@ -51,14 +51,16 @@ def test_a_one_off_that_is_meant_to_be_far_off_stays_there(world):
     assert tick(world.backend) == 0
 
 
-def test_sleeps_last_as_long_as_they_were_meant_to(world):
+@pytest.mark.parametrize("agent", [None, "a"])
+def test_sleeps_last_as_long_as_they_were_meant_to(world, agent):
+    code = """
+        const t = Date.now();
+        await ctx.sleep(600_000);
+        await ctx.sleep(600_000);
+        return Date.now() - t;
+    """
     with a_year_ahead(world):
-        run = world.run("""
-            const t = Date.now();
-            await ctx.sleep(600_000);
-            await ctx.sleep(600_000);
-            return Date.now() - t;
-        """)["executionId"]
+        run = world.run(code, agent=agent)["executionId"]
     world.advance(600)
     world.advance(599)
     assert world.execution(run)["status"] == "waiting"
