@@ -33,12 +33,11 @@ from itx.platform.gitignore import add_to_gitignore
 from itx.platform.local.backend import open_local_backend, unusable
 from itx.platform.room import StorageUnavailable, making_room
 from itx.streams.timers import tick
+from itx.streams.wakes import WorkDeadline
 
 logger = logging.getLogger(__name__)
 
 
-_AGENTS_AT_ONCE = 256
-_SCRIPTS_AT_ONCE = 32
 _HANDOVER_SECONDS = 20
 # This much of the handover is left for noticing the signal, and for the process to end.
 _EXIT_SECONDS = 1
@@ -150,10 +149,19 @@ def _exit_now() -> None:
 def workers(backend: Backend, stopping: threading.Event | None = None) -> Iterator[None]:
     """Run the `agent`, `runner` and `tick` functions on threads, until `stopping` or the end."""
     stopping = stopping or threading.Event()
+    at_once, clock = backend.concurrency, backend.clock
+    agents, scripts = agent.build(backend, stopping), runner.build(backend, stopping)
     pollers = [
-        QueuePoller(backend.turns, agent.build(backend, stopping), _AGENTS_AT_ONCE, stopping),
         QueuePoller(
-            backend.executions, runner.build(backend, stopping), _SCRIPTS_AT_ONCE, stopping
+            backend.turns, agents, at_once.agent_concurrency, stopping, clock, start_seconds=0.05
+        ),
+        QueuePoller(
+            backend.executions,
+            scripts,
+            at_once.runner_concurrency,
+            stopping,
+            clock,
+            start_seconds=0.25,
         ),
     ]
     tick(backend, restarted=backend.sole_owner)
@@ -162,7 +170,7 @@ def workers(backend: Backend, stopping: threading.Event | None = None) -> Iterat
         while not stopping.wait(backend.timing.tick_seconds):
             try:
                 with making_room():  # On a full disk it must still reach a deletion's timer.
-                    tick(backend)
+                    tick(backend, deadline=WorkDeadline(stopping=stopping))
             except Exception:
                 logger.exception("A tick failed")
 
@@ -175,10 +183,11 @@ def workers(backend: Backend, stopping: threading.Event | None = None) -> Iterat
         yield
     finally:
         stopping.set()
+        until = clock.monotonic() + _HANDOVER_SECONDS
         for thread in threads:
             thread.join()
-        for poller in pollers:
-            poller.drain(_HANDOVER_SECONDS)
+        if busy := sum(poller.drain(until) for poller in pollers):
+            logger.warning("Stopping with %d workers busy. The next start resumes their work", busy)
 
 
 @contextmanager
