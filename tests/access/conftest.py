@@ -21,7 +21,7 @@ class Network:
     def __init__(self, backend, web):
         self.backend = backend
         self.web = web
-        self.secrets = Secrets(backend.store, backend.clock, Vault(backend))
+        self.secrets = Secrets(backend, Vault(backend))
         self.env = {"ITX_EGRESS_ALLOW": "api.test, other.test"}
         self.names = {}
         self.ports = {web.port}

@@ -12,7 +12,7 @@ BEARER = {"Authorization": 'Bearer getSecret("KEY")'}
 
 
 def secrets_of(backend):
-    return Secrets(backend.store, backend.clock, Vault(backend))
+    return Secrets(backend, Vault(backend))
 
 
 def test_a_secret_is_listed_and_deleted_but_never_shown(backend):

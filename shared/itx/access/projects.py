@@ -5,6 +5,7 @@ import re
 from itx.platform.backend import Backend
 from itx.platform.clock import iso_time
 from itx.platform.errors import ItxError
+from itx.platform.quota import Quota
 from itx.platform.records import Record
 from itx.platform.store import put
 from itx.platform.table import ConditionFailed, Expect, Key
@@ -37,6 +38,9 @@ class Projects:
         exists = ItxError("CONFLICT", f"Project {id!r} already exists. Use it, or pick another id.")
         if id in self._known:
             raise exists
+        Quota(self._backend, _PARTITION).admit_row(
+            "This installation", "projects", "max_projects", "Use one that exists."
+        )
         project = Project(id=id, created_at=iso_time(self._backend.clock.now()))
         try:
             self._backend.store.write(put(Key(_PARTITION, id), project, Expect.ABSENT))

@@ -9,14 +9,15 @@ from pydantic import ConfigDict, Field
 from itx.access.hosts import HostPattern, check_host_pattern, parse_host_pattern
 from itx.access.urls import Url
 from itx.access.vault import Vault
-from itx.platform.clock import Clock, iso_time
+from itx.platform.backend import Backend
+from itx.platform.clock import iso_time
 from itx.platform.decoding import without_bom
 from itx.platform.errors import ItxError
 from itx.platform.expectations import Expected, check_expected
 from itx.platform.ids import NAME, new_id
+from itx.platform.quota import Quota
 from itx.platform.records import Input, Record
 from itx.platform.settings import KB, readable_size
-from itx.platform.store import Store
 from itx.platform.table import ConditionFailed, Delete, Expect, Key, Put
 
 MAX_VALUE_BYTES = 16 * KB
@@ -90,8 +91,9 @@ class _StoredSecret(Record):
 
 
 class Secrets:
-    def __init__(self, store: Store, clock: Clock, vault: Vault) -> None:
-        self._store, self._clock, self._vault = store, clock, vault
+    def __init__(self, backend: Backend, vault: Vault) -> None:
+        self._backend = backend
+        self._store, self._clock, self._vault = backend.store, backend.clock, vault
         self._listed: dict[str, tuple[str | None, Sequence[SecretInfo]]] = {}
 
     def put(self, project: str, key: str, secret: SecretInput) -> SecretInfo:
@@ -108,6 +110,10 @@ class Secrets:
                 message = f"There is already a secret {key}. Replace it, or choose another name."
                 raise ItxError("CONFLICT", message)
             _check_unchanged(key, secret.expected, old)
+            if old is None:
+                Quota(self._backend, _partition(project)).admit_row(
+                    "The project", "secrets", "max_secrets", "Delete one first."
+                )
             scope = secret.keeping(old.info if old else None)
             info = SecretInfo(
                 key=key,

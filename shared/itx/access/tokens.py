@@ -16,6 +16,7 @@ from itx.platform.backend import Backend
 from itx.platform.clock import epoch_seconds, iso_time
 from itx.platform.errors import ItxError
 from itx.platform.ids import new_id
+from itx.platform.quota import Quota
 from itx.platform.records import Record
 from itx.platform.settings import Settings
 from itx.platform.store import Stored, put
@@ -81,6 +82,7 @@ class _StoredToken(Record):
 
 class Tokens:
     def __init__(self, backend: Backend, projects: Projects, vault: Vault) -> None:
+        self._backend = backend
         self._store, self._clock = backend.store, backend.clock
         self._projects, self._vault = projects, vault
         self._admin_token = AdminSettings.from_env(backend.env).admin_token
@@ -97,6 +99,13 @@ class Tokens:
         ttl_seconds = DEFAULT_TTL_SECONDS if ttl_seconds is None else ttl_seconds
         _check_request(agent, ttl_seconds, label)
         self._projects.require(project)
+        Quota(self._backend, _partition(project)).admit(
+            {"rows": 1},
+            lambda: {"rows": len(self.list(project))},
+            lambda total: self._backend.limits.check_count(
+                "The project", total["rows"], "tokens", "max_tokens", "Revoke one first."
+            ),
+        )
         now = self._clock.now()
         info = TokenInfo(
             token_id=new_id("tok"),

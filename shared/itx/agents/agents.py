@@ -1,6 +1,7 @@
 """What can be done to an agent from outside its worker."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -136,13 +137,15 @@ class Agents:
         if not added.content.strip():
             raise ItxError("BAD_REQUEST", "The message's text is empty.")
         audit = input_audit(project, name, added, self._backend.clock.now())
-        return self.append(
-            project,
-            name,
-            lambda thread: input_drafts(thread.state, [added], idempotency_key),
-            opening,
-            [audit, *actions],
-        )
+
+        def drafts(thread: Thread) -> list[Draft]:
+            with self._unless_repeated(thread, idempotency_key):
+                thread.check_room_for_input(
+                    added.policy != "dont-trigger-request", added.origin == "person"
+                )
+            return input_drafts(thread.state, [added], idempotency_key)
+
+        return self.append(project, name, drafts, opening, [*audit, *actions])
 
     def ready(self, project: str, name: str, opening: Opening | None = None) -> Ready:
         """The agent's scope and settings, once it is created, seeded and its notes are current."""
@@ -162,6 +165,8 @@ class Agents:
 
         def decision(thread: Thread) -> None:
             scope = self._ready(thread, opening).scope
+            with self._unless_repeated(thread, request.execution_id):
+                thread.check_room_for_script()
             prepared = self._executions.prepare(fork or scope, request, cause, thread.head.offset)
             # The runner has the work; the agent's worker has none until it completes.
             thread.commit([prepared.draft], prepared.actions, thread.head.due_at, thread.head.lease)
@@ -197,6 +202,16 @@ class Agents:
         self.append(project, name, drafts, opening)
         self.ready(project, name)
 
+    @contextmanager
+    def _unless_repeated(self, thread: Thread, idempotency_key: str | None) -> Iterator[None]:
+        """A limit must not refuse the repeat of something that was accepted."""
+        try:
+            yield
+        except ItxError:
+            if idempotency_key and (first := self._streams.find(thread.head, idempotency_key)):
+                raise Duplicate(first) from None
+            raise
+
     def _ready(self, thread: Thread, opening: Opening | None) -> Ready:
         if opening and thread.cursor.stored is None:
             thread.submit([opening.created.draft(), *opening.drafts], opening.actions)
@@ -223,8 +238,8 @@ def input_drafts(
     return [*drafts, *(each.draft() for each in caused[:-1]), caused[-1].draft(idempotency_key)]
 
 
-def input_audit(project: str, agent: str, added: InputAdded, now: float) -> Put:
+def input_audit(project: str, agent: str, added: InputAdded, now: float) -> list[Put]:
     entry = AuditEntry(
         id=new_id("aud"), at=iso_time(now), actor=added.actor, action="message.sent", agent=agent
     )
-    return entry.row(project)
+    return entry.rows(project)

@@ -163,7 +163,7 @@ class ChannelJobs:
             notice = error.message
         now = self._backend.clock.now()
         waking = (each for each in reading.inputs if each.policy != "dont-trigger-request")
-        audits = [input_audit(thread.project, thread.name, each, now) for each in waking]
+        audits = [row for it in waking for row in input_audit(thread.project, thread.name, it, now)]
         drafts = [done.draft(), *input_drafts(thread.state, reading.inputs)]
         drafts += [each.draft() for each in reading.asides]
         if reading.stopped_by:
@@ -189,6 +189,7 @@ class ChannelJobs:
             guarded=reading.command.guarded,
             taint=self._thread.head.taint if reading.command.guarded else None,
         )
+        self._thread.check_room_for_script()
         scope = self._ready().scope
         return self._executions.prepare(scope, asked, new_id("cause"), self._thread.head.offset)
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from itx.agents import transcript
-from itx.agents.events import Compacted
+from itx.agents.events import Compacted, TranscriptEntry
 from itx.agents.prompt import SUMMARY, fitted, render, tokens_of
 from itx.agents.quoting import labelled
-from itx.agents.state import AgentState, TranscriptEntry
+from itx.agents.state import AgentState
 from itx.models.model import Message, ModelRequest, PromptTooLong, estimate_tokens
 from itx.platform.errors import ItxError
 from itx.platform.texts import clip, packaged_text
@@ -37,9 +37,8 @@ class Compaction:
         entries = state.transcript + state.inbox
         if sum(map(tokens_of, entries)) <= room_tokens:
             return None
-        replies = (index for index, entry in enumerate(entries) if entry.origin == "model")
-        cut = max(replies, default=-1) + 1
-        if cut and entries[cut:] and entries[cut].origin in ("script", "runtime"):
+        cut = transcript.answered_count(state)
+        if cut and entries[cut:] and entries[cut].is_inside:
             cut -= 1  # A result makes no sense without its script.
         kept = sum(map(tokens_of, entries[cut:]))
         while cut and kept + tokens_of(entries[cut - 1]) <= room_tokens // 3:
@@ -49,6 +48,14 @@ class Compaction:
         if sum(map(tokens_of, entries[:cut])) < room_tokens // 10:
             return None
         return cls(state.summary, entries[:cut], room_tokens)
+
+    @classmethod
+    def of_background(cls, state: AgentState, room_tokens: int) -> "Compaction":
+        """Summarise the whole transcript, or first its answered part if both will not fit."""
+        entries, answered = state.transcript, transcript.answered_count(state)
+        if answered and sum(map(tokens_of, entries)) > room_tokens:
+            entries = entries[:answered]
+        return cls(state.summary, entries, room_tokens)
 
     def request(self) -> ModelRequest:
         shown = fitted(self.entries, self.room_tokens)

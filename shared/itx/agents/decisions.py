@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from itx.agents.events import Ask
+from itx.agents.events import RECEIVED_SUFFIX, Ask
 from itx.agents.state import AgentState, Delivery, OpenRequest, PendingRequest, PendingResult
 from itx.streams.events import Event
 
@@ -63,7 +63,7 @@ Task = Await | Report | FollowUp | Read | Deliver | Request | Answer | Archive |
 def decide(state: AgentState, now: float) -> Iterator[Task]:
     """The tasks that are due, most urgent first. Each kind goes oldest first, and one at a time."""
     unread = state.unread
-    follow_ups = [event for event in state.follow_ups if event not in unread]
+    follow_ups = [event for event in state.follow_ups if not event.type.endswith(RECEIVED_SUFFIX)]
     if state.request:
         yield Await(state.request)
     if follow_ups:

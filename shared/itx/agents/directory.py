@@ -1,19 +1,23 @@
 """Agents as people and programs see them: one, or a list."""
 
+import heapq
 from collections.abc import Iterator
-from itertools import islice
 from typing import Literal
 
 from itx.agents.state import Spend
-from itx.agents.thread import Summary, Thread
+from itx.agents.thread import Summary, Thread, listing_keys, listing_partition
 from itx.executions.executions import Executions
+from itx.platform.backfill import backfill
 from itx.platform.records import Record
 from itx.platform.store import Store
+from itx.platform.table import Action, Key, Put, Row
+from itx.platform.term_index import batches
 from itx.streams.heads import AGENT_PREFIX, Head, StreamId
 from itx.streams.retired import read_source_forward
-from itx.streams.streams import Streams
 
 Status = Literal["idle", "working", "waiting", "paused"]
+
+_HEADS_A_READ = 50
 
 
 class AgentInfo(Record):
@@ -32,36 +36,56 @@ class AgentInfo(Record):
 
 
 class Directory:
-    def __init__(self, store: Store, streams: Streams, executions: Executions) -> None:
-        self._streams = streams
+    def __init__(self, store: Store, executions: Executions) -> None:
         self._store = store
         self._executions = executions
 
     def describe(self, thread: Thread) -> AgentInfo:
         return self.info(thread.project, thread.name, Summary.of(thread.state))
 
-    def by_name(
-        self, project: str, prefix: str, after: str | None
+    def listed(
+        self,
+        project: str,
+        order: Literal["name", "recent"],
+        archived: bool | Literal["all"],
+        prefix: str,
+        after: str | None,
     ) -> Iterator[tuple[str, str, Head]]:
-        """Each agent's cursor, name and head."""
-        start = AGENT_PREFIX + after if after else None
-        for head in self._streams.heads(project, AGENT_PREFIX + prefix, start):
-            name = head.key.sort.removeprefix(AGENT_PREFIX)
-            yield name, name, head.value
-
-    def by_recency(
-        self, project: str, prefix: str, after: str | None
-    ) -> Iterator[tuple[str, str, Head]]:
-        """As `by_name`, with the agent that last had outside input first."""
-        rows = self._store.table.query(f"recent#{project}", before=after, descending=True)
-        named = ((row.key.sort, row.key.sort.partition("#")[2]) for row in rows)
-        matching = (pair for pair in named if pair[1].startswith(prefix))
-        while batch := list(islice(matching, 50)):
+        """Each agent's cursor, name and head. `recent` puts the latest outside input first."""
+        self._list_older_agents(project)
+        kinds = (False, True) if archived == "all" else (archived,)
+        lists = (self._rows(project, order, each, prefix, after) for each in kinds)
+        rows = heapq.merge(*lists, key=lambda row: row.key.sort, reverse=order == "recent")
+        named = ((row.key, row.key.sort.rpartition("#")[2]) for row in rows)
+        for batch in batches((each for each in named if each[1].startswith(prefix)), _HEADS_A_READ):
             keys = [StreamId.of_agent(project, name).head_key for _, name in batch]
-            heads = {head.key: head for head in self._store.get_many(keys, Head)}
-            for (cursor, name), key in zip(batch, keys, strict=True):
-                if key in heads and not heads[key].value.deleted:
-                    yield cursor, name, heads[key].value
+            heads = {head.key: head.value for head in self._store.get_many(keys, Head)}
+            for (listing, name), key in zip(batch, keys, strict=True):
+                head = heads.get(key)
+                # The agent may have moved since its row was read, or was first written.
+                if head and listing in _listings(project, name, head):
+                    yield listing.sort, name, head
+
+    def _rows(
+        self,
+        project: str,
+        order: Literal["name", "recent"],
+        archived: bool,
+        prefix: str,
+        after: str | None,
+    ) -> Iterator[Row]:
+        partition = listing_partition(project, order, archived)
+        if order == "name":
+            return self._store.table.query(partition, prefix=prefix, after=after)
+        return self._store.table.query(partition, before=after, descending=True)
+
+    def _list_older_agents(self, project: str) -> None:
+        def listing(row: Row) -> list[Action]:
+            name, head = row.key.sort.removeprefix(AGENT_PREFIX), self._store.decode(row, Head)
+            return [Put(key, "{}") for key in _listings(project, name, head.value)]
+
+        heads = StreamId.of_agent(project, "").head_key
+        backfill(self._store, Key(f"agents-listed#{project}", "backfill"), heads, listing)
 
     def info(self, project: str, name: str, summary: Summary) -> AgentInfo:
         status: Status = summary.activity
@@ -71,3 +95,7 @@ class Directory:
         source, label = read_source_forward(summary.source)
         shown = summary.model_dump(exclude={"activity", "executions", "source"})
         return AgentInfo(name=name, status=status, source=source, label=label, **shown)
+
+
+def _listings(project: str, name: str, head: Head) -> list[Key]:
+    return [] if head.deleted else listing_keys(project, name, Summary.stored_in(head))

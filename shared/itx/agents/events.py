@@ -26,6 +26,22 @@ RECEIVED_SUFFIX = "/webhook-received"
 """`KIND/webhook-received` is something that the channel has yet to read."""
 
 
+class TranscriptEntry(Record):
+    """One input or reply in the conversation."""
+
+    offset: int
+    origin: Origin | Literal["model"]
+    actor: Actor | None = None
+    at: str
+    text: str
+    quiet: bool = False
+    """It is input that asks for no reply."""
+
+    @property
+    def is_inside(self) -> bool:
+        return self.origin in ("script", "runtime")
+
+
 class AgentCreated(Payload):
     type = "agent/created"
     source: str = "api"
@@ -94,10 +110,19 @@ class InputAdded(MarkedPayload):
     """The URLs in it that one of the project's own people wrote."""
     outsiders_can_read: bool = False
     """It comes from an outsider, or from a place that outsiders share."""
+    queued: bool = False
+    """The inbox was full, so it waits in the backlog."""
 
     @property
     def is_outside(self) -> bool:
         return self.origin not in ("script", "runtime")
+
+
+class BacklogRead(Payload):
+    """The oldest queued input enters the inbox."""
+
+    type = "agent/backlog-read"
+    entries: list[TranscriptEntry]
 
 
 class RequestStarted(Payload):
@@ -105,6 +130,10 @@ class RequestStarted(Payload):
     request_id: str
     model: str | None = None
     purpose: Purpose = "reply"
+    taken: list[int] | None = None
+    """The offsets of the unanswered input that it carries, unless it carries all."""
+    reply_follows: bool = False
+    """Some of the rest asks for a reply, so another request follows this one."""
 
 
 class RequestCompleted(Payload):
@@ -243,6 +272,7 @@ AgentPayload = (
     | AgentSeeded
     | CapabilityNoted
     | InputAdded
+    | BacklogRead
     | RequestStarted
     | RequestCompleted
     | RequestCancelled

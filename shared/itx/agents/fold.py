@@ -48,7 +48,7 @@ _STOPPED = (
 
 
 def agent_fold(channel_kinds: Sequence[str]) -> Fold[AgentState]:
-    return Fold(AgentState, partial(fold, channel_kinds=channel_kinds), version=2)
+    return Fold(AgentState, partial(fold, channel_kinds=channel_kinds), version=3)
 
 
 def fold(state: AgentState, event: Event, channel_kinds: Sequence[str] = ()) -> AgentState:
@@ -94,6 +94,8 @@ def _apply(state: AgentState, payload: e.AgentPayload, event: Event) -> AgentSta
         # A turn
         case e.InputAdded():
             return _input_added(state, payload, event)
+        case e.BacklogRead(entries=entries):
+            return transcript.with_backlog_read(state, entries)
         case e.RequestStarted():
             return _request_started(state, payload)
         case e.RequestCompleted():
@@ -193,9 +195,18 @@ def _askers(state: AgentState, added: e.InputAdded) -> list[Actor]:
 
 
 def _request_started(state: AgentState, started: e.RequestStarted) -> AgentState:
-    request = OpenRequest(id=started.request_id, model=started.model, purpose=started.purpose)
+    request = OpenRequest(
+        id=started.request_id,
+        model=started.model,
+        purpose=started.purpose,
+        reply_follows=started.reply_follows,
+    )
     ceiling = state.prompt_ceiling if started.model == state.model else None
-    state = transcript.with_inbox_read(state).replace(
+    # Each batch of messages is new input, however long ago it arrived.
+    taken = {each.offset for each in state.inbox} if started.taken is None else {*started.taken}
+    if any(it.offset in taken and not (it.is_inside or it.quiet) for it in state.inbox):
+        state = state.replace(requests_in_a_row=0)
+    state = transcript.with_inbox_read(state, started.taken).replace(
         request=request,
         model=started.model,
         prompt_ceiling=ceiling,
@@ -220,6 +231,8 @@ def _request_completed(state: AgentState, done: e.RequestCompleted, event: Event
         state = state.replace(prompt_ceiling=None)  # The prompt's length was not the cause.
     if done.ok and state.compaction_failed:
         state = state.replace(replies_without_summary=state.replies_without_summary + 1)
+    if done.ok and request and request.reply_follows and not request.cancel_for:
+        state = _await_request(state, event)
     return state.replace(retries=0, ending=None if done.ok else "failed")
 
 
@@ -252,6 +265,7 @@ def _stopped(state: AgentState, stopped: e.Stopped, event: Event) -> AgentState:
     state = _cancel_request(state, "stopped").replace(
         pending_request=None,
         ending="stopped",
+        stopped_at=event.offset,
         executions=[each.replace(stopped=True) for each in state.executions],
         pending_results=[
             each.replace(execution=each.execution.replace(stopped=True))
@@ -276,7 +290,7 @@ def _execution_requested(state: AgentState, asked: ExecutionRequested, event: Ev
 def _execution_completed(state: AgentState, done: ExecutionCompleted, event: Event) -> AgentState:
     ended = [each for each in state.executions if each.id == done.execution_id]
     return state.replace(
-        executions=[each for each in state.executions if each not in ended],
+        executions=[each for each in state.executions if each.id != done.execution_id],
         pending_results=state.pending_results
         + [
             PendingResult(execution=each, completion=done, offset=event.offset, at=event.created_at)
@@ -304,7 +318,7 @@ def _has_spoken(state: AgentState, execution_id: str | None) -> AgentState:
 
 def _imported(state: AgentState, imported: e.AgentImported, event: Event) -> AgentState:
     """An import keeps the conversation only. Settings and grants must not come from a file."""
-    return AgentState(
+    conversation = AgentState(
         created=e.AgentCreated(source=imported.source),
         created_at=state.created_at or event.created_at,
         title=state.title,
@@ -315,6 +329,7 @@ def _imported(state: AgentState, imported: e.AgentImported, event: Event) -> Age
         last_input_offset=event.offset,
         last_input_at=event.created_at,
     )
+    return transcript.settled(conversation)
 
 
 def _noted(state: AgentState, noted: e.CapabilityNoted) -> AgentState:

@@ -6,7 +6,7 @@ from itx.access.tokens import Tokens
 from itx.agents import events as e
 from itx.agents.agents import Agents
 from itx.agents.claims import Claims
-from itx.agents.thread import Summary, Thread, recency_key
+from itx.agents.thread import Summary, Thread, listing_keys
 from itx.contexts.registry import Registry
 from itx.executions.cancelling import Canceller
 from itx.executions.events import ExecutionRequested
@@ -17,7 +17,7 @@ from itx.platform.clock import iso_time
 from itx.platform.errors import ItxError, unless_gone
 from itx.platform.outcomes import Outcome
 from itx.platform.records import Record
-from itx.platform.table import Delete
+from itx.platform.table import Delete, Key
 from itx.streams.heads import StreamId
 from itx.streams.streams import Duplicate, Streams
 
@@ -124,8 +124,9 @@ class Lifecycle:
         if summary.context_id:
             with unless_gone():  # An earlier try, or the parent's purge, may have deleted it.
                 self.registry.delete(self.registry.scope(project, summary.context_id).context)
-        if summary.updated_at:
-            self.backend.store.write(Delete(recency_key(project, name, summary.updated_at)))
+        # The last of these is where format 1 listed it.
+        older = Key(f"recent#{project}", f"{summary.updated_at}#{name}")
+        self.backend.store.write(*map(Delete, [*listing_keys(project, name, summary), older]))
         self.streams.erase(stream, tombstone)
 
     def _erase_execution(self, project: str, name: str, execution_id: str) -> None:

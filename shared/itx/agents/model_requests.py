@@ -8,8 +8,10 @@ from functools import partial
 from itertools import takewhile
 
 from itx.agents import events as e
+from itx.agents import transcript
 from itx.agents.agent_lease import AT_ONCE, NO_TIME, AgentLease, NextLook
 from itx.agents.agents import Agents
+from itx.agents.batches import Batch, inbox_has_room, read_backlog
 from itx.agents.budgets import Budgets, Payer
 from itx.agents.compaction import MAX_RETRIES, Compaction, conversation_room, retry_shorter
 from itx.agents.decisions import request_time
@@ -122,17 +124,30 @@ class ModelRequests:
         model = settings.model or self._models.default_name
         system = self._sources.system(thread, ready)
         room = conversation_room(state, system, self._models.context_tokens(model))
-        compaction = Compaction.needed(state, room)
+        if state.backlog and inbox_has_room(state, room):
+            self._lease.commit([read_backlog(state, thread.backlog(), room).draft()])
+            return
+        batch = Batch.next(state, room)
+        state = transcript.with_inbox_read(state, batch.taken).replace(inbox=[])
         # Nothing is replaced on a guess until a shorter prompt has been answered.
-        if compaction and (state.compaction_failed or (state.ceiling_is_guess and state.retries)):
+        may_summarise = not (state.compaction_failed or (state.ceiling_is_guess and state.retries))
+        compaction = Compaction.needed(state, room)
+        if batch.is_background and may_summarise:
+            compaction = Compaction.of_background(state, room)
+        if compaction and not may_summarise:
             state, compaction = compaction.with_excerpts(state), None
         if compaction:
             request = compaction.request()
         else:
             waits = self._sources.waits(thread)
-            request = reply_request(state, system, room, settings.limits.output_tokens, waits)
+            left = batch.left if batch.reply_follows else 0
+            request = reply_request(state, system, room, settings.limits.output_tokens, waits, left)
         started = e.RequestStarted(
-            request_id=new_id("req"), model=model, purpose="compaction" if compaction else "reply"
+            request_id=new_id("req"),
+            model=model,
+            purpose="compaction" if compaction else "reply",
+            taken=batch.taken,
+            reply_follows=batch.reply_follows,
         )
         self._lease.commit([started.draft()], [self._budgets.draw(payer)], starting=True)
         cancelled = threading.Event()
@@ -199,7 +214,7 @@ class ModelRequests:
         done = e.RequestCompleted(request_id=request.id, model=request.model, ok=False)
         if isinstance(reply, ItxError):
             logger.warning("Model request %s failed with %s", request.id, reply.code)
-            drafts = self._failure(done.replace(error=Failure.of(reply)), flight, reply)
+            drafts = self._failure(request, done.replace(error=Failure.of(reply)), flight, reply)
             self._lease.commit(drafts, ending=flight.reply)
             return
         model = request.model or ""
@@ -217,7 +232,10 @@ class ModelRequests:
         effect: list[Draft] | Prepared
         if isinstance(parsed, Feedback) and _corrections_in_a_row(state) >= _MAX_CORRECTIONS:
             error = ItxError("UPSTREAM", f"The model {model} {_UNUSABLE.format(parsed.mistake)}")
-            done, effect = done.replace(ok=False, error=Failure.of(error)), [_apology(error)]
+            done, effect = (
+                done.replace(ok=False, error=Failure.of(error)),
+                [_apology(error, request)],
+            )
         else:
             effect = self._effect(parsed, flight)
         drafts = [done.draft(), output.draft()]
@@ -248,14 +266,16 @@ class ModelRequests:
         is_time = self._thread.state.replies_without_summary >= _MAX_REPLIES_WITHOUT_SUMMARY
         return [compaction.excerpts().draft()] if is_time else []
 
-    def _failure(self, done: e.RequestCompleted, flight: _InFlight, error: ItxError) -> list[Draft]:
+    def _failure(
+        self, request: OpenRequest, done: e.RequestCompleted, flight: _InFlight, error: ItxError
+    ) -> list[Draft]:
         state = self._thread.state
         if retry := retry_shorter(state, flight.sent, error, is_summary=bool(flight.compaction)):
             return [
                 done.replace(retry_below_tokens=retry.below_tokens, is_guess=retry.is_guess).draft()
             ]
         if flight.compaction is None:
-            return [done.draft(), _apology(error)]
+            return [done.draft(), _apology(error, request)]
         return [
             done.draft(),
             *(
@@ -285,6 +305,7 @@ class ModelRequests:
                     taint=thread.head.taint,
                 )
                 try:
+                    thread.check_room_for_script()
                     return self._executions.prepare(
                         flight.ready.scope, asked, flight.payer.cause, thread.head.offset
                     )
@@ -305,8 +326,9 @@ def _corrections_in_a_row(state: AgentState) -> int:
     return sum(each.origin == "runtime" for each in latest)
 
 
-def _apology(error: ItxError) -> Draft:
-    return _notice(f"I could not answer. {error.message}")
+def _apology(error: ItxError, request: OpenRequest) -> Draft:
+    rest = " More messages are waiting. Send one to have me go on." if request.reply_follows else ""
+    return _notice(f"I could not answer. {error.message}{rest}")
 
 
 def _notice(text: str) -> Draft:

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from itx.access.secrets import SecretInfo
+from itx.agents.events import TranscriptEntry
 from itx.agents.quoting import fenced, labelled
-from itx.agents.state import AgentState, OpenExecution, TranscriptEntry
+from itx.agents.state import AgentState, OpenExecution
 from itx.models.model import Message, ModelRequest, estimate_tokens
 from itx.platform.texts import clip, packaged_text
 
@@ -51,10 +52,12 @@ def reply_request(
     room_tokens: int,
     max_output_tokens: int | None,
     waits: Mapping[str, list[str]],
+    left: int = 0,
 ) -> ModelRequest:
     """`room_tokens` is for the conversation. Compaction makes all but oversized entries fit.
 
-    `waits` says, by execution, what each of the model's open scripts is waiting for.
+    `waits` says, by execution, what each of the model's open scripts is waiting for. `left` is
+    how many entries are kept for a later request.
     """
     whole = state.transcript + state.inbox
     entries = fitted(whole, room_tokens)
@@ -63,6 +66,8 @@ def reply_request(
         messages.insert(0, _notice(f"{missing} older entries did not fit, and are left out here."))
     if state.summary:
         messages.insert(0, Message(role="user", content=labelled(SUMMARY, state.summary)))
+    if left:
+        messages.append(_notice(f"{left} more messages are waiting, and follow after your reply."))
     if scripts := [_open_script(e, waits[e.id]) for e in state.executions if e.id in waits]:
         heading = "These scripts have not finished. Do not repeat them: results will follow."
         messages.append(_notice("\n".join([heading, *scripts])))

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from itx.agents.events import RECEIVED_SUFFIX, AgentCreated, Ask, Origin, Purpose
+from itx.agents.events import RECEIVED_SUFFIX, AgentCreated, Ask, Purpose, TranscriptEntry
 from itx.agents.settings import AgentSettings
 from itx.executions.events import Announce, ExecutionCompleted
 from itx.models.model import Usage
@@ -14,14 +14,15 @@ from itx.platform.records import Record
 from itx.streams.events import Event
 
 
-class TranscriptEntry(Record):
-    """One input or reply in the conversation."""
+class Backlog(Record):
+    """Input that is queued behind the inbox. Its text is only in the stream."""
 
-    offset: int
-    origin: Origin | Literal["model"]
-    actor: Actor | None = None
-    at: str
-    text: str
+    after: int
+    """All of it lies after this offset."""
+    count: int = 0
+    chars: int = 0
+    last_trigger: int = 0
+    """The offset of the latest that asks for a reply."""
 
 
 class Note(Record):
@@ -42,6 +43,7 @@ class OpenRequest(Record):
     model: str | None
     purpose: Purpose
     cancel_for: str | None = None
+    reply_follows: bool = False
 
 
 class OpenExecution(Record):
@@ -117,6 +119,11 @@ class AgentState(Record):
     transcript: list[TranscriptEntry] = []
     inbox: list[TranscriptEntry] = []
     """Input that no request has carried yet. It follows the reply to the request in progress."""
+    backlog: Backlog | None = None
+    settled_through: int = 0
+    """The offset of the last entry of the transcript that needs no reply though none follows it."""
+    stopped_at: int = 0
+    """The offset of the latest stop. No earlier input asks for a reply any more."""
     prompt_ceiling: int | None = None
     """The most estimated tokens that a prompt may have, as learnt from a provider's refusal."""
     ceiling_is_guess: bool = False
@@ -154,6 +161,9 @@ class AgentState(Record):
     archived: bool = False
     archive_by: float | None = None
     """When a deferred archive is given up."""
+
+    def asks_for_reply(self, entry: TranscriptEntry) -> bool:
+        return not entry.quiet and entry.offset > self.stopped_at
 
     @property
     def in_turn(self) -> bool:

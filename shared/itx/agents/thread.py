@@ -1,14 +1,16 @@
 """One agent's stream, folded, and the single way to commit a decision made on it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from itx.agents import transcript
 from itx.agents.fold import agent_fold
 from itx.agents.settings import AgentSettings, ProjectSettings
-from itx.agents.state import AgentState, Spend
+from itx.agents.state import AgentState, Backlog, Spend
 from itx.platform.clock import Clock
 from itx.platform.errors import ItxError
 from itx.platform.ids import NAME
+from itx.platform.quota import Quota
 from itx.platform.records import Record
 from itx.platform.store import Store
 from itx.platform.table import Action, Delete, Key, Put
@@ -20,6 +22,7 @@ from itx.streams.streams import Streams
 from itx.streams.wakes import GRACE_SECONDS
 
 _SUMMARISED_EXECUTIONS = 20
+_BACKLOG_PAGE = 500
 
 
 class Summary(Record):
@@ -68,8 +71,17 @@ def check_agent_name(name: str) -> str:
     return name
 
 
-def recency_key(project: str, name: str, updated_at: str) -> Key:
-    return Key(f"recent#{project}", f"{updated_at}#{name}")
+def listing_partition(project: str, order: Literal["name", "recent"], archived: bool) -> str:
+    return f"agents-by-{order}#{project}#{'archived' if archived else 'active'}"
+
+
+def listing_keys(project: str, name: str, summary: Summary) -> list[Key]:
+    """The rows that put an agent in its lists: by name, and by its latest outside input."""
+    keys = [Key(listing_partition(project, "name", summary.archived), name)]
+    if summary.updated_at:
+        recent = listing_partition(project, "recent", summary.archived)
+        keys.append(Key(recent, f"{summary.updated_at}#{name}"))
+    return keys
 
 
 class Thread:
@@ -109,6 +121,37 @@ class Thread:
             raise ItxError("NOT_FOUND", f"There is no agent {self.name}.")
         return self
 
+    def backlog(self) -> Iterator[Event]:
+        """The events among which the queued input lies, read a page at a time."""
+        after = self.state.backlog.after if self.state.backlog else self.head.offset
+        for start in range(after, self.head.offset, _BACKLOG_PAGE):
+            yield from self._streams.events(self.head, start, _BACKLOG_PAGE)
+
+    def check_room_for_input(self, asks_for_reply: bool, from_person: bool) -> None:
+        """A full thread still takes the message that sets it going, or it could never empty."""
+        state, limits = self.state, self._streams.backend.limits
+        may_start = from_person or not (state.paused or state.archived)
+        if (
+            asks_for_reply
+            and may_start
+            and not (state.request or state.wants_request or state.unread)
+        ):
+            return
+        backlog = state.backlog or Backlog(after=0)
+        what, advice = f"The agent {self.name}", "Send this again once it has caught up."
+        count = len(state.inbox) + len(state.unread) + backlog.count + 1
+        limits.check_count(what, count, "unread messages", "max_unread_messages", advice)
+        limits.check_count(what, backlog.chars, "unread characters", "max_unread_chars", advice)
+
+    def check_room_for_script(self) -> None:
+        self._streams.backend.limits.check_count(
+            f"The agent {self.name}",
+            len(self.state.executions) + 1,
+            "open scripts",
+            "max_agent_executions",
+            "Wait for one to end, or cancel one.",
+        )
+
     def submit(self, drafts: Sequence[Draft], actions: Sequence[Action] = ()) -> list[Event]:
         """Commit from outside the agent's worker, and wake the worker."""
         soon = self._clock.now() + GRACE_SECONDS
@@ -126,6 +169,12 @@ class Thread:
         """Raises WriteConflict if anything was written since the state was folded."""
         if self.head.deleted:
             raise ItxError("CONFLICT", f"The agent {self.name} is being deleted. Try again soon.")
+        if self.cursor.stored is None:
+            heads = StreamId.of_agent(self.project, "").head_key
+            Quota(self._streams.backend, *heads).admit_row(
+                "The project", "agents", "max_agents", "Delete some that are no longer needed."
+            )
+        drafts = transcript.queued_if_full(self.state, drafts)
         events, state = self.cursor.preview(drafts)
         summary = Summary.of(state)
         head = self.head.replace(due_at=due_at, lease=lease, summary=summary.to_json())
@@ -135,9 +184,10 @@ class Thread:
     def wake(self) -> None:
         self._streams.wake(self.cursor.stream)
 
-    def _reindex(self, new: Summary) -> list[Action]:
-        old = Summary.stored_in(self.head).updated_at
-        if new.updated_at is None or old == new.updated_at:
-            return []
-        stale = [Delete(recency_key(self.project, self.name, old))] if old else []
-        return [*stale, Put(recency_key(self.project, self.name, new.updated_at), "{}")]
+    def _reindex(self, summary: Summary) -> list[Action]:
+        new = listing_keys(self.project, self.name, summary)
+        old = []
+        if self.head.summary:
+            old = listing_keys(self.project, self.name, Summary.stored_in(self.head))
+        stale = (Delete(key) for key in old if key not in new)
+        return [*stale, *(Put(key, "{}") for key in new if key not in old)]

@@ -1,44 +1,128 @@
 """The part of the fold that keeps the conversation, in the order in which the model met it."""
 
 import heapq
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
-from itx.agents.events import InputAdded
+from itx.agents.events import InputAdded, TranscriptEntry
 from itx.agents.quoting import fenced
-from itx.agents.state import AgentState, PendingResult, TranscriptEntry
+from itx.agents.state import AgentState, Backlog, PendingResult
 from itx.platform.actors import EXECUTION, Actor
 from itx.platform.texts import clip
-from itx.streams.events import Event
+from itx.streams.events import Draft, Event
 
-# Compaction keeps a conversation far below these. They bound the state when no request comes to
-# compact it, as with input that triggers none or a long import. The stream keeps everything.
+# Past either of these, new input is queued, so that the state does not grow with it.
+_FULL_INBOX_ENTRIES = 32
+_FULL_INBOX_CHARS = 64_000
+
+# Queueing and compaction keep a conversation below these. They bound the state of a history that
+# had neither, such as a long import. The stream keeps everything.
 _MAX_ENTRY_CHARS = 300_000
 _MAX_ENTRIES = 4_000
 _MAX_INBOX_CHARS = 3_000_000
 
 
-def with_input(state: AgentState, added: InputAdded, event: Event) -> AgentState:
-    entry = TranscriptEntry(
+def entry_of(added: InputAdded, event: Event) -> TranscriptEntry:
+    return TranscriptEntry(
         offset=event.offset,
         origin=added.origin,
         actor=added.actor,
         at=event.created_at,
         text=clip(added.content, _MAX_ENTRY_CHARS),
+        quiet=added.policy == "dont-trigger-request",
     )
+
+
+def queued_if_full(state: AgentState, drafts: Sequence[Draft]) -> Sequence[Draft]:
+    """Mark new input for the backlog, unless it is what the model's turn is waiting for."""
+
+    def marked(draft: Draft) -> Draft:
+        if draft.type == InputAdded.type and _may_queue(InputAdded.model_validate(draft.payload)):
+            return replace(draft, payload={**draft.payload, "queued": True})
+        return draft
+
+    is_full = len(state.inbox) >= _FULL_INBOX_ENTRIES or _chars(state.inbox) >= _FULL_INBOX_CHARS
+    return [marked(draft) for draft in drafts] if state.backlog or is_full else drafts
+
+
+def _may_queue(added: InputAdded) -> bool:
+    return added.is_outside or added.policy == "dont-trigger-request"
+
+
+def _chars(entries: Sequence[TranscriptEntry]) -> int:
+    return sum(len(each.text) for each in entries)
+
+
+def with_input(state: AgentState, added: InputAdded, event: Event) -> AgentState:
+    entry = entry_of(added, event)
+    if added.queued:
+        old = state.backlog or Backlog(after=event.offset - 1)
+        backlog = Backlog(
+            after=old.after,
+            count=old.count + 1,
+            chars=old.chars + len(entry.text),
+            last_trigger=old.last_trigger if entry.quiet else event.offset,
+        )
+        return state.replace(backlog=backlog)
+    if not _may_queue(added):
+        return state.replace(inbox=[*state.inbox, entry])
     inbox = [*state.inbox[-_MAX_ENTRIES:], entry]
-    while len(entry.text) > 1_000 and sum(len(each.text) for each in inbox) > _MAX_INBOX_CHARS:
+    while len(entry.text) > 1_000 and _chars(inbox) > _MAX_INBOX_CHARS:
         del inbox[0]
     return state.replace(inbox=inbox)
 
 
-def with_inbox_read(state: AgentState) -> AgentState:
-    return state.replace(transcript=(state.transcript + state.inbox)[-_MAX_ENTRIES:], inbox=[])
+def with_backlog_read(state: AgentState, entries: Sequence[TranscriptEntry]) -> AgentState:
+    old = state.backlog
+    if old is None:  # An import queues nothing, so these are in the inbox already.
+        return state
+    rest = None
+    if 0 < len(entries) < old.count:
+        rest = old.replace(
+            after=entries[-1].offset,
+            count=old.count - len(entries),
+            chars=old.chars - _chars(entries),
+        )
+    inbox = sorted([*state.inbox, *entries], key=lambda each: each.offset)
+    return state.replace(inbox=inbox, backlog=rest)
+
+
+def unanswered(state: AgentState) -> list[TranscriptEntry]:
+    """The inbox, after whatever was carried by requests that gave no reply."""
+    return state.transcript[answered_count(state) :] + state.inbox
+
+
+def answered_count(state: AgentState) -> int:
+    """How many entries at the start of the transcript await no reply."""
+    for count in range(len(state.transcript), 0, -1):
+        entry = state.transcript[count - 1]
+        if entry.origin == "model" or entry.offset == state.settled_through:
+            return count
+    return 0
+
+
+def with_inbox_read(state: AgentState, taken: Collection[int] | None = None) -> AgentState:
+    """`taken` picks from the unanswered entries by offset, and leaves the rest in the inbox."""
+    if taken is None:
+        return state.replace(transcript=(state.transcript + state.inbox)[-_MAX_ENTRIES:], inbox=[])
+    waiting, offsets = unanswered(state), set(taken)
+    read = [each for each in waiting if each.offset in offsets]
+    return state.replace(
+        transcript=(state.transcript[: answered_count(state)] + read)[-_MAX_ENTRIES:],
+        inbox=[each for each in waiting if each.offset not in offsets],
+    )
+
+
+def settled(state: AgentState) -> AgentState:
+    """Nothing that is now in the transcript awaits a reply."""
+    return state.replace(settled_through=state.transcript[-1].offset) if state.transcript else state
 
 
 def with_output(state: AgentState, content: str, event: Event, answers_inbox: bool) -> AgentState:
     if answers_inbox:
         state = with_inbox_read(state)
     if not content.strip():
-        return state
+        return settled(state)
     text = clip(content, _MAX_ENTRY_CHARS)
     entry = TranscriptEntry(offset=event.offset, origin="model", at=event.created_at, text=text)
     return state.replace(transcript=[*state.transcript, entry])

@@ -119,14 +119,15 @@ class AgentProcedures:
     def list_agents(self, caller: Caller, args: ListAgents) -> AgentPage:
         """List the agents that are not archived."""
         directory = self.directory
-        listing = directory.by_name if args.order == "name" else directory.by_recency
+        listing = directory.listed(
+            caller.project, args.order, args.archived, args.prefix, args.after
+        )
 
         def found() -> Iterator[tuple[str, AgentInfo]]:
-            for cursor, name, head in listing(caller.project, args.prefix, args.after):
-                summary = Summary.stored_in(head)
-                if args.archived in ("all", summary.archived) and caller.reaches_agent(name):
+            for cursor, name, head in listing:
+                if caller.reaches_agent(name):
                     caller.take_in(head.taint)  # Its title is taken from what it was sent.
-                    yield cursor, directory.info(caller.project, name, summary)
+                    yield cursor, directory.info(caller.project, name, Summary.stored_in(head))
 
         agents, following = page(found(), args.limit)
         return AgentPage(agents=agents, next=following)

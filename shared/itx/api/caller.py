@@ -97,6 +97,16 @@ class Caller:
         made_in = self._agents.thread(self.project, name).state.created.parent_context
         return made_in is not None and self._owns_context(made_in)
 
+    @property
+    def agent_prefixes(self) -> list[str] | None:
+        """Each agent that it reaches, but for its own, starts with one. None rules out no name."""
+        if self.scope is None:
+            return None if self.reaches_all else []
+        if self.scope.agent is None:
+            return None
+        starts = [each.removesuffix("*") for each in self.scope.grants.agents]
+        return None if "" in starts else [f"{self.scope.agent}.", *starts]
+
     def agent_name(self, name: str) -> str:
         if not self.reaches_agent(check_agent_name(name)):
             raise ItxError("NOT_FOUND", f"There is no agent {name}.")

@@ -194,5 +194,5 @@ class ProcedureTable(Mapping[str, Procedure]):
                 subject=fields.get(found.audit) if isinstance(found.audit, str) else None,
                 agent=fields.get("agent"),
             )
-            self._store.write(entry.row(caller.project))
+            self._store.write(*entry.rows(caller.project))
         return result

@@ -13,16 +13,19 @@ from itx.api.caller import Caller
 from itx.api.paging import MAX_PAGE, Limit, Paged, page
 from itx.api.procedure import procedure
 from itx.executions.executions import Executions
+from itx.executions.records import EXECUTION_RAN
 from itx.platform.actors import Actor
 from itx.platform.clock import Clock, iso_time
 from itx.platform.errors import ItxError
 from itx.platform.records import Record
 from itx.platform.store import Store
 from itx.platform.taint import Taint
-from itx.streams.audit import AuditEntry, read_audit
+from itx.platform.term_index import AnyOf
+from itx.streams.audit import AuditEntry, audit_index, read_audit
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DELETED = Taint(kind="deleted", source="an execution whose record has gone")
+_MIN_READ = 100
 _MAX_SCANNED = 10_000
 """A request reads only this many entries, so a rare match gives a short page, not a timeout."""
 
@@ -55,8 +58,12 @@ class Filter(Paged):
     agent: str | None = None
     call: str | None = Field(None, description="A dotted path that was called, or its start.")
 
+    @property
+    def call_path(self) -> str:
+        return (self.call or "").removeprefix("ctx.").rstrip(".*")
+
     def matches(self, entry: AuditEntry) -> bool:
-        call = (self.call or "").removeprefix("ctx.").rstrip(".*")
+        call = self.call_path
         called = (f"{path}." for path in entry.details.get("calls", []))
         return (
             self.actor in (None, entry.actor, entry.actor.kind, entry.actor.name)
@@ -67,6 +74,26 @@ class Filter(Paged):
 
 class ReadAudit(Filter):
     action: str = Field("", description="Such as `approval.approved`, or its start.")
+
+    def conditions(self, caller: Caller) -> list[AnyOf]:
+        """These pick out every entry that matches and that the caller may see, and a few more."""
+        project, found = caller.project, []
+        if self.call_path:
+            found.append(AnyOf(audit_index(project, "call"), prefixes=[f"{self.call_path}."]))
+        if self.agent:
+            found.append(AnyOf(audit_index(project, "agent"), terms=[self.agent]))
+        elif (prefixes := caller.agent_prefixes) is not None:
+            own = [caller.own_agent] if caller.own_agent else []
+            found.append(AnyOf(audit_index(project, "agent"), own, prefixes))
+        if self.actor:
+            # The text may be a whole actor, or a name that has a colon of its own.
+            terms = {self.actor, Actor(self.actor).name or Actor(self.actor).kind}
+            found.append(AnyOf(audit_index(project, "actor"), terms))
+        if self.action == EXECUTION_RAN:
+            found.append(AnyOf(audit_index(project, "action"), terms=[self.action]))
+        elif self.action:
+            found.append(AnyOf(audit_index(project, "action"), prefixes=[self.action]))
+        return found
 
 
 class AuditPage(Record):
@@ -115,17 +142,28 @@ class ReportingProcedures:
     def list_audit(self, caller: Caller, args: ReadAudit) -> AuditPage:
         """Who sent, ran, approved or configured what, newest first. It outlives deleted threads."""
         since = None if args.since is None else _parse_since(args.since, self.clock.now())
-        rows = read_audit(self.store, caller.project, since, args.after)
+        conditions = args.conditions(caller)
+        rows = read_audit(
+            self.store,
+            caller.project,
+            conditions,
+            since,
+            args.after,
+            max(args.limit + 1, _MIN_READ),
+        )
         resume_after = None
 
         def matching() -> Iterator[tuple[str, AuditEntry]]:
             nonlocal resume_after
-            for count, row in enumerate(islice(rows, _MAX_SCANNED), 1):
-                entry = row.value
-                visible = caller.reaches_all or (entry.agent and caller.reaches_agent(entry.agent))
-                if entry.action.startswith(args.action) and args.matches(entry) and visible:
-                    yield row.key.sort, entry
-                resume_after = row.key.sort if count == _MAX_SCANNED else None
+            for count, (sort, entry) in enumerate(islice(rows, _MAX_SCANNED), 1):
+                if (
+                    entry
+                    and entry.action.startswith(args.action)
+                    and args.matches(entry)
+                    and (caller.reaches_all or (entry.agent and caller.reaches_agent(entry.agent)))
+                ):
+                    yield sort, entry
+                resume_after = sort if count == _MAX_SCANNED else None
 
         entries, following = page(matching(), args.limit)
         return AuditPage(entries=entries, next=following or resume_after)
@@ -135,7 +173,7 @@ class ReportingProcedures:
     )
     def list_executions(self, caller: Caller, args: Filter) -> ExecutionPage:
         """Executions, newest first."""
-        found = self.list_audit(caller, ReadAudit(**dict(args), action="execution.ran"))
+        found = self.list_audit(caller, ReadAudit(**dict(args), action=EXECUTION_RAN))
         records = self.executions.get_many(caller.project, [e.id for e in found.entries])
         status: dict[str, str] = {each.value.id: each.value.status for each in records}
         taints = {each.value.id: each.value.taint for each in records}

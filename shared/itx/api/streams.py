@@ -25,6 +25,7 @@ from itx.contexts.scope import Scope
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json
+from itx.platform.quota import Quota
 from itx.platform.records import Input, Record
 from itx.streams.events import Draft, Event, system_type_prefixes
 from itx.streams.heads import AGENT_PREFIX, UNLISTED_PREFIXES, Head, StreamId
@@ -225,6 +226,7 @@ class StreamProcedures:
         stream = self.paths(caller, args).to_append(args.path)
         # The prefix keeps a user's key from using up one that the system will need.
         key = f"user:{args.idempotency_key}" if args.idempotency_key else caller.idempotency_key
+        self._check_room(stream, key)
         (event,) = self.streams.append(stream, [Draft(args.type, args.payload, key, caller.taint)])
         is_anothers = (event.type, event.payload) != (args.type, args.payload)
         if is_anothers and (head := self.streams.head(stream)):
@@ -256,6 +258,29 @@ class StreamProcedures:
         infos = ((path, StreamInfo(path=path, head=head.offset)) for path, head in heads)
         found, following = page(infos, args.limit)
         return StreamPage(streams=found, next=following)
+
+    def _check_room(self, stream: StreamId, idempotency_key: str | None) -> None:
+        limits, head = self.backend.limits, self.streams.head(stream)
+        if head is None:
+
+            def count() -> dict[str, int]:
+                rows = self.backend.store.table.query(stream.head_key.partition)
+                return {"rows": sum(not row.key.sort.startswith(AGENT_PREFIX) for row in rows)}
+
+            advice = "Append to one that exists."
+            Quota(self.backend, stream.head_key.partition).admit(
+                {"rows": 1},
+                count,
+                lambda total: limits.check_count(
+                    "The project", total["rows"], "streams", "max_streams", advice
+                ),
+            )
+        elif head.value.offset >= limits.max_stream_events and not (
+            idempotency_key and self.streams.find(head.value, idempotency_key)
+        ):
+            limits.check_count(
+                "The stream", head.value.offset + 1, "events", "max_stream_events", "Start another."
+            )
 
     def paths(self, caller: Caller, where: InContext) -> StreamPaths:
         return StreamPaths(self.streams, self.agents, caller, where.scope(caller))

@@ -79,7 +79,7 @@ def _of_kernel(kernel: Kernel) -> list[Capability]:
         Fork(kernel.registry, kernel.claims),
         Os(kernel.procedures, kernel.registry, kernel.callers, limits),
         Sleeping(),
-        State(kernel.store, limits),
+        State(kernel.backend),
         EventStreams(kernel.streams, stream_procedures, kernel.callers, limits),
         OwnThread(kernel.lifecycle),
         Withdraw(kernel.approvals, kernel.executions, kernel.canceller),

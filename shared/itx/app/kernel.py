@@ -59,7 +59,7 @@ class Kernel:
         self.canceller = Canceller(backend, self.executions, self.approvals.withdraw_all)
         self.agents = Agents(backend, self.streams, self.registry, self.executions)
         self.stopper = Stopper(self.agents, self.executions, self.canceller)
-        self.directory = Directory(self.store, self.streams, self.executions)
+        self.directory = Directory(self.store, self.executions)
         self.budgets = Budgets(backend)
         self.projects = Projects(backend)
         self.procedures = ProcedureTable(self.store, self.clock, lambda: load_procedures(self))
@@ -98,7 +98,7 @@ class Kernel:
 
     @cached_property
     def secrets(self) -> Secrets:
-        return Secrets(self.store, self.clock, self.vault)
+        return Secrets(self.backend, self.vault)
 
     @cached_property
     def egress(self) -> Egress:

@@ -127,6 +127,7 @@ def _schedule_procedures(kernel: Kernel) -> ScheduleProcedures:
 
 def _webhook_procedures(kernel: Kernel) -> WebhookProcedures:
     return WebhookProcedures(
+        kernel.backend,
         kernel.store,
         kernel.backend.limits,
         kernel.address,

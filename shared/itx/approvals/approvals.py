@@ -230,7 +230,7 @@ class Approvals:
             agent=approval.agent,
             details={"approvalId": approval.approval_id, "calls": [".".join(approval.path)]},
         )
-        actions = [put(stored.key, approval, when=stored.tag), audit.row(project)]
+        actions = [put(stored.key, approval, when=stored.tag), *audit.rows(project)]
         self._write(project, approval, None, actions)
         return approval
 
@@ -258,7 +258,7 @@ class Approvals:
         actions: list[Action] = [
             put(stored.key, approval, when=stored.tag),
             Delete(_index_key(project, approval)),
-            audit.row(project),
+            *audit.rows(project),
             *self._permits(project, approval),
         ]
         # Otherwise it is the script's end that closes it, or the execution's own timer is due.

@@ -4,23 +4,28 @@ Each outcome carries the version of its key, which the guest sends back with the
 write of that key. The guest also runs the function of an `update`; see `guest_script/state.ts`.
 """
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, PositiveInt
 
 from itx.capabilities.builtin import Builtin
+from itx.capabilities.whole_lists import all_values
+from itx.contexts.arguments import Arguments
 from itx.contexts.calls import Call, Effect, Plan
 from itx.contexts.contexts import Context
 from itx.contexts.methods import method
 from itx.contexts.reach import WITHIN
+from itx.platform.backend import Backend
+from itx.platform.backfill import backfill
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json
 from itx.platform.outcomes import Outcome
+from itx.platform.quota import Quota
 from itx.platform.records import Record
-from itx.platform.settings import Limits
 from itx.platform.store import Store, put, retry_on_conflict
-from itx.platform.table import ConditionFailed, Delete, Expect, Key, Put, Row
+from itx.platform.table import Action, ConditionFailed, Delete, Expect, Key, Put, Row
 from itx.platform.taint import OLDER, Taint
 
 # DynamoDB takes 1,024 bytes for a sort key, which also holds the capability's name.
@@ -48,13 +53,28 @@ class _StoredValue(Record):
     taint: Taint | None = OLDER
 
 
+class _Listing(Record):
+    """A key's row in the index, which lets keys be listed and counted without their values."""
+
+    size: int
+    taint: Taint | None
+
+
+class Page(Arguments):
+    after: Prefix | None = Field(None, description="The last key of the page before.")
+    limit: PositiveInt | None = None
+
+
 @dataclass(eq=False)
 class State(Builtin):
     name = "state"
     reach = WITHIN
 
-    store: Store
-    limits: Limits
+    backend: Backend
+
+    @property
+    def store(self) -> Store:
+        return self.backend.store
 
     @method(Effect.READ, signature="(key: string): Promise<unknown>")
     def get(self, call: Call, key: Name) -> Outcome:
@@ -90,28 +110,78 @@ class State(Builtin):
         return self._replace(call, key, None)
 
     @method(Effect.READ, path="list")
-    def list_keys(self, call: Call, prefix: Prefix = "") -> list[str]:
-        """The keys that start with a prefix, or all of them, in order."""
-        start = self._key(call, prefix)
-        rows = list(self.store.table.query(start.partition, prefix=start.sort))
-        if not call.taint:  # A key is text too.
-            call.take_in(next(filter(None, map(self._taint_of, rows)), None))
-        return [row.key.sort.partition("#")[2] for row in rows]
+    def list_keys(self, call: Call, prefix: Prefix = "", page: Page | None = None) -> list[str]:
+        """The keys that start with a prefix, or all of them, in order. `page` gives a part."""
+        start, page = self._key(call, prefix), page or Page()
+        rows = self.store.query(
+            self._index(start.partition),
+            _Listing,
+            prefix=start.sort,
+            after=None if page.after is None else self._key(call, page.after).sort,
+            limit=page.limit,
+        )
+
+        def keys() -> Iterator[str]:
+            for row in rows:
+                call.take_in(row.value.taint)  # A key is text too.
+                yield row.key.sort.partition("#")[2]
+
+        advice = "Read it in pages: ctx.state.list(prefix, { limit: 1000, after: lastKey })."
+        return all_values(keys(), self.backend.limits, advice)
 
     def forget(self, context: Context) -> None:
-        self.store.purge(context.partition(self.name))
+        partition = context.partition(self.name)
+        self.store.purge(partition)
+        self.store.purge(_index_of(partition))
+        self.store.write(Delete(_backfill_key(partition)))
+        Quota(self.backend, partition).forget()
+
+    def _index(self, partition: str) -> str:
+        """The partition of the keys' index, once it also has those that format 1 stored."""
+
+        def listing(row: Row) -> list[Action]:
+            try:
+                entry = self.store.decode(row, _StoredValue).value
+            except ItxError:  # Its large value has been replaced, or is lost with its mark.
+                return [put(_listing_key(row.key), _Listing(size=0, taint=OLDER))]
+            size = len(dump_json(entry.to_json()).encode())
+            return [put(_listing_key(row.key), _Listing(size=size, taint=entry.taint))]
+
+        backfill(self.store, _backfill_key(partition), Key(partition, ""), listing)
+        return _index_of(partition)
+
+    def _admit(self, row_key: Key, size: int, old: Row | None) -> None:
+        """Only a new key or a longer value can be refused."""
+        old_size = len(old.data.encode()) if old else 0
+        if old and size > old_size:  # A large value is not in its row.
+            listed = self.store.read(_listing_key(row_key), _Listing)
+            old_size = listed.size if listed else old_size
+        if size <= old_size:
+            return
+
+        def count() -> dict[str, int]:
+            rows = self.store.query(self._index(row_key.partition), _Listing)
+            sizes = [row.value.size for row in rows]
+            return {"rows": len(sizes), "bytes": sum(sizes)}
+
+        def check(total: Mapping[str, int]) -> None:
+            limits, holder, advice = (
+                self.backend.limits,
+                "This context's state",
+                "Delete some keys.",
+            )
+            if old is None:
+                limits.check_count(holder, total["rows"], "keys", "max_state_keys", advice)
+            limits.check_count(holder, total["bytes"], "bytes", "max_state_bytes", advice)
+
+        growth = {"rows": int(old is None), "bytes": size - old_size}
+        Quota(self.backend, row_key.partition).admit(growth, count, check)
 
     def _entry(self, call: Call, value: Json) -> _StoredValue:
-        self.limits.check_size("The value", dump_json(value), "max_value_bytes")
+        self.backend.limits.check_size("The value", dump_json(value), "max_value_bytes")
         return _StoredValue(
             value=value, call_id=call.id, script_id=call.script_id, taint=call.taint
         )
-
-    def _taint_of(self, row: Row) -> Taint | None:
-        try:
-            return self.store.decode(row, _StoredValue).value.taint
-        except ItxError:  # Its large value has just been replaced, and its mark has gone with it.
-            return OLDER
 
     def _read(self, row_key: Key) -> tuple[Row | None, _StoredValue | None]:
         for _ in retry_on_conflict("this key of ctx.state"):
@@ -156,8 +226,13 @@ class State(Builtin):
                 # exactly one writer frees each old value's blob.
                 when = old.tag if old else Expect.ABSENT
                 change = put(row_key, entry, when) if entry else Delete(row_key, when)
+                listing: Action = Delete(_listing_key(row_key))
+                if isinstance(change, Put):
+                    size = len(change.data.encode())
+                    self._admit(row_key, size, old)
+                    listing = put(listing.key, _Listing(size=size, taint=call.taint))
                 try:
-                    self.store.write(change, receipt)
+                    self.store.write(change, listing, receipt)
                 except ConditionFailed as failure:
                     if receipt.key in failure.keys:
                         raise
@@ -175,6 +250,18 @@ class State(Builtin):
             return Key(call.scope.context.partition(self.name), f"#{key}")
         owner = Context(id=call.within.owner, project=call.project)
         return Key(owner.partition(self.name), f"{call.within.definition.name}#{key}")
+
+
+def _index_of(partition: str) -> str:
+    return f"keys-of-{partition}"
+
+
+def _listing_key(row_key: Key) -> Key:
+    return Key(_index_of(row_key.partition), row_key.sort)
+
+
+def _backfill_key(partition: str) -> Key:
+    return Key(f"backfill-of-{partition}", "backfill")
 
 
 def _version(entry: _StoredValue | None) -> str:

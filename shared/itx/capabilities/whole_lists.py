@@ -10,6 +10,7 @@ from itx.platform.records import Record
 from itx.platform.settings import Limits, readable_size
 
 R = TypeVar("R", bound=Record)
+T = TypeVar("T")
 
 Page = dict[str, Json]
 
@@ -18,11 +19,20 @@ _PAGING_SECONDS = 45
 
 
 def all_items(items: Iterable[R], limits: Limits, advice: str) -> list[R]:
+    return all_values(items, limits, advice, lambda item: item.to_json())
+
+
+def all_values(
+    items: Iterable[T],
+    limits: Limits,
+    advice: str,
+    to_json: Callable[[T], Json] = lambda item: item,
+) -> list[T]:
     """Collect the items, and raise at the first one that exceeds the limit on a value's size."""
-    taken: list[R] = []
+    taken: list[T] = []
     size = len("[")
     for item in items:
-        size += _size(item.to_json()) + len(",")
+        size += _size(to_json(item)) + len(",")
         if size > limits.max_value_bytes:
             raise too_long(_size_limit(limits), f"The first {len(taken):,} fit. {advice}")
         taken.append(item)

@@ -21,7 +21,7 @@ from itx.client.results import Declaration
 from itx.client.wire import until_set
 from itx.platform.errors import ItxError
 from itx.platform.outcomes import Failure
-from itx.platform.records import bad_request
+from itx.platform.records import adapter_of, bad_request
 from itx.platform.spelling import no_such_call
 from itx.platform.texts import clip
 from itx.platform.typescript import call_expression, typescript_of
@@ -303,7 +303,7 @@ class _Function:
         adapters = {}
         for name, hint in hints.items():
             try:
-                adapters[name] = TypeAdapter(hint)
+                adapters[name] = adapter_of(hint)
             except PydanticUserError:
                 continue
         return adapters

@@ -17,7 +17,7 @@ from itx.contexts.scope import Scope
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 from itx.platform.outcomes import Outcome
-from itx.platform.records import bad_request
+from itx.platform.records import adapter_of, bad_request
 from itx.platform.spelling import no_such_call
 from itx.platform.typescript import typescript_of
 
@@ -38,7 +38,7 @@ class _Method:
     def parameters(self) -> list[tuple[inspect.Parameter, TypeAdapter[Any]]]:
         hints = get_type_hints(self.function, include_extras=True)
         after_self_and_call = list(inspect.signature(self.function).parameters.values())[2:]
-        return [(each, TypeAdapter(hints[each.name])) for each in after_self_and_call]
+        return [(each, adapter_of(hints[each.name])) for each in after_self_and_call]
 
     @cached_property
     def returned(self) -> Any:

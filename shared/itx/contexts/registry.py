@@ -20,6 +20,7 @@ from itx.contexts.scope import Scope
 from itx.platform.actors import Actor
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
+from itx.platform.quota import Quota
 from itx.platform.store import Store, Stored, put, retry_on_conflict, unchanged
 from itx.platform.table import Action, ConditionFailed, Delete, Expect, Key, Put, Row
 from itx.streams.events import Payload
@@ -104,6 +105,14 @@ class Registry:
         return [put(context.key, context, when=Expect.ABSENT), Put(_link_key(context), "{}")]
 
     def create(self, context: Context, *actions: Action) -> None:
+        """Store a fork. An agent's context is stored with its thread, by `creation`."""
+        Quota(self._streams.backend, _link_key(context).partition).admit(
+            {"rows": 1},
+            lambda: {"rows": self._count_forks(context)},
+            lambda total: self._streams.backend.limits.check_count(
+                "This context", total["rows"], "forks", "max_forks", "Delete one first."
+            ),
+        )
         self._store.write(*self.creation(context), *actions)
 
     def children(self, context: Context, after: str | None = None) -> Iterator[Context]:
@@ -223,10 +232,15 @@ class Registry:
         if head := self._streams.head(context.stream):
             self._streams.erase(context.stream, head)
         self._store.purge(context.partition("revisions"))
+        Quota(self._streams.backend, context.partition("children")).forget()
         if context.agent:
             self._store.purge(guard_partition(context.project, context.agent))
         self._store.write(Delete(context.key), Delete(_link_key(context)))
         self._store.purge(context.key.partition)
+
+    def _count_forks(self, sibling: Context) -> int:
+        parent = Context(id=sibling.ancestors[0], project=sibling.project)
+        return sum(child.agent is None for child in self.children(parent))
 
     def _record(
         self,

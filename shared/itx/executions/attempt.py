@@ -133,7 +133,7 @@ class Attempt:
             return old.replace(status="waiting", due_at=until)
 
         output = put(self.execution.output_key, Output(logs=logs))
-        self._change(released, output, self.execution.audit(calls=calls))
+        self._change(released, output, *self.execution.audit(calls=calls))
         if self.execution.status == "queued":
             send_wake(self._backend, self.execution.wake)
 

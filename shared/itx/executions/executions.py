@@ -12,6 +12,8 @@ from itx.executions.records import (
     Output,
     Script,
     lane_partition,
+    open_partition,
+    parked_at,
     record_key,
     transition,
 )
@@ -19,8 +21,9 @@ from itx.platform.backend import Backend
 from itx.platform.clock import iso_time
 from itx.platform.errors import ItxError
 from itx.platform.outcomes import Outcome
+from itx.platform.quota import Quota
 from itx.platform.store import Stored, put, retry_on_conflict
-from itx.platform.table import Action, ConditionFailed, Delete, Expect, Put
+from itx.platform.table import Action, ConditionFailed, Expect
 from itx.platform.taint import Taint
 from itx.sandbox.behaviour import CURRENT_VERSION
 from itx.streams.events import Draft
@@ -65,13 +68,12 @@ class Executions:
             guarded=request.guarded,
             began_with=request.taint,
             taint=request.taint,
+            indexed=True,
             due_at=now + GRACE_SECONDS,
         )
         _, actions = transition(None, execution)
         script = Script(code=request.code, vars=request.vars, purpose=request.purpose)
-        actions += [put(execution.script_key, script), execution.audit()]
-        if execution.lane_key:
-            actions.append(Put(execution.lane_key, "{}"))
+        actions += [put(execution.script_key, script), *execution.audit()]
         return Prepared(request.draft(execution.id), actions, execution.wake)
 
     def check_script(self, code: str) -> None:
@@ -82,6 +84,13 @@ class Executions:
     def request(self, scope: Scope, request: ExecutionRequested, cause: str) -> None:
         """Run a script in a context that has no agent. A repeat of the same id does nothing."""
         prepared = self.prepare(scope, request, cause)
+        try:
+            Quota(self._backend, open_partition(scope.project)).admit_row(
+                "The project", "open executions", "max_open_executions", "Wait for some to end."
+            )
+        except ItxError:
+            if self.get(scope.project, request.execution_id) is None:
+                raise
         stream = Execution.stream_of(scope.project, None, request.execution_id)
         self._streams.append(stream, [prepared.draft], prepared.actions)
         send_wake(self._backend, prepared.wake)
@@ -97,10 +106,18 @@ class Executions:
         stored = self.get(project, execution_id)
         return stored is not None and stored.value.status != "completed"
 
-    def lane(self, project: str, agent: str) -> list[str]:
-        """The ids of an agent's open executions, oldest first."""
-        rows = self._store.table.query(lane_partition(project, agent))
-        return [row.key.sort.partition("#")[2] for row in rows]
+    def lane(
+        self, project: str, agent: str, due_by: float | None = None
+    ) -> list[Stored[Execution]]:
+        """An agent's open executions, oldest first. `due_by` skips those parked until later."""
+        before = None if due_by is None else f"{parked_at(due_by)}$"
+        # The parked are read first, so one that is claimed during the read is still seen.
+        rows = self._store.table.query(
+            lane_partition(project, agent), before=before, descending=True
+        )
+        ids = dict.fromkeys(row.key.sort.rpartition("#")[2] for row in rows)
+        found = self.get_many(project, list(ids))
+        return sorted(found, key=lambda each: (each.value.position, each.value.id))
 
     def completion(self, execution: Execution) -> ExecutionCompleted | None:
         stored = self._store.get(execution.outcome_key, ExecutionCompleted)
@@ -167,10 +184,8 @@ class Executions:
         _, actions = transition(stored, done)
         actions += [
             put(execution.outcome_key, completed),
-            execution.audit(ok=completed.ok, calls=calls),
+            *execution.audit(ok=completed.ok, calls=calls),
         ]
-        if execution.lane_key:
-            actions.append(Delete(execution.lane_key))
         try:
             self._streams.append(execution.stream, [completed.draft()], actions)
         except ItxError as error:

@@ -56,7 +56,7 @@ class Pauses:
                 pause = old
                 break
             try:
-                store.write(put(pause_key(project), pause, unchanged(stored)), audit.row(project))
+                store.write(put(pause_key(project), pause, unchanged(stored)), *audit.rows(project))
                 break
             except ConditionFailed:
                 continue

@@ -10,7 +10,7 @@ from itx.platform.actors import AGENT, Actor
 from itx.platform.jsontext import Json
 from itx.platform.records import Record
 from itx.platform.store import Stored, put, unchanged
-from itx.platform.table import Action, Key, Put
+from itx.platform.table import Action, Delete, Key, Put
 from itx.platform.taint import OLDER, Taint
 from itx.platform.texts import clip
 from itx.streams.audit import AuditEntry
@@ -20,6 +20,8 @@ from itx.streams.timers import move_timer
 from itx.streams.wakes import Wake
 
 Status = Literal["queued", "running", "waiting", "completed"]
+
+EXECUTION_RAN = "execution.ran"
 
 _COMMENT = re.compile(r"^[ \t]*// *(\S.*)", re.MULTILINE)
 _PURPOSE_CHARS = 600
@@ -71,6 +73,8 @@ class Execution(Record):
     """The taint of its code and variables. None means that it was written in a clean thread."""
     taint: Taint | None = OLDER
     """That, or else the first untrusted thing that it has taken in since."""
+    indexed: bool = False
+    """Its audit entry is in the indexes. One that began in format 1 is not."""
 
     status: Status = "queued"
     due_at: float | None = None
@@ -129,20 +133,35 @@ class Execution(Record):
         return Key(lane_partition(self.project, self.agent), f"{self.position:012d}#{self.id}")
 
     @property
+    def listing_key(self) -> Key | None:
+        """Where it is listed while it is open. A lane's parked ones sort last, by their time."""
+        if self.status == "completed":
+            return None
+        if self.lane_key is None:
+            return Key(open_partition(self.project), self.id)
+        if self.status == "waiting":
+            return self.lane_key._replace(sort=f"{parked_at(self.due_at or 0)}#{self.id}")
+        return self.lane_key
+
+    @property
     def wake(self) -> Wake:
         kind = "lane" if self.agent else "execution"
         return Wake(kind=kind, project=self.project, target=self.agent or self.id)
 
-    def audit(self, **details: Json) -> Put:
-        return AuditEntry(
+    def audit(self, **details: Json) -> list[Put]:
+        """The rows of its audit entry: the first without `details`, and later ones with them."""
+        entry = AuditEntry(
             id=self.id,
             at=self.created_at,
             actor=self.actor,
-            action="execution.ran",
+            action=EXECUTION_RAN,
             subject=self.id,
             agent=self.agent,
             details={"context": self.context, **details},
-        ).row(self.project)
+        )
+        if not self.indexed:
+            return [entry.unindexed_row(self.project)]
+        return entry.revised_rows(self.project) if details else entry.rows(self.project)
 
 
 def record_key(project: str, execution_id: str) -> Key:
@@ -153,10 +172,32 @@ def lane_partition(project: str, agent: str) -> str:
     return f"lane#{project}#{agent}"
 
 
+def open_partition(project: str) -> str:
+    """The open executions that belong to no agent."""
+    return f"open-executions#{project}"
+
+
+def parked_at(due_at: float) -> str:
+    return f"parked#{int(due_at * 1000):016d}"
+
+
 def transition(
     old: Stored[Execution] | None, new: Execution
 ) -> tuple[Stored[Execution], list[Action]]:
-    """The actions that replace a record and move its timer, and the record that they leave."""
+    """The actions that replace a record and move its timer and its listing, and the record that they leave."""
     write = put(new.key, new, when=unchanged(old))
     timer = move_timer(new.partition, new.wake, old.value.due_at if old else None, new.due_at)
-    return Stored(new.key, new, write.tag), [write, *timer]
+    return Stored(new.key, new, write.tag), [
+        write,
+        *timer,
+        *_relisting(old.value if old else None, new),
+    ]
+
+
+def _relisting(old: Execution | None, new: Execution) -> list[Action]:
+    if old and old.listing_key == new.listing_key:
+        return []
+    # Format 1 left a parked execution under its lane key.
+    stale = {old.listing_key, old.lane_key} - {new.listing_key} if old else set()
+    listed = [Put(new.listing_key, "{}")] if new.listing_key else []
+    return [*(Delete(key) for key in stale if key), *listed]

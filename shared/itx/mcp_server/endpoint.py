@@ -11,12 +11,13 @@ from itx.api.caller import Caller, Callers
 from itx.mcp_server.tools import Tools
 from itx.platform.errors import ItxError
 from itx.platform.gateway import Request, Response
-from itx.platform.jsontext import dump_json, parse_json
+from itx.platform.jsontext import Json, dump_json, parse_json
 from itx.platform.outcomes import Failure
 from itx.platform.settings import Address, Limits
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _PARSE_ERROR = -32700
+_MAX_ENVELOPE_VALUES = 2_000
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class McpEndpoint:
         try:
             # The body is parsed here first, so that itx's usual limits and repairs apply.
             message = parse_json(request.body, self.limits.max_json_depth)
+            _check_envelope(message)
         except ItxError as error:
             data = Failure.of(error).to_json()
             problem = {"code": _PARSE_ERROR, "message": error.message, "data": data}
@@ -63,6 +65,23 @@ class McpEndpoint:
             raise _wrong_host("Host", public)
         if origin is not None and origin != public.origin and _host_of(origin) not in _LOOPBACK:
             raise _wrong_host("Origin", public)
+
+
+def _check_envelope(message: Json) -> None:
+    """The SDK makes an error for each wrong item. It passes a tool's arguments on unread."""
+    match message:
+        case {"method": "tools/call", "params": {"arguments": dict()} as params}:
+            message = {**message, "params": {**params, "arguments": None}}
+    values = [message]
+    for value in values:
+        if isinstance(value, dict | list):
+            if len(values) + len(value) > _MAX_ENVELOPE_VALUES:
+                raise ItxError(
+                    "TOO_LARGE",
+                    f"The message is over the limit of {_MAX_ENVELOPE_VALUES:,} JSON values, "
+                    "apart from a tool's arguments.",
+                )
+            values.extend(value.values() if isinstance(value, dict) else value)
 
 
 def _without_structure(response: Response, too_large: ItxError) -> Response:

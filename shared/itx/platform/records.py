@@ -1,13 +1,47 @@
 """The base of every typed value that is stored or crosses a boundary."""
 
 from collections.abc import Collection
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    GetCoreSchemaHandler,
+    GetPydanticSchema,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
+from pydantic_core import CoreSchema
 
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
+
+_COLLECTIONS = ("list", "tuple", "set", "frozenset", "dict")
+_NOT_SCHEMAS = ("default", "metadata", "serialization")
+_MAX_FIELDS = 200
+
+
+def _failing_fast(source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+    """Have each list and dict stop at its first wrong item. An error takes over a kilobyte."""
+    schema = handler(source)
+    nodes: list[Any] = [handler.resolve_ref_schema(schema)]
+    while nodes:
+        node = nodes.pop()
+        if isinstance(node, list | tuple):
+            nodes += node
+        elif isinstance(node, dict):
+            if node.get("type") in _COLLECTIONS:
+                node["fail_fast"] = True
+            is_schema = isinstance(node.get("type"), str)
+            nodes += (it for key, it in node.items() if not (is_schema and key in _NOT_SCHEMAS))
+    return schema
+
+
+def adapter_of(hint: Any) -> TypeAdapter[Any]:
+    """A validator for a value from outside that is not a Record."""
+    return TypeAdapter(Annotated[hint, GetPydanticSchema(_failing_fast)])
 
 
 class Record(BaseModel):
@@ -21,6 +55,10 @@ class Record(BaseModel):
         # A cold start pays only for the schemas that it uses.
         defer_build=True,
     )
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return _failing_fast(source, handler)
 
     def to_json(self) -> dict[str, Json]:
         return self.model_dump(mode="json")
@@ -41,6 +79,14 @@ class Input(Record):
     """What a person or a script sends: a misspelt field is an error, not ignored."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_few_fields(cls, given: Json) -> Json:
+        """Each unknown field would get an error of its own."""
+        if isinstance(given, dict) and len(given) > _MAX_FIELDS:
+            raise ValueError(f"an object with {len(given):,} fields, most of which are unknown")
+        return given
 
     def keeping(self, old: Record | None, *alternatives: Collection[str]) -> Self:
         """A copy in which each field that was left out is taken from `old`. A null is kept.

@@ -61,12 +61,36 @@ class Limits(Settings):
     max_daily_tokens: PositiveInt = 20_000_000
     max_depth: PositiveInt = 8
     max_crashes: PositiveInt = 3
+    max_unread_messages: PositiveInt = 10_000
+    max_unread_chars: PositiveInt = 20_000_000
+    max_agent_executions: PositiveInt = 1_000
+    max_open_executions: PositiveInt = 10_000
+    max_agents: PositiveInt = 1_000_000
+    max_forks: PositiveInt = 10_000
+    max_streams: PositiveInt = 100_000
+    max_stream_events: PositiveInt = 10_000_000
+    max_state_keys: PositiveInt = 100_000
+    max_state_bytes: PositiveInt = 1024 * MB
+    max_projects: PositiveInt = 10_000
+    max_tokens: PositiveInt = 10_000
+    max_secrets: PositiveInt = 1_000
+    max_webhooks: PositiveInt = 1_000
     approval_seconds: PositiveFloat = 24 * 3600
     deferred_archive_seconds: PositiveFloat = 3600
 
     def check_size(self, what: str, text: str | bytes, field: str) -> None:
         """Raise TOO_LARGE, naming the limit, if `text` has more bytes than `field` allows."""
         self.check_bytes(what, len(text.encode() if isinstance(text, str) else text), field)
+
+    def check_count(self, holder: str, count: int, things: str, field: str, advice: str) -> None:
+        """Raise LIMIT_EXCEEDED, naming the limit, if `count` is more than `field` allows."""
+        limit: int = getattr(self, field)
+        if count > limit:
+            raise ItxError(
+                "LIMIT_EXCEEDED",
+                f"{holder} is at its limit of {limit:,} {things} ({self.variable(field)}). {advice}",
+                {"limit": limit},
+            )
 
     def check_bytes(self, what: str, size: int, field: str) -> None:
         limit: int = getattr(self, field)

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 from itx.approvals.approvals import Approvals
 from itx.approvals.checkpoint import Checkpoint
@@ -34,6 +35,11 @@ _MIN_HOLD_SECONDS = 5
 # Processes at each depth of capabilities calling capabilities. Each depth has its own, so that
 # callers can never use up those which their callees need. With the script's own, at most 12.
 _PROCESSES_AT_DEPTH_ONE = 4
+
+
+def _write(backend: Backend, attempt: Attempt, row: Put) -> None:
+    """A method of Run would make a cycle, and keep the journal in memory after the attempt."""
+    attempt.fenced(lambda fence: backend.store.write(fence, row))
 
 
 class Run:
@@ -66,7 +72,9 @@ class Run:
         ]
         self.clock, self.limits = backend.clock, backend.limits
         self.execution_id = attempt.execution.id
-        self.journal = Journal(attempt.execution.partition, history, self._write)
+        self.journal = Journal(
+            attempt.execution.partition, history, partial(_write, backend, attempt)
+        )
         execution = attempt.execution
         trail = Trail(
             backend.store,
@@ -163,9 +171,6 @@ class Run:
         message = f"The script went over the limit of {what} ({self.limits.variable(field)})."
         self.interrupt(ItxError("LIMIT_EXCEEDED", message))
         self.check()
-
-    def _write(self, row: Put) -> None:
-        self._attempt.fenced(lambda fence: self._backend.store.write(fence, row))
 
     def _watch(self) -> None:
         while not self._ended.wait(self._backend.timing.poll_seconds):

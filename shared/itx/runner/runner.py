@@ -57,8 +57,10 @@ class Runner:
     def _pass_through(self, wake: Wake, deadline: WorkDeadline) -> bool:
         """Attempt each execution that is due. False if there was none, or no time is left."""
         project = wake.project
-        ids = self.executions.lane(project, wake.target) if wake.kind == "lane" else [wake.target]
-        lane = self.executions.get_many(project, ids)
+        if wake.kind == "lane":
+            lane = self.executions.lane(project, wake.target, self.backend.clock.now())
+        else:
+            lane = self.executions.get_many(project, [wake.target])
         if any(self._is_held(stored.value) for stored in lane):
             return False
         due = [stored for stored in lane if self._is_due(stored.value)]
@@ -197,9 +199,8 @@ class Runner:
     def _others_are_queued(self, execution: Execution) -> bool:
         if execution.agent is None:
             return False
-        ids = self.executions.lane(execution.project, execution.agent)
-        others = self.executions.get_many(execution.project, [e for e in ids if e != execution.id])
-        return any(self._is_due(other.value) for other in others)
+        lane = self.executions.lane(execution.project, execution.agent, self.backend.clock.now())
+        return any(self._is_due(each.value) for each in lane if each.value.id != execution.id)
 
     def _capped(self, logs: list[str]) -> list[str]:
         """The guest caps its own output; this covers lines from the capabilities it called."""

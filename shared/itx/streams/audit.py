@@ -1,13 +1,17 @@
 """The audit trail: who did what, and when. It holds no content, and outlives deleted threads."""
 
-from collections.abc import Iterator
+import heapq
+from collections.abc import Iterator, Sequence
 
 from itx.platform.actors import Actor
 from itx.platform.clock import iso_time
 from itx.platform.jsontext import Json
 from itx.platform.records import Record
-from itx.platform.store import Store, Stored, put
+from itx.platform.store import Store, put
 from itx.platform.table import Key, Put
+from itx.platform.term_index import AnyOf, TermIndex, batches, search
+
+_MAX_INDEXED_CALLS = 20
 
 
 class AuditEntry(Record):
@@ -20,14 +24,84 @@ class AuditEntry(Record):
     agent: str | None = None
     details: dict[str, Json] = {}
 
-    def row(self, project: str) -> Put:
-        """To be written in the transaction that it describes. The same entry replaces itself."""
-        return put(Key(f"audit#{project}", f"{self.at}#{self.id}"), self)
+    def rows(self, project: str) -> list[Put]:
+        """To be written in the transaction that it describes."""
+        terms = {
+            "action": [self.action],
+            "actor": [self.actor.kind, self.actor.name],
+            "agent": [self.agent or ""],
+        }
+        postings = (
+            row
+            for field, values in terms.items()
+            for row in audit_index(project, field).rows(values, self._sort)
+        )
+        return [*self.revised_rows(project), *postings]
+
+    def revised_rows(self, project: str) -> list[Put]:
+        """These replace an entry that `rows` wrote, of which only the details have changed."""
+        calls = [f"{path}." for path in self.details.get("calls", [])]
+        return [
+            put(Key(_indexed(project), self._sort), self),
+            *audit_index(project, "call").rows(calls, self._sort, _MAX_INDEXED_CALLS),
+        ]
+
+    def unindexed_row(self, project: str) -> Put:
+        """This replaces an entry of format 1."""
+        return put(Key(_unindexed(project), self._sort), self)
+
+    @property
+    def _sort(self) -> str:
+        return f"{self.at}#{self.id}"
+
+
+def audit_index(project: str, field: str) -> TermIndex:
+    """An actor's terms are its kind and its name. A call's is its dotted path and a final dot."""
+    return TermIndex(f"audit-by-{field}#{project}")
 
 
 def read_audit(
-    store: Store, project: str, since: float | None = None, before: str | None = None
-) -> Iterator[Stored[AuditEntry]]:
-    """Newest first. `before` is the sort key of the last entry already seen."""
+    store: Store,
+    project: str,
+    conditions: Sequence[AnyOf] = (),
+    since: float | None = None,
+    before: str | None = None,
+    page: int = 100,
+) -> Iterator[tuple[str, AuditEntry | None]]:
+    """Each sort key that was looked at, newest first, and its entry if that may be a match.
+
+    The caller checks each entry. `before` is the last sort key already seen.
+    """
     after = None if since is None else iso_time(since)
-    return store.query(f"audit#{project}", AuditEntry, after=after, before=before, descending=True)
+
+    def scan(partition: str) -> Iterator[tuple[str, AuditEntry | None]]:
+        bound = before
+        while True:
+            rows = list(
+                store.query(
+                    partition, AuditEntry, after=after, before=bound, limit=page, descending=True
+                )
+            )
+            yield from ((row.key.sort, row.value) for row in rows)
+            if len(rows) < page:
+                return
+            bound = rows[-1].key.sort
+
+    def look_up(steps: Iterator[tuple[str, bool]]) -> Iterator[tuple[str, AuditEntry | None]]:
+        for batch in batches(steps, page):
+            keys = [Key(_indexed(project), sort) for sort, is_match in batch if is_match]
+            found = {row.key.sort: row.value for row in store.get_many(keys, AuditEntry)}
+            yield from ((sort, found.get(sort)) for sort, _ in batch)
+
+    steps = search(store.table, conditions, after, before)
+    indexed = scan(_indexed(project)) if steps is None else look_up(steps)
+    return heapq.merge(indexed, scan(_unindexed(project)), key=lambda step: step[0], reverse=True)
+
+
+def _indexed(project: str) -> str:
+    return f"audit-entries#{project}"
+
+
+def _unindexed(project: str) -> str:
+    """Format 1 kept its entries here, with no index, so every search scans them."""
+    return f"audit#{project}"

@@ -182,12 +182,20 @@ def _without(payload: dict[str, Json], fields: set[str]) -> dict[str, Json]:
 
 def _changes(progress: Progress, event: Event) -> dict[str, Json]:
     """New values for the references in a payload that the import would make wrong."""
+
+    def renumbered(offset: int) -> int:
+        return offset + next((by for start, by in reversed(progress.shifts) if start <= offset), 0)
+
     if event.type == e.Compacted.type:
-        through = e.Compacted.model_validate(event.payload).through
-        shift = next((by for start, by in reversed(progress.shifts) if start <= through), 0)
-        return {"through": through + shift}
-    if event.type == e.InputAdded.type and event.payload.get("ask"):
-        return {"ask": None}  # Deleting this copy must not fail a call that awaits the original.
+        return {"through": renumbered(e.Compacted.model_validate(event.payload).through)}
+    if event.type == e.RequestStarted.type and event.payload.get("taken"):
+        taken = e.RequestStarted.model_validate(event.payload).taken or []
+        return {"taken": [renumbered(offset) for offset in taken]}
+    if event.type == e.InputAdded.type:
+        # Deleting this copy must not fail a call that awaits the original, and no worker will
+        # read its backlog.
+        cleared = {"ask": None, "queued": False}
+        return {field: value for field, value in cleared.items() if event.payload.get(field)}
     return {}
 
 

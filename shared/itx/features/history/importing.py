@@ -165,7 +165,7 @@ class Import:
             agent=thread.name,
         )
         # No work is pending after this event, so the agent gets no timer and no wake-up.
-        actions = [*self._removal(stored), audit.row(self._project)]
+        actions = [*self._removal(stored), *audit.rows(self._project)]
         thread.commit([AgentImported(source=progress.source).draft()], actions, None, None)
         self._store.purge(self._key.partition)  # This removes a large upload's blobs.
 

@@ -125,6 +125,8 @@ class Admission:
                     return
                 actions.append(cap.count(thread.name))
             drafts.append(AgentCreated(source=SLACK, preset=settings.preset).draft())
+        if not (by_operator and command_in(received) == STOP):
+            thread.check_room_for_input(received.addressed, from_person=True)
         if thread.state.route is None:
             team, channel, thread_ts = received.team, received.channel, received.thread_ts
             drafts.append(ThreadRoute(team=team, channel=channel, thread_ts=thread_ts).draft())

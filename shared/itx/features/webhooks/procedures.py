@@ -21,9 +21,11 @@ from itx.features.webhooks.records import (
     webhooks_partition,
 )
 from itx.features.webhooks.signatures import check_secret, new_secret
+from itx.platform.backend import Backend
 from itx.platform.decoding import without_bom
 from itx.platform.errors import ItxError
 from itx.platform.ids import NAME
+from itx.platform.quota import Quota
 from itx.platform.records import Input, Record
 from itx.platform.settings import Address, Limits
 from itx.platform.store import Store
@@ -69,6 +71,7 @@ class OneWebhook(Input):
 
 @dataclass(frozen=True)
 class WebhookProcedures:
+    backend: Backend
     store: Store
     limits: Limits
     address: Address
@@ -111,6 +114,10 @@ class WebhookProcedures:
             self.triggers.check_agent(project, args.agent)
             require_preset(self.store, project, args.preset)
             self._check_named_secret(project, args)
+            if old is None:
+                Quota(self.backend, webhooks_partition(project)).admit_row(
+                    "The project", "webhooks", "max_webhooks", "Delete one first."
+                )
             spec = WebhookSpec(**args.model_dump(exclude={"secret"}))
             sealed = old.sealed_secret if old and not args.secret_name else None
             generated = (
