@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import crowd, history, injection, journal, sandbox, slack, tools, turn
+from benchmarks import crowd, history, injection, journal, sandbox, scaling, slack, tools, turn
 from benchmarks.machine import describe_machine, describe_versions
 from benchmarks.table import Measurement, Results, Row, WrongAnswer, with_table
 
@@ -23,6 +23,7 @@ BENCHMARKS: dict[str, Callable[[Path], list[Row]]] = {
     "slack": slack.measure,
     "turn": turn.measure,
     "history": history.measure,
+    "scaling": scaling.measure,
     "crowd": crowd.measure,
     "tools": tools.measure,
     "injection": injection.measure,

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from itx.agents import transcript
-from itx.agents.events import BacklogRead, InputAdded
+from itx.agents.events import BacklogRead, InputAdded, TranscriptEntry
 from itx.agents.prompt import tokens_of
-from itx.agents.state import AgentState, TranscriptEntry
+from itx.agents.state import AgentState
 from itx.streams.events import Event
 
 _MAX_INBOX_ENTRIES = 2_000

@@ -184,7 +184,7 @@ def parked_at(due_at: float) -> str:
 def transition(
     old: Stored[Execution] | None, new: Execution
 ) -> tuple[Stored[Execution], list[Action]]:
-    """The actions that replace a record and move its timer and its listing, and the record that they leave."""
+    """The record as it will be, and the actions that write it and move its timer and listing."""
     write = put(new.key, new, when=unchanged(old))
     timer = move_timer(new.partition, new.wake, old.value.due_at if old else None, new.due_at)
     return Stored(new.key, new, write.tag), [

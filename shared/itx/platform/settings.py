@@ -88,7 +88,8 @@ class Limits(Settings):
         if count > limit:
             raise ItxError(
                 "LIMIT_EXCEEDED",
-                f"{holder} is at its limit of {limit:,} {things} ({self.variable(field)}). {advice}",
+                f"{holder} is at its limit of {limit:,} {things} "
+                f"({self.variable(field)}). {advice}",
                 {"limit": limit},
             )
 

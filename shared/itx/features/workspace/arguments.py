@@ -52,7 +52,7 @@ class Clone(InRepository, GitSource):
 class Add(InRepository):
     shorthand = "paths"
     synonyms: ClassVar = dict.fromkeys(("path", "filepath", "files"), "paths")
-    paths: str | list[str] = "."
+    paths: str | Annotated[list[str], Field(max_length=10_000)] = "."
     force: bool = Field(False, description="Stage what .gitignore excludes too.")
 
     @property

@@ -12,8 +12,9 @@ from itx.contexts.contexts import Context, granted
 from itx.contexts.methods import method
 from itx.contexts.reach import WITHIN, Credential, Outward, secrets_in
 from itx.features.workspace import arguments as a
-from itx.features.workspace.manifest import EXECUTABLE, REGULAR, Checkout, File, Manifest
-from itx.features.workspace.paths import ROOT, clean, is_within
+from itx.features.workspace.files import EXECUTABLE, REGULAR, File
+from itx.features.workspace.manifest import Checkout, Manifest
+from itx.features.workspace.paths import ROOT, clean
 from itx.features.workspace.procedures import read_repository
 from itx.features.workspace.storage import Storage, Storages
 from itx.platform.decoding import text_or_base64
@@ -88,9 +89,8 @@ class Workspace(Builtin):
     def list_files(self, call: Call, path: str | None = None) -> list[a.Listed]:
         """The files in the workspace or in one folder, at any depth."""
         within = clean(path) if path else ROOT
-        files = self._open(call).read(lambda manifest: manifest.files)
-        paths = sorted(each for each in files if is_within(each, within))
-        return [a.Listed(path=each, size=files[each].size) for each in paths]
+        files = self._open(call).read(lambda manifest: list(manifest.files.within(within)))
+        return [a.Listed(path=each, size=file.size) for each, file in files]
 
     @method(Effect.KEYED)
     def remove(self, call: Call, path: str, options: a.Removal | None = None) -> None:

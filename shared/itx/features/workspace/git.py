@@ -14,17 +14,9 @@ from itx.access.egress import Egress
 from itx.contexts.calls import Call
 from itx.contexts.reach import host_of
 from itx.features.workspace.arguments import Author, Change, Status
+from itx.features.workspace.files import EXECUTABLE, LINK, REGULAR, File
 from itx.features.workspace.ignoring import Ignoring
-from itx.features.workspace.manifest import (
-    EXECUTABLE,
-    LINK,
-    REGULAR,
-    Checkout,
-    Commit,
-    File,
-    Manifest,
-    WorkspaceLimits,
-)
+from itx.features.workspace.manifest import Checkout, Commit, Manifest, WorkspaceLimits
 from itx.features.workspace.paths import (
     MAX_PATH_CHARS,
     folders_of,
@@ -95,14 +87,14 @@ def _with_clone(
     checkout = Checkout(url=source.url, headers=source.as_headers(), branch=tip.branch)
     if tip.sha is None or tip.bundle is None:
         return manifest.with_checkout(folder, checkout)
-    blob, files = storage.keep(tip.bundle.data), dict(manifest.files)
+    blob, files = storage.keep(tip.bundle.data), {}
     for path, (mode, sha) in Objects([tip.bundle], storage.limits).files(tip.sha).items():
         if sha not in tip.bundle:
             raise ItxError("UPSTREAM", f"The remote did not send the content of {path}.")
         size = tip.bundle.size_of(sha)
         files[join(folder, path)] = File(sha=sha, size=size, mode=mode, blob=blob, bundled=True)
     checkout = checkout.replace(history=[Commit(sha=tip.sha)], pushed=1, cloned_bundle=blob)
-    return manifest.replace(files=files).with_checkout(folder, checkout)
+    return manifest.replace(files=manifest.files.changed(files)).with_checkout(folder, checkout)
 
 
 class Worktree:
@@ -211,7 +203,7 @@ class Worktree:
     def _working(self) -> dict[str, File]:
         return {
             relative(path, self.folder): file
-            for path, file in self._manifest.files.items()
+            for path, file in self._manifest.files.within(self.folder)
             if self._manifest.checkout_of(path) == self.folder
         }
 

@@ -1,16 +1,16 @@
 """A workspace's files and checkouts, without their bytes. One record makes each change atomic."""
 
-import hashlib
+import dataclasses
+from typing import Any
 
 from pydantic import PositiveInt
 
-from itx.features.workspace.paths import ROOT, folders_of, is_within
+from itx.features.workspace.files import File, Files, StoredPage
+from itx.features.workspace.paths import ROOT, folders_of, is_within, join
 from itx.platform.errors import ItxError
 from itx.platform.records import Record
 from itx.platform.settings import MB, Settings, readable_size
 from itx.platform.taint import OLDER, Taint
-
-REGULAR, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000
 
 
 class WorkspaceLimits(Settings):
@@ -29,22 +29,6 @@ class WorkspaceLimits(Settings):
             f"The workspace would be over its limit of {limit} ({self.variable(field)}).",
             {"limit": getattr(self, field)},
         )
-
-
-class File(Record):
-    sha: str
-    """Git's id for its content."""
-    size: int
-    mode: int = REGULAR
-    """A link is a file that holds its target's name. It is never followed."""
-    blob: str
-    bundled: bool = False
-    """The blob is a bundle of git objects, of which this is one."""
-
-    @classmethod
-    def of(cls, content: bytes, blob: str, mode: int) -> "File":
-        sha = hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False)
-        return cls(sha=sha.hexdigest(), size=len(content), mode=mode, blob=blob)
 
 
 class Commit(Record):
@@ -76,34 +60,54 @@ class Checkout(Record):
         return self.history[-1].sha if self.history else None
 
 
-class Manifest(Record):
+class StoredManifest(Record):
     revision: int = 0
     """A large manifest's blob is named for its content, so no two may be equal."""
     files: dict[str, File] = {}
+    """All the files, if they fit one page. Format 1 kept any number here."""
+    pages: list[StoredPage] = []
     checkouts: dict[str, Checkout] = {}
-    """The key is the checkout's folder."""
     taint: Taint | None = OLDER
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    revision: int
+    files: Files
+    checkouts: dict[str, Checkout]
+    """The key is the checkout's folder."""
+    taint: Taint | None
     """It holds for all the files, until the workspace is emptied."""
+
+    def replace(self, **changes: Any) -> "Manifest":
+        return dataclasses.replace(self, **changes)
 
     @property
     def is_empty(self) -> bool:
         return not self.files and not self.checkouts
 
     @property
-    def blobs(self) -> set[str]:
-        bundles = (b for c in self.checkouts.values() for b in (c.cloned_bundle, c.own_bundle) if b)
-        return {*bundles, *(file.blob for file in [*self.files.values(), *self._staged])}
-
-    @property
     def size(self) -> int:
-        working = {file.blob for file in self.files.values()}
-        superseded = [file for file in self._staged if file.blob not in working]
         own = sum(checkout.bundle_bytes for checkout in self.checkouts.values())
-        return own + sum(file.size for file in [*self.files.values(), *superseded])
+        return own + self.files.size + sum(file.size for file in self._only_staged)
+
+    def blobs_apart_from(self, other: "Manifest") -> set[str]:
+        """Its blobs, leaving out the files that are only in pages which it shares with `other`."""
+        bundles = (b for c in self.checkouts.values() for b in (c.cloned_bundle, c.own_bundle) if b)
+        pages = (page.blob for page in self.files.pages if isinstance(page, StoredPage))
+        files = [*self.files.apart_from(other.files), *self._only_staged]
+        # A bundle belongs to its checkout, whose files go when it does.
+        return {*bundles, *pages, *(file.blob for file in files if not file.bundled)}
 
     @property
-    def _staged(self) -> list[File]:
-        return [file for each in self.checkouts.values() for file in each.staged.values() if file]
+    def _only_staged(self) -> list[File]:
+        """The staged files that have since been changed or deleted."""
+        return [
+            file
+            for folder, checkout in self.checkouts.items()
+            for path, file in checkout.staged.items()
+            if file and self.files.get(join(folder, path)) != file
+        ]
 
     def file(self, path: str) -> File:
         if path not in self.files:
@@ -114,7 +118,7 @@ class Manifest(Record):
         return self.files[path]
 
     def holds(self, folder: str) -> bool:
-        return any(is_within(path, folder) for path in [*self.files, *self.checkouts])
+        return any(self.files.within(folder)) or any(is_within(at, folder) for at in self.checkouts)
 
     def check_folders_of(self, path: str) -> None:
         if blocker := next((each for each in folders_of(path) if each in self.files), None):
@@ -124,13 +128,13 @@ class Manifest(Record):
         if path == ROOT or (path not in self.files and self.holds(path)):
             raise ItxError("CONFLICT", f"{path or '/'} is a folder. Name a file in it.")
         self.check_folders_of(path)
-        return self.replace(files={**self.files, path: file})
+        return self.replace(files=self.files.changed({path: file}))
 
     def without(self, path: str) -> "Manifest":
         if path != ROOT and not self.holds(path):
             raise ItxError("NOT_FOUND", f"There is no file or folder {path}.")
         return self.replace(
-            files={at: file for at, file in self.files.items() if not is_within(at, path)},
+            files=self.files.changed({at: None for at, _ in self.files.within(path)}),
             checkouts={at: each for at, each in self.checkouts.items() if not is_within(at, path)},
         )
 

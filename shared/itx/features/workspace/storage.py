@@ -11,7 +11,17 @@ from weakref import WeakValueDictionary
 
 from itx.contexts.calls import Call
 from itx.contexts.contexts import Context
-from itx.features.workspace.manifest import File, Manifest, WorkspaceLimits
+from itx.features.workspace.files import (
+    File,
+    Files,
+    Listing,
+    Page,
+    StoredPage,
+    first_of,
+    paged,
+    size_of,
+)
+from itx.features.workspace.manifest import Manifest, StoredManifest, WorkspaceLimits
 from itx.platform.blobs import Blobs
 from itx.platform.errors import ItxError
 from itx.platform.ids import digest
@@ -21,6 +31,7 @@ from itx.platform.table import Action, Check, ConditionFailed, Expect, Key, Put,
 T = TypeVar("T")
 
 _CACHE_SIZE = 4
+_CACHED_PAGES = 100
 
 
 class GitObject(NamedTuple):
@@ -76,9 +87,12 @@ class Storages:
 
     def __init__(self, store: Store, blobs: Blobs, env: Mapping[str, str]) -> None:
         self.store, self.blobs, self._env = store, blobs, env
-        # Both are looked up by what fixes their content, so neither can be stale.
+        # Each is looked up by what fixes their content, so none can be stale.
         self.bundle = lru_cache(_CACHE_SIZE)(lambda name: Bundle(self.blob(name)))
         self.manifest = lru_cache(_CACHE_SIZE)(self._decode)
+        self.page = lru_cache(_CACHED_PAGES)(
+            lambda name: Listing.model_validate_json(self.blob(name)).files
+        )
         self._locks: WeakValueDictionary[Key, threading.RLock] = WeakValueDictionary()
 
     @cached_property
@@ -95,9 +109,9 @@ class Storages:
             raise _Superseded
         return data
 
-    def _decode(self, key: Key, data: str) -> Manifest:
+    def _decode(self, key: Key, data: str) -> StoredManifest:
         try:
-            return self.store.decode(Row(key, data), Manifest).value
+            return self.store.decode(Row(key, data), StoredManifest).value
         except ItxError as error:
             if error.code == "NOT_FOUND":
                 raise _Superseded from None
@@ -137,13 +151,14 @@ class Storage:
                 try:
                     row, old = self._load()
                     new = edit(old).replace(revision=old.revision + 1)
+                    if len(new.files) > len(old.files) or new.size > old.size:
+                        self.limits.check(len(new.files), new.size)
+                    unused = old.blobs_apart_from(new) - new.blobs_apart_from(old)
                 except _Superseded:
                     continue
                 if self._call and not new.taint:
                     new = new.replace(taint=self._call.taint)
-                if len(new.files) > len(old.files) or new.size > old.size:
-                    self.limits.check(len(new.files), new.size)
-                if self._commit(row, old, new, receipt):
+                if self._commit(row, self._stored(new), unused, receipt):
                     return
 
     def keep(self, data: bytes) -> str:
@@ -165,14 +180,37 @@ class Storage:
 
     def _load(self) -> tuple[Row | None, Manifest]:
         (row,) = self._store.table.get([self._key])
-        manifest = self._storages.manifest(row.key, row.data) if row else Manifest()
+        stored = self._storages.manifest(row.key, row.data) if row else StoredManifest()
+        files = Files(stored.pages or paged(stored.files), self._load_page)
+        manifest = Manifest(stored.revision, files, stored.checkouts, stored.taint)
         if manifest.is_empty:
             manifest = manifest.replace(taint=None)
         if self._call:
             self._call.take_in(manifest.taint)
         return row, manifest
 
-    def _commit(self, row: Row | None, old: Manifest, new: Manifest, receipt: Put | None) -> bool:
+    def _load_page(self, page: StoredPage) -> dict[str, File]:
+        return self._storages.page(self._blob_name(page.blob))
+
+    def _stored(self, manifest: Manifest) -> StoredManifest:
+        stored = StoredManifest(
+            revision=manifest.revision, checkouts=manifest.checkouts, taint=manifest.taint
+        )
+        match manifest.files.pages:
+            case [dict() as only]:
+                return stored.replace(files=only)
+            case pages:
+                return stored.replace(pages=[self._stored_page(page) for page in pages])
+
+    def _stored_page(self, page: Page) -> StoredPage:
+        if isinstance(page, StoredPage):
+            return page
+        blob = self.keep(Listing(files=page).model_dump_json().encode())
+        return StoredPage(first=first_of(page), count=len(page), size=size_of(page), blob=blob)
+
+    def _commit(
+        self, row: Row | None, new: StoredManifest, unused: set[str], receipt: Put | None
+    ) -> bool:
         for name, data in self._new.items():
             self._blobs.put(self._blob_name(name), data)
         actions: list[Action] = [put(self._key, new, when=row.tag if row else Expect.ABSENT)]
@@ -187,7 +225,7 @@ class Storage:
             if failure.keys == {self._key}:
                 return False
             raise
-        self._delete(old.blobs - new.blobs)
+        self._delete(unused)
         if row:
             self._store.release(row)
         return True
