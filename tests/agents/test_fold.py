@@ -7,7 +7,7 @@ import pytest
 from itx.agents import events as e
 from itx.agents.fold import PAYLOADS
 from itx.agents.settings import AgentSettings
-from itx.agents.state import AgentState, Child, Note, OpenRequest, PendingRequest
+from itx.agents.state import AgentState, Backlog, Child, Note, OpenRequest, PendingRequest
 from itx.executions.events import ApprovalDecided, ApprovalRequested
 from itx.models.model import Usage
 from itx.platform.clock import iso_time
@@ -39,6 +39,7 @@ TOO_LONG = [says(), started(), completed(ok=False, retry_below_tokens=900)]
 MAYBE_TOO_LONG = [says(), started(), completed(ok=False, retry_below_tokens=900, is_guess=True)]
 NO_SUMMARY = [says(), started(purpose="compaction"), completed(ok=False)]
 COMPACTED = e.Compacted(summary="So far.", through=1)
+FIRST = e.TranscriptEntry(offset=1, origin="person", at=iso_time(1), text="One")
 NOTED = e.CapabilityNoted(name="kv", instructions="Stores values.")
 POSTPONED = e.Postponed(offset=2, until=iso_time(50))
 
@@ -105,6 +106,22 @@ CASES = {
         },
     ),
     # Input
+    "queued input is only counted": (
+        [says(), says("Two", queued=True), says("Three", queued=True)],
+        {"inbox": ["Hi"], "backlog": Backlog(after=1, count=2, chars=8, last_trigger=3)},
+    ),
+    "until it is read into the inbox": (
+        [says("One", queued=True), says("Two", queued=True), e.BacklogRead(entries=[FIRST])],
+        {"inbox": ["One"], "backlog": Backlog(after=1, count=1, chars=3, last_trigger=2)},
+    ),
+    "a request leaves what it does not take, and the next follows": (
+        [says("One"), says("Two"), started(taken=[1], reply_follows=True), completed()],
+        {"transcript": ["One"], "inbox": ["Two"]} | pending(4, 4, False),
+    ),
+    "a shorter retry gives back what it cannot take": (
+        [says("One"), says("Two"), started(), cancelled("lost"), started(taken=[1])],
+        {"transcript": ["One"], "inbox": ["Two"]},
+    ),
     "a burst of input awaits one request": (
         [says(" One\n two ", cause="c"), says("Three")],
         {"inbox": [" One\n two ", "Three"], "title": "One two", "cause": "c"} | pending(1, 2, True),

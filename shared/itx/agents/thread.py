@@ -31,6 +31,7 @@ class Summary(Record):
     activity: Literal["idle", "working", "paused"] = "idle"
     """This leaves out its executions, whose own records say whether they run or wait."""
     executions: list[str] = []
+    undelivered: int = 0
     archived: bool = False
     context_id: str | None = None
     source: str = "api"
@@ -50,6 +51,7 @@ class Summary(Record):
         return cls(
             activity="working" if busy else "paused" if state.paused else "idle",
             executions=[each.id for each in state.executions[-_SUMMARISED_EXECUTIONS:]],
+            undelivered=len(state.outbox),
             archived=state.archived,
             context_id=state.context_id,
             source=state.created.source,

@@ -88,7 +88,9 @@ def _of_features(kernel: Kernel) -> list[object]:
         LiveProcedures(kernel.backend, kernel.registry, kernel.executions),
         McpServerProcedures(kernel.store, kernel.vault, kernel.registry, kernel.definitions),
         _schedule_procedures(kernel),
-        ChannelProcedures(kernel.store, kernel.streams, kernel.agents, kernel.directory),
+        ChannelProcedures(
+            kernel.backend, kernel.store, kernel.streams, kernel.agents, kernel.directory
+        ),
         WorkspaceProcedures(slack_workspaces(kernel)),
         _webhook_procedures(kernel),
         RepositoryProcedures(kernel.store),

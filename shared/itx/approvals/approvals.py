@@ -7,7 +7,7 @@ from typing import Literal
 from itx.approvals.consent import THIS_CALL, Audience, Consent, ConsentScope
 from itx.approvals.guard import Reason
 from itx.approvals.notices import Notice
-from itx.approvals.permits import Offer, offer_key
+from itx.approvals.permits import Offer, admit_permits, offer_key
 from itx.contexts.calls import execution_partition
 from itx.contexts.reach import Credential
 from itx.executions.events import ApprovalDecided, ApprovalRequested, Verdict
@@ -283,7 +283,9 @@ class Approvals:
             return []
         offer = self._store.get(offer_key(project, approval.execution_id, approval_id), Offer)
         codes, now = [each.code for each in approval.reasons], approval.decided_at or ""
-        return offer.value.rows(project, consent, codes, approval_id, actor, now) if offer else []
+        rows = offer.value.rows(project, consent, codes, approval_id, actor, now) if offer else []
+        admit_permits(self._backend, project, rows)
+        return rows
 
     def _write(
         self, project: str, approval: Approval, event: Payload | None, actions: Sequence[Action]

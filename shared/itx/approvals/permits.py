@@ -8,9 +8,11 @@ from itx.contexts.calls import execution_partition
 from itx.contexts.contexts import guard_partition
 from itx.contexts.reach import Credential
 from itx.platform.actors import Actor
+from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
 from itx.platform.ids import digest
 from itx.platform.jsontext import dump_json
+from itx.platform.quota import Quota
 from itx.platform.records import Record
 from itx.platform.store import Store, put
 from itx.platform.table import ConditionFailed, Delete, Expect, Key, Put
@@ -153,6 +155,19 @@ class Permits:
     def _in(self, partition: str, after: str | None = None) -> Iterator[tuple[str, Permit]]:
         rows = self._store.query(partition, Permit, prefix=_PREFIX, after=after)
         return ((row.key.sort, row.value) for row in rows)
+
+
+def admit_permits(backend: Backend, project: str, rows: list[Put]) -> None:
+    """Every guarded call reads the permits that outlast a thread, so those are limited."""
+    standing = [row.key for row in rows if row.key.partition == _standing(project)]
+    for existing in backend.store.table.get(standing) if standing else []:
+        if existing is None:
+            Quota(backend, _standing(project)).admit_row(
+                "The project",
+                "permits that outlast a thread",
+                "max_permits",
+                "Withdraw one, or approve this for its thread alone.",
+            )
 
 
 def offer_key(project: str, execution_id: str, approval_id: str) -> Key:

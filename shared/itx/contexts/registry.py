@@ -153,6 +153,14 @@ class Registry:
             )
         for above in scope.chain[1:]:
             _check_unmanaged(above, name)
+        head = self._streams.head(context.stream)
+        self._streams.backend.limits.check_count(
+            "This context",
+            head.value.offset + 1 if head else 1,
+            "changes to its capabilities",
+            "max_revisions",
+            "Use another context.",
+        )
         definition = definition.revised(spec)
         revision = Revision(owner=context.id, definition=definition, spec=spec)
 

@@ -66,6 +66,10 @@ class Limits(Settings):
     max_agent_executions: PositiveInt = 1_000
     max_open_executions: PositiveInt = 10_000
     max_agents: PositiveInt = 1_000_000
+    max_undelivered_messages: PositiveInt = 1_000
+    max_revisions: PositiveInt = 1_000_000
+    max_permits: PositiveInt = 1_000
+    max_channels: PositiveInt = 10_000
     max_forks: PositiveInt = 10_000
     max_streams: PositiveInt = 100_000
     max_stream_events: PositiveInt = 10_000_000

@@ -123,6 +123,9 @@ class Import:
             progress, events = read_piece(
                 progress, text, is_last, self._backend.limits, self._streams.channel_kinds
             )
+            self._backend.limits.check_count(
+                "The import", progress.events, "events", "max_stream_events", "Import a part of it."
+            )
             if is_last and not (progress.events or progress.has_header):
                 raise ItxError("BAD_REQUEST", "Nothing was imported: the file is empty.")
             if is_last and not progress.is_recognised:

@@ -27,7 +27,9 @@ from itx.features.slack.records import (
 )
 from itx.features.slack.web_api import BOT_SCOPES, SlackApi, SlackError
 from itx.features.slack.workspaces import Workspace, Workspaces
+from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
+from itx.platform.quota import Quota
 from itx.platform.records import Input, Record
 from itx.platform.store import Store, put
 from itx.platform.table import Key
@@ -175,6 +177,7 @@ class WorkspaceProcedures:
 
 @dataclass(frozen=True)
 class ChannelProcedures:
+    backend: Backend
     store: Store
     streams: Streams
     agents: Agents
@@ -203,7 +206,12 @@ class ChannelProcedures:
     def _checked_key(self, caller: Caller, args: ChannelSettings) -> Key:
         check_channel(self.store, caller.project, args)
         require_preset(self.store, caller.project, args.preset)
-        return Key(channels_partition(caller.project), args.channel)
+        key = Key(channels_partition(caller.project), args.channel)
+        if self.store.get(key, ChannelSettings) is None:
+            Quota(self.backend, key.partition).admit_row(
+                "The project", "channels with settings", "max_channels", "Delete one's first."
+            )
+        return key
 
     @procedure("slackChannels.delete", "DELETE /slack/channels/{channel}", audit="channel")
     def delete_channel(self, caller: Caller, args: OneChannel) -> Done:
