@@ -10,11 +10,14 @@ from typing import Any
 from benchmarks.product import product
 from benchmarks.sampling import Side, milliseconds, side_by_side
 from benchmarks.table import Row, expect
+from itx.executions.attempt import Attempt
+from itx.features.workspace.files import REGULAR, File
+from itx.features.workspace.manifest import Manifest
 from itx.platform.local.backend import open_local_backend
 from tests.support.clock import ManualClock
 
 MOST = 1.3
-_SAMPLES = 15
+_SAMPLES = 11
 _QUIET = "dont-trigger-request"
 
 
@@ -39,14 +42,19 @@ def _messages(world: Any, count: int) -> None:
         _message(world)
 
 
-def _in_loop(world: Any, count: int, call: str) -> None:
-    for start in range(0, count, 500):
-        loop = f"for (let n = {start}; n < {min(start + 500, count)}; n++) await {call};"
-        world.result(f"async (ctx) => {{ {loop} }}")
-
-
 def _files(world: Any, count: int) -> None:
-    _in_loop(world, count, "ctx.workspace.writeFile(`src/${n}.txt`, 'text')")
+    registry = world.kernel.registry
+    storage = registry.catalogue.builtins["workspace"].storages.of(
+        registry.scope("default").context
+    )
+
+    def edit(old: Manifest) -> Manifest:
+        files = {
+            f"src/{n}.txt": File.of(b"text", storage.keep(b"text"), REGULAR) for n in range(count)
+        }
+        return old.replace(files=old.files.changed(files))
+
+    storage.change(edit)
 
 
 def _file(world: Any) -> None:
@@ -58,7 +66,11 @@ def _file(world: Any) -> None:
 
 
 def _keys(world: Any, count: int) -> None:
-    _in_loop(world, count, "ctx.state.set(`key-${n}`, n)")
+    for start in range(0, count, 200):
+        loop = (
+            f"for (let n = {start}; n < {start + 200}; n++) await ctx.state.set(`key-${{n}}`, n);"
+        )
+        world.result(f"async (ctx) => {{ {loop} }}")
 
 
 def _page_of_keys(world: Any) -> None:
@@ -110,8 +122,12 @@ def _listing(archived: bool) -> Callable[[Any], None]:
 
 
 def _parked(world: Any, count: int) -> None:
+    """Park each as a runner would, without the time that it takes to start a sandbox."""
+    executions, until = world.kernel.executions, world.clock.now() + 86_400
     for _ in range(count):
-        expect("The status", world.run("ctx.sleep(864e5)", agent="a")["status"], "waiting")
+        stored = executions.get("default", world.start("ctx.sleep(864e5)", agent="a"))
+        Attempt.claim(world.backend, executions, stored).release(until, 0, [], ["sleep"])
+    world.settle()
 
 
 def _script(world: Any) -> None:
@@ -127,6 +143,7 @@ CASES = {
     "archived": Case("Listing the archived among {} agents", 100, _agents(True), _listing(True), 5),
     "active": Case("Listing the active among {} archived", 100, _agents(False), _listing(False), 5),
     "parked": Case("An agent's next script with {} parked", 20, _parked, _script, 4),
+    "crowded": Case("The same near the limit, with {} parked", 90, _parked, _script, 4),
 }
 
 

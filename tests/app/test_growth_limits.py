@@ -14,7 +14,7 @@ REQUESTS = {
         {"value": "v" * 20, "hosts": ["a.test"]},
     ),
     "ITX_MAX_WEBHOOKS": lambda n: ("PUT", f"/webhooks/w{n}", {"verify": "github", "code": "1"}),
-    "ITX_MAX_CHANNELS": lambda n: ("PUT", f"/slack/channels/C0000000{n}", {"cap": 5}),
+    "ITX_MAX_CHANNELS": lambda n: ("PUT", f"/slack/channels/C0000000{n}", {"threadsPerHour": 5}),
     "ITX_MAX_AGENTS": lambda n: ("POST", f"/agents/a{n}/messages", {"text": "Hi"}),
     "ITX_MAX_OPEN_EXECUTIONS": lambda n: ("POST", "/executions", {"code": "1"}),
     "ITX_MAX_AGENT_EXECUTIONS": lambda n: ("POST", "/executions", {"code": "1", "agent": "a"}),

@@ -58,7 +58,7 @@ def test_mcp_refuses_a_large_envelope_and_takes_large_arguments(local_world):
 
     client = {"name": "c", "version": "1", "icons": [0] * 5_000}
     assert post("initialize", {"clientInfo": client})["error"]["data"]["code"] == "TOO_LARGE"
-    arguments = {"code": "1", "vars": [0] * 5_000, "wait": 0}
+    arguments = {"code": "1", "vars": {"many": [0] * 5_000}, "wait": 0}
     assert not post("tools/call", {"name": "run_script", "arguments": arguments})["result"][
         "isError"
     ]
