@@ -1,9 +1,12 @@
 """More input than one prompt can hold is worked through in batches, and none is dropped."""
 
+import json
 import re
 
 import pytest
 
+from itx.features.history.importing import Import
+from itx.platform.actors import Actor
 from itx.platform.texts import packaged_text
 from tests.support.model_server import script
 
@@ -98,6 +101,20 @@ def test_what_was_stopped_is_not_taken_up_by_the_next_message(narrow):
     narrow.settle()
     (reply,) = replies(narrow)
     assert "stopped you here" in reply.text
+
+
+def test_an_import_keeps_queued_input_once(narrow):
+    send_tickets(narrow, 40)
+    narrow.settle()
+    for number in range(40, 80):
+        narrow.send("a", f"ticket-{number}", policy="dont-trigger-request")
+    text = "".join(json.dumps(event) + "\n" for event in narrow.events("a"))
+    Import(narrow.backend, narrow.kernel.streams, "default", "imp_1").receive(
+        "b", 0, text, True, Actor("admin")
+    )
+    copy = narrow.kernel.agents.thread("default", "b").state
+    kept = [int(n) for each in copy.transcript for n in re.findall(r"ticket-(\d+)", each.text)]
+    assert kept == list(range(kept[0], 80)) and kept[0] < 40 and copy.backlog is None
 
 
 def test_untrusted_text_in_the_backlog_taints_the_thread(narrow):

@@ -2,8 +2,12 @@
 
 import pytest
 
+from itx.agents.events import MessageSent
+from itx.approvals.permits import admit_permits
 from itx.platform.errors import ItxError
 from itx.platform.quota import Quota
+from itx.platform.table import Key, Put
+from itx.streams.events import Draft
 
 REQUESTS = {
     "ITX_MAX_PROJECTS": lambda n: ("POST", "//v1/projects", {"id": f"p{n}"}),
@@ -14,7 +18,11 @@ REQUESTS = {
         {"value": "v" * 20, "hosts": ["a.test"]},
     ),
     "ITX_MAX_WEBHOOKS": lambda n: ("PUT", f"/webhooks/w{n}", {"verify": "github", "code": "1"}),
-    "ITX_MAX_CHANNELS": lambda n: ("PUT", f"/slack/channels/C0000000{n}", {"threadsPerHour": 5}),
+    "ITX_MAX_SLACK_CHANNELS": lambda n: (
+        "PUT",
+        f"/slack/channels/C0000000{n}",
+        {"threadsPerHour": 5},
+    ),
     "ITX_MAX_AGENTS": lambda n: ("POST", f"/agents/a{n}/messages", {"text": "Hi"}),
     "ITX_MAX_OPEN_EXECUTIONS": lambda n: ("POST", "/executions", {"code": "1"}),
     "ITX_MAX_AGENT_EXECUTIONS": lambda n: ("POST", "/executions", {"code": "1", "agent": "a"}),
@@ -53,6 +61,25 @@ def test_a_repeat_is_not_refused_and_room_comes_back(local_world, variable):
     assert first["executionId"] == again["executionId"]
     world.settle()
     world.ok(*request)
+
+
+def test_a_script_cannot_add_to_a_full_outbox(local_world):
+    world = local_world.restart(ITX_MAX_UNDELIVERED_MESSAGES="2")
+    execution_id = world.start("ctx.chat.sendMessage('Third')", agent="a")
+    route = Draft("slack/thread-route-configured", {"channel": "C1"})
+    sent = [MessageSent(text=text).draft() for text in ("First", "Second")]
+    world.kernel.agents.append("default", "a", lambda _: [route, *sent])
+    world.step(world.backend.executions)
+    assert "ITX_MAX_UNDELIVERED_MESSAGES" in world.execution(execution_id)["error"]["message"]
+
+
+def test_only_a_new_standing_permit_is_refused(local_world):
+    backend = local_world.restart(ITX_MAX_PERMITS="1").backend
+    first, second = (Put(Key("permits#default", f"permit#{n}"), "{}") for n in range(2))
+    backend.store.write(first)
+    admit_permits(backend, "default", [first, Put(Key("guard#default#a", "permit#1"), "{}")])
+    with pytest.raises(ItxError, match="ITX_MAX_PERMITS"):
+        admit_permits(backend, "default", [second])
 
 
 def test_full_state_can_still_shrink(world):

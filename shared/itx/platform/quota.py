@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
+from itx.platform.settings import Settings
 from itx.platform.table import Delete, Increment, Key
 
 Amounts = Mapping[str, int]
@@ -25,14 +26,18 @@ class Quota:
         self._partition, self._prefix = partition, prefix
         self._key = Key(f"quota#{partition}#{prefix}", "tally")
 
-    def admit_row(self, holder: str, things: str, field: str, advice: str) -> None:
-        """Make room for one more row, or raise as `Limits.check_count` does."""
+    def admit_row(
+        self, holder: str, things: str, field: str, advice: str, limits: Settings | None = None
+    ) -> None:
+        """Make room for one more row, or raise as `check_count` does. A feature gives its limits."""
 
         def count() -> Amounts:
             return {"rows": sum(1 for _ in self._table.query(self._partition, prefix=self._prefix))}
 
         def check(total: Amounts) -> None:
-            self._backend.limits.check_count(holder, total["rows"], things, field, advice)
+            (limits or self._backend.limits).check_count(
+                holder, total["rows"], things, field, advice
+            )
 
         self.admit({"rows": 1}, count, check)
 

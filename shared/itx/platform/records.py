@@ -1,7 +1,7 @@
 """The base of every typed value that is stored or crosses a boundary."""
 
 from collections.abc import Collection
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import (
     BaseModel,
@@ -13,17 +13,19 @@ from pydantic import (
     model_validator,
 )
 from pydantic.alias_generators import to_camel
-from pydantic_core import CoreSchema
 
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
+
+if TYPE_CHECKING:
+    from pydantic_core import CoreSchema
 
 _COLLECTIONS = ("list", "tuple", "set", "frozenset", "dict")
 _NOT_SCHEMAS = ("default", "metadata", "serialization")
 _MAX_FIELDS = 200
 
 
-def _failing_fast(source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+def _failing_fast(source: Any, handler: GetCoreSchemaHandler) -> "CoreSchema":
     """Have each list and dict stop at its first wrong item. An error takes over a kilobyte."""
     schema = handler(source)
     nodes: list[Any] = [handler.resolve_ref_schema(schema)]
@@ -57,7 +59,9 @@ class Record(BaseModel):
     )
 
     @classmethod
-    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+    def __get_pydantic_core_schema__(
+        cls, source: Any, handler: GetCoreSchemaHandler
+    ) -> "CoreSchema":
         return _failing_fast(source, handler)
 
     def to_json(self) -> dict[str, Json]:

@@ -38,6 +38,17 @@ class Settings(Record):
                 raise ItxError("BAD_REQUEST", f"{cls.variable(field)} is not valid: {doubt}")
         return settings
 
+    def check_count(self, holder: str, count: int, things: str, field: str, advice: str) -> None:
+        """Raise LIMIT_EXCEEDED, naming the limit, if `count` is more than `field` allows."""
+        limit: int = getattr(self, field)
+        if count > limit:
+            raise ItxError(
+                "LIMIT_EXCEEDED",
+                f"{holder} is at its limit of {limit:,} {things} "
+                f"({self.variable(field)}). {advice}",
+                {"limit": limit},
+            )
+
 
 def comma_separated(text: str) -> list[str]:
     return [part.strip() for part in text.split(",") if part.strip()]
@@ -69,7 +80,6 @@ class Limits(Settings):
     max_undelivered_messages: PositiveInt = 1_000
     max_revisions: PositiveInt = 1_000_000
     max_permits: PositiveInt = 1_000
-    max_channels: PositiveInt = 10_000
     max_forks: PositiveInt = 10_000
     max_streams: PositiveInt = 100_000
     max_stream_events: PositiveInt = 10_000_000
@@ -78,24 +88,12 @@ class Limits(Settings):
     max_projects: PositiveInt = 10_000
     max_tokens: PositiveInt = 10_000
     max_secrets: PositiveInt = 1_000
-    max_webhooks: PositiveInt = 1_000
     approval_seconds: PositiveFloat = 24 * 3600
     deferred_archive_seconds: PositiveFloat = 3600
 
     def check_size(self, what: str, text: str | bytes, field: str) -> None:
         """Raise TOO_LARGE, naming the limit, if `text` has more bytes than `field` allows."""
         self.check_bytes(what, len(text.encode() if isinstance(text, str) else text), field)
-
-    def check_count(self, holder: str, count: int, things: str, field: str, advice: str) -> None:
-        """Raise LIMIT_EXCEEDED, naming the limit, if `count` is more than `field` allows."""
-        limit: int = getattr(self, field)
-        if count > limit:
-            raise ItxError(
-                "LIMIT_EXCEEDED",
-                f"{holder} is at its limit of {limit:,} {things} "
-                f"({self.variable(field)}). {advice}",
-                {"limit": limit},
-            )
 
     def check_bytes(self, what: str, size: int, field: str) -> None:
         limit: int = getattr(self, field)

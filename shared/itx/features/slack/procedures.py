@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import parse_qs, urlsplit
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, PositiveInt, StringConstraints
 
 from itx.agents.agents import Agents
 from itx.agents.directory import AgentInfo, Directory
@@ -31,6 +31,7 @@ from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
 from itx.platform.quota import Quota
 from itx.platform.records import Input, Record
+from itx.platform.settings import Settings
 from itx.platform.store import Store, put
 from itx.platform.table import Key
 from itx.streams.heads import AGENT_PREFIX
@@ -65,6 +66,10 @@ class Diagnosis(Record):
     missing_scopes: list[str] = []
     problems: list[str] = []
     """Each says what to do. A project with no workspace has none."""
+
+
+class ChannelLimits(Settings):
+    max_slack_channels: PositiveInt = 10_000
 
 
 class ChannelPage(Record):
@@ -209,7 +214,11 @@ class ChannelProcedures:
         key = Key(channels_partition(caller.project), args.channel)
         if self.store.get(key, ChannelSettings) is None:
             Quota(self.backend, key.partition).admit_row(
-                "The project", "channels with settings", "max_channels", "Delete one's first."
+                "The project",
+                "channels with settings",
+                "max_slack_channels",
+                "Delete one's first.",
+                ChannelLimits.from_env(self.backend.env),
             )
         return key
 

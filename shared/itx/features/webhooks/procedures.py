@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, PositiveInt
 
 from itx.access.secrets import Secrets
 from itx.access.vault import Vault
@@ -27,13 +27,17 @@ from itx.platform.errors import ItxError
 from itx.platform.ids import NAME
 from itx.platform.quota import Quota
 from itx.platform.records import Input, Record
-from itx.platform.settings import Address, Limits
+from itx.platform.settings import Address, Limits, Settings
 from itx.platform.store import Store
 from itx.triggers.trigger import Triggers, require_preset
 
 
 class WebhookInfo(WebhookSpec):
     url: str
+
+
+class WebhookLimits(Settings):
+    max_webhooks: PositiveInt = 1_000
 
 
 class WebhookPage(Record):
@@ -116,7 +120,11 @@ class WebhookProcedures:
             self._check_named_secret(project, args)
             if old is None:
                 Quota(self.backend, webhooks_partition(project)).admit_row(
-                    "The project", "webhooks", "max_webhooks", "Delete one first."
+                    "The project",
+                    "webhooks",
+                    "max_webhooks",
+                    "Delete one first.",
+                    WebhookLimits.from_env(self.backend.env),
                 )
             spec = WebhookSpec(**args.model_dump(exclude={"secret"}))
             sealed = old.sealed_secret if old and not args.secret_name else None
