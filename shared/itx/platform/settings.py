@@ -38,6 +38,17 @@ class Settings(Record):
                 raise ItxError("BAD_REQUEST", f"{cls.variable(field)} is not valid: {doubt}")
         return settings
 
+    def check_count(self, holder: str, count: int, things: str, field: str, advice: str) -> None:
+        """Raise LIMIT_EXCEEDED, naming the limit, if `count` is more than `field` allows."""
+        limit: int = getattr(self, field)
+        if count > limit:
+            raise ItxError(
+                "LIMIT_EXCEEDED",
+                f"{holder} is at its limit of {limit:,} {things} "
+                f"({self.variable(field)}). {advice}",
+                {"limit": limit},
+            )
+
 
 def comma_separated(text: str) -> list[str]:
     return [part.strip() for part in text.split(",") if part.strip()]
@@ -61,6 +72,22 @@ class Limits(Settings):
     max_daily_tokens: PositiveInt = 20_000_000
     max_depth: PositiveInt = 8
     max_crashes: PositiveInt = 3
+    max_unread_messages: PositiveInt = 10_000
+    max_unread_chars: PositiveInt = 20_000_000
+    max_agent_executions: PositiveInt = 1_000
+    max_open_executions: PositiveInt = 10_000
+    max_agents: PositiveInt = 1_000_000
+    max_undelivered_messages: PositiveInt = 1_000
+    max_revisions: PositiveInt = 1_000_000
+    max_permits: PositiveInt = 1_000
+    max_forks: PositiveInt = 10_000
+    max_streams: PositiveInt = 100_000
+    max_stream_events: PositiveInt = 10_000_000
+    max_state_keys: PositiveInt = 100_000
+    max_state_bytes: PositiveInt = 1024 * MB
+    max_projects: PositiveInt = 10_000
+    max_tokens: PositiveInt = 10_000
+    max_secrets: PositiveInt = 1_000
     approval_seconds: PositiveFloat = 24 * 3600
     deferred_archive_seconds: PositiveFloat = 3600
 

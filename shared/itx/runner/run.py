@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 
 from itx.approvals.approvals import Approvals
@@ -40,6 +41,11 @@ _MOST_IDLE_SECONDS = 3
 _PROCESSES_AT_DEPTH_ONE = 4
 
 
+def _write(backend: Backend, attempt: Attempt, row: Put) -> None:
+    """A method of Run would make a cycle, and keep the journal in memory after the attempt."""
+    attempt.fenced(lambda fence: backend.store.write(fence, row))
+
+
 class Run:
     def __init__(
         self,
@@ -68,7 +74,9 @@ class Run:
         ]
         self.clock, self.limits = backend.clock, backend.limits
         self.execution_id = attempt.execution.id
-        self.journal = Journal(attempt.execution.partition, history, self._write)
+        self.journal = Journal(
+            attempt.execution.partition, history, partial(_write, backend, attempt)
+        )
         execution = attempt.execution
         trail = Trail(
             backend.store,
@@ -179,9 +187,6 @@ class Run:
         message = f"The script went over the limit of {what} ({self.limits.variable(field)})."
         self.interrupt(ItxError("LIMIT_EXCEEDED", message))
         self.check()
-
-    def _write(self, row: Put) -> None:
-        self._attempt.fenced(lambda fence: self._backend.store.write(fence, row))
 
     def _watch(self) -> None:
         while not self._ended.wait(self._backend.timing.poll_seconds):

@@ -58,8 +58,11 @@ class Runner:
     def _pass_through(self, wake: Wake, deadline: WorkDeadline) -> bool:
         """Attempt each execution that is due. False if there was none, or no time is left."""
         project = wake.project
-        ids = self.executions.lane(project, wake.target) if wake.kind == "lane" else [wake.target]
-        lane = self.executions.get_many(project, ids)
+        if wake.kind == "lane":
+            due_by = None if wake.clock_went_back else self.backend.clock.now()
+            lane = self.executions.lane(project, wake.target, due_by)
+        else:
+            lane = self.executions.get_many(project, [wake.target])
         if any(self._is_held(stored.value) for stored in lane):
             return False
         due = [stored for stored in lane if self._is_due(stored.value)]

@@ -75,7 +75,7 @@ def tick(backend: Backend, *, restarted: bool = False, deadline: WorkDeadline | 
     if went_back:
         logger.warning("The clock went back by %d s, so every timer is checked", latest - now)
     horizon = now + backend.timing.lease_seconds + 1 if restarted else now
-    due = _Tick(backend, now, restarted or went_back, deadline or WorkDeadline())
+    due = _Tick(backend, now, restarted, went_back, deadline or WorkDeadline())
     read = partial(_due, backend, due_by=None if went_back else horizon)
     partitions, unread = _side_by_side(read, range(_PARTITIONS))
     oldest_first = sorted(chain.from_iterable(partitions), key=lambda row: row.key.sort)
@@ -91,11 +91,14 @@ def tick(backend: Backend, *, restarted: bool = False, deadline: WorkDeadline | 
 
 
 class _Tick:
-    def __init__(self, backend: Backend, now: float, at_once: bool, deadline: WorkDeadline) -> None:
-        """at_once: wake every timer that is given, and leave its back-off as it is."""
+    def __init__(
+        self, backend: Backend, now: float, restarted: bool, went_back: bool, deadline: WorkDeadline
+    ) -> None:
+        """After a restart or a step back, it wakes every timer, and leaves the back-offs alone."""
         self._backend = backend
         self._now = now
-        self._at_once = at_once
+        self._at_once = restarted or went_back
+        self._went_back = went_back
         self._deadline = deadline
         self._crowding = cache(partial(read_crowding, backend))
 
@@ -111,8 +114,9 @@ class _Tick:
         backend = self._backend
         if not self._deadline.has_room(backend.clock, _LAST_SEND_SECONDS):
             return False
+        wake = rows[0].value.wake.replace(clock_went_back=self._went_back)
         # The lane's own group may be stuck behind the message of a worker that died.
-        sent = send_wake(backend, rows[0].value.wake, fresh_group=not self._at_once)
+        sent = send_wake(backend, wake, fresh_group=not self._at_once)
         for row in rows if sent and not self._at_once else []:
             timer = row.value
             delay = min(2 ** (timer.fired + 1), _MAX_BACKOFF_SECONDS)

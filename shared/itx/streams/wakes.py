@@ -30,6 +30,8 @@ class Wake(Record):
     kind: str
     project: str
     target: str
+    clock_went_back: bool = False
+    """Work that looks far off may be due, since its time may have come from a wrong clock."""
 
     @property
     def queue(self) -> QueueName:

@@ -123,6 +123,9 @@ class Import:
             progress, events = read_piece(
                 progress, text, is_last, self._backend.limits, self._streams.channel_kinds
             )
+            self._backend.limits.check_count(
+                "The import", progress.events, "events", "max_stream_events", "Import a part of it."
+            )
             if is_last and not (progress.events or progress.has_header):
                 raise ItxError("BAD_REQUEST", "Nothing was imported: the file is empty.")
             if is_last and not progress.is_recognised:
@@ -165,7 +168,7 @@ class Import:
             agent=thread.name,
         )
         # No work is pending after this event, so the agent gets no timer and no wake-up.
-        actions = [*self._removal(stored), audit.row(self._project)]
+        actions = [*self._removal(stored), *audit.rows(self._project)]
         thread.commit([AgentImported(source=progress.source).draft()], actions, None, None)
         self._store.purge(self._key.partition)  # This removes a large upload's blobs.
 

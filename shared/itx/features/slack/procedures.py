@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import parse_qs, urlsplit
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, PositiveInt, StringConstraints
 
 from itx.agents.agents import Agents
 from itx.agents.directory import AgentInfo, Directory
@@ -27,8 +27,11 @@ from itx.features.slack.records import (
 )
 from itx.features.slack.web_api import BOT_SCOPES, SlackApi, SlackError
 from itx.features.slack.workspaces import Workspace, Workspaces
+from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
+from itx.platform.quota import Quota
 from itx.platform.records import Input, Record
+from itx.platform.settings import Settings
 from itx.platform.store import Store, put
 from itx.platform.table import Key
 from itx.streams.heads import AGENT_PREFIX
@@ -63,6 +66,10 @@ class Diagnosis(Record):
     missing_scopes: list[str] = []
     problems: list[str] = []
     """Each says what to do. A project with no workspace has none."""
+
+
+class ChannelLimits(Settings):
+    max_slack_channels: PositiveInt = 10_000
 
 
 class ChannelPage(Record):
@@ -175,6 +182,7 @@ class WorkspaceProcedures:
 
 @dataclass(frozen=True)
 class ChannelProcedures:
+    backend: Backend
     store: Store
     streams: Streams
     agents: Agents
@@ -203,7 +211,16 @@ class ChannelProcedures:
     def _checked_key(self, caller: Caller, args: ChannelSettings) -> Key:
         check_channel(self.store, caller.project, args)
         require_preset(self.store, caller.project, args.preset)
-        return Key(channels_partition(caller.project), args.channel)
+        key = Key(channels_partition(caller.project), args.channel)
+        if self.store.get(key, ChannelSettings) is None:
+            Quota(self.backend, key.partition).admit_row(
+                "The project",
+                "channels with settings",
+                "max_slack_channels",
+                "Delete one's first.",
+                ChannelLimits.from_env(self.backend.env),
+            )
+        return key
 
     @procedure("slackChannels.delete", "DELETE /slack/channels/{channel}", audit="channel")
     def delete_channel(self, caller: Caller, args: OneChannel) -> Done:
