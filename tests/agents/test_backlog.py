@@ -40,8 +40,8 @@ def narrow(local_world):
     return local_world.restart(ITX_MODEL_CONTEXT_TOKENS="8000")
 
 
-def test_300_messages_during_one_request_are_all_answered_in_order(world):
-    world.restart(ITX_MODEL_CONTEXT_TOKENS="32000", ITX_MAX_REQUESTS_IN_A_ROW="2")
+def test_300_messages_during_one_request_are_all_answered_in_order(local_world):
+    world = local_world.restart(ITX_MODEL_CONTEXT_TOKENS="32000", ITX_MAX_REQUESTS_IN_A_ROW="2")
 
     def respond(_):
         if len(world.model.requests) == 1:
@@ -57,6 +57,15 @@ def test_300_messages_during_one_request_are_all_answered_in_order(world):
     assert "more messages are waiting" not in replies(world)[-1].text
     assert set(world.said("a")) == {"Noted."}
     assert world.agent("a")["status"] == "idle"
+
+
+def test_a_few_long_messages_are_batched_too(world):
+    world.restart(ITX_MODEL_CONTEXT_TOKENS="32000").model.respond = lambda _: "Noted."
+    for number in range(5):
+        world.send("a", f"ticket-{number} {PADDING * 75}")
+    assert world.kernel.agents.thread("default", "a").state.backlog.count == 3
+    world.settle()
+    assert first_seen(replies(world)) == list(range(5))
 
 
 def test_a_burst_that_fits_is_one_request(local_world):

@@ -59,6 +59,11 @@ def send_unread(world, count):
         world.send("a", "Please look into this. " * 10, policy="dont-trigger-request")
 
 
+on_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+"""moto copies the whole table for each transaction, so it cannot grow one quickly."""
+
+
+@on_sqlite
 def test_a_message_reads_no_more_behind_more_unread_input(counted, reads):
     send_unread(counted, 40)
     small = cost(counted, CASES["unread"], reads)
@@ -67,6 +72,7 @@ def test_a_message_reads_no_more_behind_more_unread_input(counted, reads):
     assert large["rows"] <= MOST * small["rows"] and large["bytes"] <= MOST * small["bytes"]
 
 
+@on_sqlite
 @pytest.mark.parametrize("name", ["executions", "audit", "archived", "active"])
 def test_a_search_reads_no_more_among_more(counted, reads, name):
     case = dataclasses.replace(CASES[name], repeats=1)
