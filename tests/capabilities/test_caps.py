@@ -56,8 +56,8 @@ def test_a_crash_between_the_calls_of_nested_capabilities_repeats_no_write(
     execution = world.start("ctx.outer.both()")
 
     class AtTheRead(Fault):
-        def strikes(self, side, act):
-            return side == "before" and "GET" in act
+        def strikes(self, side, act, possible):
+            return "kill" if side == "before" and "GET" in act else None
 
     dying = Process(world.backend, AtTheRead(), model, sandboxes)
     dying.start(lambda dying_world: dying_world.settle())

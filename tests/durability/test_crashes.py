@@ -12,7 +12,6 @@ from itx.platform.aws.names import ResourceNames
 from itx.platform.local.backend import open_local_backend
 from itx.platform.table import Put
 from itx.runner.dispatch import Dispatcher
-from itx.runner.run import Run
 from tests.support.clock import ManualClock
 from tests.support.faults import Fault, Point
 from tests.support.faults_turn import Turn
@@ -155,10 +154,10 @@ class TestTheCheckFails:
             play("sqlite", Point("after", "POST /left", 1), "kill")
 
     def test_without_the_fence_on_the_journal(self, play, monkeypatch):
-        def unfenced(run, row):
-            run._backend.store.write(Put(row.key, row.data))
+        def unfenced(backend, attempt, row):
+            backend.store.write(Put(row.key, row.data))
 
-        monkeypatch.setattr(Run, "_write", unfenced)
+        monkeypatch.setattr("itx.runner.run._write", unfenced)
         # Or the stale worker might learn of its successor just in time.
         monkeypatch.setattr(Attempt, "poll", lambda _: None)
         monkeypatch.setattr(Turn, "THAW_CHANCE", 0)

@@ -185,8 +185,9 @@ def test_a_runner_that_dies_after_offering_a_call_does_not_offer_it_again(
     execution = world.start("ctx.desk.print()")
 
     class OnceOffered(Fault):
-        def strikes(self, side, act):
-            return side == "after" and bool(world.ok("GET", f"{connection}/calls")["tickets"])
+        def strikes(self, side, act, possible):
+            is_offered = side == "after" and world.ok("GET", f"{connection}/calls")["tickets"]
+            return "kill" if is_offered else None
 
     dying = Process(world.backend, OnceOffered(), model, sandboxes)
     dying.start(lambda dying_world: dying_world.settle())
