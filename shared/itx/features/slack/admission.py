@@ -103,7 +103,24 @@ class Admission:
             except ConditionFailed as failure:
                 if self._claim_key(received) in failure.keys:
                     return True
+            except ItxError as error:
+                if error.code != "LIMIT_EXCEEDED":
+                    raise
+                if self._is_claimed(received):
+                    return True
+                self._announce_refusal(thread, received, error)
+                return False
         raise AssertionError("retry_on_conflict raises once its attempts are used up")
+
+    def _announce_refusal(self, thread: Thread, received: Received, error: ItxError) -> None:
+        """Slack shows nobody a failed delivery, so the thread is told, at most once an hour."""
+        logger.error("A message in %s was refused. %s", received.channel, error.message)
+        if thread.cursor.exists and not received.bystander:
+            text = f"Some messages here did not reach me. {error.message}"
+            key = f"slack:full:{int(self.clock.now() // _HOUR)}"
+            notice = MessageSent(text=text, kind="notice").draft(key)
+            with suppress(ItxError):  # The thread has just been deleted.
+                self.streams.append(thread.cursor.stream, [notice])
 
     def _append(self, thread: Thread, received: Received) -> None:
         drafts: list[Draft] = []
