@@ -92,6 +92,13 @@ def test_a_full_disk_takes_deletions_and_nothing_else(local_world, monkeypatch):
     assert health(local_world) == (200, True)
 
 
+def test_agents_can_be_listed_for_the_first_time_on_a_full_disk(local_world, monkeypatch):
+    local_world.ok("POST", "/agents/a/messages", NOTE)
+    set_free(monkeypatch, MB)
+    assert local_world.http("POST", "/agents/b/messages", NOTE).status == 503
+    assert [agent["name"] for agent in local_world.ok("GET", "/agents")["agents"]] == ["a"]
+
+
 def test_the_reserve_is_given_up_for_a_deletion_and_taken_again(tmp_path, clock, monkeypatch):
     reserve, key = tmp_path / "reserve", Key("p", "s")
     with open_local_backend(tmp_path, {}, clock, keep_reserve=True) as backend:

@@ -9,6 +9,7 @@ from itx.agents.thread import Summary, Thread, listing_keys, listing_partition
 from itx.executions.executions import Executions
 from itx.platform.backfill import backfill
 from itx.platform.records import Record
+from itx.platform.room import making_room
 from itx.platform.store import Store
 from itx.platform.table import Action, Key, Put, Row
 from itx.platform.taint import Taint
@@ -88,7 +89,8 @@ class Directory:
             return [Put(key, "{}") for key in _listings(project, name, head.value)]
 
         heads = StreamId.of_agent(project, "").head_key
-        backfill(self._store, Key(f"agents-listed#{project}", "backfill"), heads, listing)
+        with making_room():  # On a full disk, the list is how people find what to delete.
+            backfill(self._store, Key(f"agents-listed#{project}", "backfill"), heads, listing)
 
     def info(self, project: str, name: str, summary: Summary, taint: Taint | None) -> AgentInfo:
         status: Status = summary.activity
