@@ -62,6 +62,19 @@ def test_a_repeat_is_not_refused_and_room_comes_back(local_world, variable):
     world.ok(*request)
 
 
+def test_a_schedule_waits_for_room_without_failing_its_worker(local_world):
+    world = local_world.restart(ITX_MAX_OPEN_EXECUTIONS="1")
+    sleeper = world.run("ctx.sleep(86_400_000)")["executionId"]
+    world.ok("PUT", "/schedules/s", {"every": "1h", "code": "6 * 7"})
+    world.advance(3601)
+    assert world.ok("GET", "/schedules")["schedules"][0]["lastRun"] is None
+    world.ok("POST", f"/executions/{sleeper}/cancel")
+    world.settle()
+    world.advance(300)
+    run = world.ok("GET", "/schedules")["schedules"][0]["lastRun"]
+    assert world.execution(run["executionId"])["result"] == 42
+
+
 def test_a_script_cannot_add_to_a_full_outbox(local_world):
     world = local_world.restart(ITX_MAX_UNDELIVERED_MESSAGES="2")
     execution_id = world.start("ctx.chat.sendMessage('Third')", agent="a")

@@ -127,6 +127,9 @@ class ScheduleWorker:
         try:
             run = self._start(trigger, schedule, start)
         except ItxError as error:
+            if error.code == "LIMIT_EXCEEDED":  # The schedule is still due, so its timer retries.
+                logger.warning("Run %s is waiting for room. %s", run_id, error.message)
+                return
             if error.code not in _FINAL_ERRORS:
                 raise
             self.triggers.report(trigger, error)
