@@ -75,6 +75,16 @@ def test_a_burst_that_fits_is_one_request(local_world):
     assert [numbers(request) for request in local_world.model.requests] == [list(range(60))]
 
 
+def test_each_batch_draws_on_an_allowance_of_its_own(narrow):
+    narrow.restart(ITX_MAX_REQUESTS_PER_INPUT="3")
+    narrow.model.respond = lambda _: "Noted."
+    for n in range(60):
+        narrow.send("a", f"Message {n}. " + "word " * 90)
+    narrow.settle()
+
+    assert set(narrow.said("a")) == {"Noted."} and len(narrow.said("a")) > 3
+
+
 def test_silence_answers_a_batch(narrow):
     narrow.model.respond = lambda request: "A summary." if is_summary(request) else ""
     send_tickets(narrow, 60)

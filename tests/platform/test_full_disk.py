@@ -86,6 +86,7 @@ def test_a_full_disk_takes_deletions_and_nothing_else(local_world, monkeypatch):
         assert local_world.http("POST", "/agents/b/messages", NOTE).error == (503, "OFFLINE")
         with pytest.raises(DiskFull, match="No space left"):
             local_world.backend.blobs.put("a", b"large")
+        assert local_world.ok("POST", "/pause")["paused"]
         local_world.ok("DELETE", "/agents/a")
         local_world.settle()
         assert not any(NOTE["text"] in text for text in local_world.stored_texts())

@@ -36,6 +36,7 @@ class TranscriptEntry(Record):
     text: str
     quiet: bool = False
     """It is input that asks for no reply."""
+    cause: str | None = None
 
     @property
     def is_inside(self) -> bool:

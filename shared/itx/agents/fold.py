@@ -207,6 +207,7 @@ def _request_started(state: AgentState, started: e.RequestStarted) -> AgentState
     if any(it.offset in taken and not (it.is_inside or it.quiet) for it in state.inbox):
         state = state.replace(requests_in_a_row=0)
     state = transcript.with_inbox_read(state, started.taken).replace(
+        cause=state.cause_of(started.taken),
         request=request,
         model=started.model,
         prompt_ceiling=ceiling,

@@ -3,7 +3,7 @@
 import logging
 import threading
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
 
@@ -129,6 +129,7 @@ class ModelRequests:
             self._lease.commit([read_backlog(state, thread.backlog(), room).draft()])
             return
         batch = Batch.next(state, room)
+        payer = replace(payer, cause=state.cause_of(batch.taken) or payer.cause)
         state = transcript.with_inbox_read(state, batch.taken).replace(inbox=[])
         # Nothing is replaced on a guess until a shorter prompt has been answered.
         may_summarise = not (state.compaction_failed or (state.ceiling_is_guess and state.retries))

@@ -1,5 +1,6 @@
 """What an agent's stream folds to: what the model sees, and what work is open or due."""
 
+from collections.abc import Collection
 from typing import Literal
 
 from pydantic import Field
@@ -161,6 +162,11 @@ class AgentState(Record):
     archived: bool = False
     archive_by: float | None = None
     """When a deferred archive is given up."""
+
+    def cause_of(self, taken: Collection[int] | None) -> str | None:
+        """A batch draws on the allowance of its own last message, not on that of the backlog's."""
+        causes = (each.cause for each in reversed(self.inbox) if each.offset in (taken or ()))
+        return next(filter(None, causes), self.cause)
 
     def asks_for_reply(self, entry: TranscriptEntry) -> bool:
         return not entry.quiet and entry.offset > self.stopped_at

@@ -30,6 +30,7 @@ def entry_of(added: InputAdded, event: Event) -> TranscriptEntry:
         at=event.created_at,
         text=clip(added.content, _MAX_ENTRY_CHARS),
         quiet=added.policy == "dont-trigger-request",
+        cause=added.cause if added.is_outside else None,
     )
 
 

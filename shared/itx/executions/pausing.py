@@ -7,6 +7,7 @@ from itx.platform.backend import Backend
 from itx.platform.clock import iso_time
 from itx.platform.ids import new_id
 from itx.platform.records import Record
+from itx.platform.room import making_room
 from itx.platform.store import Store, put, retry_on_conflict, unchanged
 from itx.platform.table import ConditionFailed, Key
 from itx.streams.audit import AuditEntry
@@ -35,6 +36,7 @@ def recheck_seconds(backend: Backend) -> float:
 class Pauses:
     backend: Backend
 
+    @making_room()  # A full disk may be the very reason for it.
     def set(
         self,
         project: str,

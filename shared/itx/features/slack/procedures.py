@@ -217,7 +217,7 @@ class ChannelProcedures:
                 "The project",
                 "channels with settings",
                 "max_slack_channels",
-                "Delete one's first.",
+                "Delete the settings of one first.",
                 ChannelLimits.from_env(self.backend.env),
             )
         return key
