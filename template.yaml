@@ -342,7 +342,9 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
-            Action: bedrock:InvokeModel
+            Action:
+              - bedrock:InvokeModel
+              - bedrock:InvokeModelWithResponseStream
             Resource:
               # An inference profile passes a request on to a model in another region.
               - !Sub arn:${AWS::Partition}:bedrock:*::foundation-model/*

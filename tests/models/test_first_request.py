@@ -16,7 +16,7 @@ from itx.models.model import Message, ModelError, ModelRequest, Usage
 from itx.platform.clock import SystemClock
 from tests.support.model_server import Failure, ModelServer
 
-HELLO = ModelRequest(system="Be brief.", messages=[Message(role="user", content="Hello")])
+HELLO = ModelRequest(system="Be brief.", messages=[Message.of("user", "Hello")])
 MILLION = Usage(output_tokens=1_000_000)
 PROFILE = "arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/a1b2c3"
 

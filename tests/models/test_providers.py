@@ -14,7 +14,7 @@ from itx.models.model import Message, ModelError, ModelRequest, PromptTooLong, U
 from itx.platform.errors import ItxError
 from tests.support.model_server import API_KEY, Failure, Gate, HangUp, ModelServer, Raw, Reply
 
-HELLO = ModelRequest(system="Be brief.", messages=[Message(role="user", content="Hello")])
+HELLO = ModelRequest(system="Be brief.", messages=[Message.of("user", "Hello")])
 CLAUDE = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
 START = 1_800_000_000
 
@@ -90,7 +90,7 @@ def test_a_reply_has_the_same_text_stop_reason_and_usage_everywhere(server, conn
 @each_provider
 def test_roles_alternate_and_no_message_is_blank(server, connect, provider):
     turns = [("assistant", "a"), ("user", "b"), ("assistant", " "), ("user", "c\ud83d")]
-    messages = [Message(role=role, content=text) for role, text in [*turns, ("assistant", "d")]]
+    messages = [Message.of(role, text) for role, text in [*turns, ("assistant", "d")]]
     server.say("ok")
     ask(connect(provider), ModelRequest(system=" ", messages=messages))
     [request] = server.requests
@@ -186,7 +186,7 @@ def test_cache_points_follow_the_system_prompt_and_the_last_message(
     server, connect, provider, model_id, cached
 ):
     server.say("ok")
-    messages = [*HELLO.messages, Message(role="assistant", content="Hi"), *HELLO.messages]
+    messages = [*HELLO.messages, Message.of("assistant", "Hi"), *HELLO.messages]
     ask(connect(provider, model_id), HELLO.replace(messages=messages))
     body = server.requests[0].body
     points = ["cache" in str(part) for part in (body["system"], *body["messages"])]

@@ -103,7 +103,7 @@ def test_a_first_deployment_knows_the_range_of_each_concurrency(name):
 
 def test_bedrock_may_be_called_in_the_default_project():
     invoke, look_up = properties("BedrockPolicy")["PolicyDocument"]["Statement"]
-    assert invoke["Action"] == "bedrock:InvokeModel"
+    assert invoke["Action"] == ["bedrock:InvokeModel", "bedrock:InvokeModelWithResponseStream"]
     assert any(arn.endswith(":project/default") for arn in invoke["Resource"])
     assert look_up["Action"] == "bedrock:GetInferenceProfile"
 

@@ -8,11 +8,18 @@
         gate.release()
         assert "result: 1" in server.requests[1].last
 
+A reply is streamed if the request asks for that. A `Stream` lets the test send each piece:
+
+    server.say(stream := Stream())
+    stream.send("Hello, ", "world.")
+    stream.end()
+
 Replies come from the queue first, then from `respond`. A request that has neither is answered with
 a 400, and leaving the `with` block then fails the test.
 """
 
 import json
+import queue
 import select
 import socket
 import threading
@@ -22,6 +29,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import unquote
+
+from tests.support.model_streams import FORMATS
 
 API_KEY = "sk-scripted-model-key"
 
@@ -90,6 +99,58 @@ class Gate:
         self.released.set()
 
 
+class Stream:
+    """A reply whose pieces the test sends, before or after the request comes.
+
+    `abandoned` is set if the client hangs up meanwhile.
+    """
+
+    def __init__(self, *texts):
+        self.steps = queue.SimpleQueue()
+        self.reached = threading.Event()
+        self.abandoned = threading.Event()
+        self.send(*texts)
+
+    def wait_until_reached(self, timeout=60):
+        assert self.reached.wait(timeout), "No model request reached the stream."
+
+    def send(self, *texts):
+        for text in texts:
+            self.steps.put(("text", text))
+        return self
+
+    def think(self, text):
+        self.steps.put(("reasoning", text))
+        return self
+
+    def end(self, stop="end", **usage):
+        self.steps.put(("end", Reply(stop=stop, **usage)))
+        return self
+
+    def fail(self, failure=None):
+        """End with an error event, in the provider's own shape."""
+        self.steps.put(("error", failure or Failure(529, "Overloaded", "overloaded_error")))
+        return self
+
+    def break_off(self, cleanly=False):
+        """Close the connection. `cleanly` ends the HTTP body first, as a proxy would."""
+        self.steps.put(("close", cleanly))
+        return self
+
+    @classmethod
+    def of(cls, reply):
+        stream, size = cls(), max(len(reply.text) // 3, 1)
+        if reply.reasoning:
+            stream.think(reply.reasoning)
+        stream.send(*(reply.text[at : at + size] for at in range(0, len(reply.text), size)))
+        stream.steps.put(("end", reply))
+        stream.opening = reply
+        return stream
+
+    opening = Reply()
+    """Its input tokens are those that Anthropic's first event gives."""
+
+
 TOO_LONG = Failure(400, "prompt is too long: 210000 tokens > 200000 maximum")
 
 
@@ -106,6 +167,10 @@ class Request:
     body: dict
     system: str
     messages: list
+
+    @property
+    def streams(self):
+        return bool(self.body.get("stream")) or self.path.endswith("/converse-stream")
 
     @property
     def text(self):
@@ -128,6 +193,8 @@ class ModelServer:
         self.reasoning_tokens = 0
         # Bedrock's application inference profiles, each with the ARNs of its models.
         self.profiles = {}
+        # True or False makes the server stream, or not, whatever it is asked.
+        self.streams = None
         self._replies = deque()
         self._problems = []
         self._changed = threading.Condition()
@@ -159,7 +226,7 @@ class ModelServer:
         } | ({"AWS_REGION": "us-east-1"} if provider == "bedrock" else {})
 
     def say(self, *replies):
-        """Queue texts, or Reply, Failure, Raw, HangUp and Gate objects."""
+        """Queue texts, or Reply, Failure, Raw, HangUp, Gate and Stream objects."""
         self._replies.extend(replies)
 
     def wait_for_requests(self, count, timeout=60):
@@ -219,8 +286,51 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.model._reply_to(request)
         while isinstance(reply, Gate):
             reply = self._hold(reply)
-        if not isinstance(reply, HangUp):
+        streams = self.server.model.streams
+        reply = Reply(reply) if isinstance(reply, str) else reply
+        if isinstance(reply, Reply) and (request.streams if streams is None else streams):
+            reply = Stream.of(reply)
+        if isinstance(reply, Stream):
+            self._stream(request, reply)
+        elif not isinstance(reply, HangUp):
             self._send(_in_format(request.provider, reply))
+
+    def _stream(self, request, stream):
+        provider = request.provider
+        events = FORMATS[provider](request.body)
+        self.protocol_version = "HTTP/1.1"
+        self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.send_response(200)
+        self.send_header("Content-Type", events.content_type)
+        self.send_header("Transfer-Encoding", "chunked")
+        self.send_header("Connection", "close")
+        self.end_headers()
+        self._chunk(events.start(_in_format(provider, stream.opening).body["usage"]))
+        stream.reached.set()
+        while not self.server.model._closed.is_set():
+            try:
+                kind, value = stream.steps.get(timeout=0.02)
+            except queue.Empty:
+                if self._client_left():
+                    stream.abandoned.set()
+                    return
+                continue
+            if kind in ("text", "reasoning"):
+                self._chunk(getattr(events, kind)(value))
+                continue
+            if kind == "end":
+                if value.stop == "tool_call":
+                    self._chunk(events.tool_call())
+                usage = _in_format(provider, value).body["usage"]
+                self._chunk(events.end(_stop(value, provider), usage))
+            elif kind == "error":
+                self._chunk(events.error(value))
+            if value:
+                self.wfile.write(b"0\r\n\r\n")
+            return
+
+    def _chunk(self, data):
+        self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
 
     def _send(self, raw):
         is_text = isinstance(raw.body, str)
@@ -255,7 +365,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _read_request(path, headers, body):
-    provider = {"converse": "bedrock", "messages": "anthropic"}.get(path.split("/")[-1], "openai")
+    operation = path.split("/")[-1].removesuffix("-stream")
+    provider = {"converse": "bedrock", "messages": "anthropic"}.get(operation, "openai")
     turns = [Turn(message["role"], _text(message["content"])) for message in body["messages"]]
     system = turns.pop(0).content if turns[0].role == "system" else _text(body.get("system", ""))
     headers = {name.lower(): value for name, value in headers.items()}
@@ -280,7 +391,7 @@ def _in_format(provider, reply):
             return Raw({"type": "error", "error": error}, reply.status, reply.headers)
         return Raw({"error": error | {"code": reply.code}}, reply.status, reply.headers)
     render = {"openai": _openai, "anthropic": _anthropic, "bedrock": _bedrock}[provider]
-    return Raw(render(Reply(reply) if isinstance(reply, str) else reply))
+    return Raw(render(reply))
 
 
 _STOPS = {

@@ -64,12 +64,10 @@ class Compaction:
             parts.append(f"({missing} older entries are left out here.)")
         for entry in shown:
             said = entry.origin == "model"
-            parts.append(
-                labelled("The agent replied", entry.text) if said else render(entry).content
-            )
+            parts.append(labelled("The agent replied", entry.text) if said else render(entry).text)
         return ModelRequest(
             system=packaged_text("itx.agents", "prompts/compaction.md"),
-            messages=[Message(role="user", content="\n".join(parts))],
+            messages=[Message.of("user", "\n".join(parts))],
         )
 
     def result(self, summary: str) -> Compacted:
@@ -112,7 +110,7 @@ def retry_shorter(
     if state.retries >= (_MAX_RETRIES_OF_A_SUMMARY if is_summary else MAX_RETRIES):
         return None
     system = estimate_tokens(sent.system)
-    conversation = estimate_tokens("".join(each.content for each in sent.messages))
+    conversation = estimate_tokens("".join(each.text for each in sent.messages))
     if isinstance(error, PromptTooLong):
         return Retry((system + conversation) * 3 // 5, is_guess=False)
     if error.code != "BAD_REQUEST" or conversation < _SHORT_CONVERSATION_TOKENS:

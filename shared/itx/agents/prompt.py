@@ -65,7 +65,7 @@ def reply_request(
     if missing := len(whole) - len(entries):
         messages.insert(0, _notice(f"{missing} older entries did not fit, and are left out here."))
     if state.summary:
-        messages.insert(0, Message(role="user", content=labelled(SUMMARY, state.summary)))
+        messages.insert(0, Message.of("user", labelled(SUMMARY, state.summary)))
     if left:
         messages.append(_notice(f"{left} more messages are waiting, and follow after your reply."))
     if scripts := [_open_script(e, waits[e.id]) for e in state.executions if e.id in waits]:
@@ -80,13 +80,13 @@ def _open_script(execution: OpenExecution, waits: list[str]) -> str:
 
 
 def _notice(text: str) -> Message:
-    return Message(role="user", content=_NOTICE + text)
+    return Message.of("user", _NOTICE + text)
 
 
 def render(entry: TranscriptEntry) -> Message:
     match entry.origin:
         case "model":
-            return Message(role="assistant", content=entry.text)
+            return Message.of("assistant", entry.text)
         case "script":
             # Its report is fenced already.
             content = f"Result of a script:\n{entry.text}"
@@ -95,7 +95,7 @@ def render(entry: TranscriptEntry) -> Message:
         case _:
             via = "" if entry.origin == "person" else f" ({entry.origin})"
             content = labelled(f"Message{via} from {entry.actor}, {entry.at[:16]}Z", entry.text)
-    return Message(role="user", content=content)
+    return Message.of("user", content)
 
 
 def tokens_of(entry: TranscriptEntry) -> int:

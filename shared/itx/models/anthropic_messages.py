@@ -1,13 +1,17 @@
 """Anthropic's Messages API."""
 
+from typing import Any
+
 import anthropic
-from anthropic.types import MessageParam, TextBlockParam
+import httpx2
+from anthropic.types import ImageBlockParam, MessageParam, TextBlockParam
 from pydantic import BaseModel, NonNegativeInt
 
 from itx.models import sdk_http
-from itx.models.families import default_output_tokens
-from itx.models.model import ModelReply, ModelRequest, StopReason, Usage
-from itx.models.provider import NO_KEY, AttemptSockets, missing_key, reply_of
+from itx.models.families import claude_reasoning, default_output_tokens
+from itx.models.growing_reply import GrowingReply
+from itx.models.model import ModelRequest, Part, StopReason, Usage
+from itx.models.provider import NO_KEY, AttemptSockets, Streaming, missing_key
 from itx.models.settings import WORKSPACE_VARIABLE, Endpoint
 
 _ANTHROPIC_URL = "https://api.anthropic.com"
@@ -22,8 +26,11 @@ _STOP_REASONS: dict[str, StopReason] = {
 
 
 class _Block(BaseModel):
+    """A block of content, or a piece of one."""
+
     type: str
     text: str = ""
+    thinking: str = ""
 
 
 class _Usage(BaseModel):
@@ -36,6 +43,23 @@ class _Usage(BaseModel):
 class _Message(BaseModel):
     content: list[_Block] | None
     stop_reason: str | None = None
+    usage: _Usage | None = None
+
+
+class _Delta(_Block):
+    type: str = ""
+    stop_reason: str | None = None
+
+
+class _Start(BaseModel):
+    usage: _Usage | None = None
+
+
+class _Event(BaseModel):
+    type: str
+    message: _Start | None = None
+    content_block: _Block | None = None
+    delta: _Delta | None = None
     usage: _Usage | None = None
 
 
@@ -64,54 +88,102 @@ class AnthropicMessages:
     def underlying_id(self) -> str:
         return self._model_id
 
-    def send(self, request: ModelRequest, sockets: AttemptSockets) -> ModelReply:
+    def send(
+        self,
+        request: ModelRequest,
+        streaming: Streaming,
+        reply: GrowingReply,
+        sockets: AttemptSockets,
+    ) -> None:
+        limit = request.max_output_tokens or default_output_tokens(self._model_id)
+        extra = claude_reasoning(self._model_id, request.reasoning_effort, limit)
+        # The SDK has no parameter for it, since the newer models take none.
+        if request.temperature is not None:
+            extra["temperature"] = request.temperature
         try:
-            with sockets.in_use():
-                response = self._client.messages.with_raw_response.create(
+            with (
+                sockets.in_use(),
+                self._client.messages.with_streaming_response.create(
                     model=self._model_id,
-                    system=_cached(request.system) if request.system else anthropic.omit,
+                    system=[_cached(request.system)] if request.system else anthropic.omit,
                     messages=_messages(request),
-                    max_tokens=request.max_output_tokens or default_output_tokens(self._model_id),
+                    max_tokens=limit,
                     workspace_id=self._workspace_id or anthropic.omit,
-                )
+                    stream=streaming != "off",
+                    extra_body=extra,
+                ) as response,
+            ):
+                _read(response.http_response, reply)
         except anthropic.APIStatusError as error:
             raise sdk_http.rejection(error.response) from None
         except anthropic.APIConnectionError as error:
             raise sdk_http.connection_failure(error) from None
-        return _reply(sdk_http.read_body(response.http_response, _Message))
 
 
 def _messages(request: ModelRequest) -> list[MessageParam]:
     messages: list[MessageParam] = []
     for message in request.messages:
-        if message.role == "assistant":
-            messages.append({"role": "assistant", "content": message.content})
-        elif message is request.messages[-1]:
-            messages.append({"role": "user", "content": _cached(message.content)})
-        else:
-            messages.append({"role": "user", "content": message.content})
+        blocks = list(map(_block, message.content))
+        if message is request.messages[-1]:
+            blocks[-1]["cache_control"] = {"type": "ephemeral"}
+        elif all(part.kind == "text" for part in message.content):
+            messages.append({"role": message.role, "content": message.text})
+            continue
+        messages.append({"role": message.role, "content": blocks})
     return messages
 
 
-def _cached(text: str) -> list[TextBlockParam]:
-    return [{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]
+def _block(part: Part) -> TextBlockParam | ImageBlockParam:
+    if part.kind == "text":
+        return {"type": "text", "text": part.text}
+    source: Any = {"type": "base64", "media_type": f"image/{part.format}", "data": part.base64}
+    return {"type": "image", "source": source}
 
 
-def _reply(message: _Message) -> ModelReply:
-    usage = message.usage or _Usage()
+def _cached(text: str) -> TextBlockParam:
+    return {"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}
+
+
+def _read(response: httpx2.Response, reply: GrowingReply) -> None:
+    events = sdk_http.events_of(response)
+    if events is None:
+        message = sdk_http.parse(response.text, response, _Message)
+        for block in message.content or []:
+            _add(block, reply)
+        reply.usage = _usage(message.usage or _Usage())
+        reply.end(message.stop_reason, _STOP_REASONS)
+        return
+    counts = _Usage()
+    for data in events:
+        event = sdk_http.parse(data, response, _Event)
+        if piece := event.content_block or event.delta:
+            _add(piece, reply)
+        # Each count is a running total, and an event may give only some of them.
+        if latest := event.message.usage if event.message else event.usage:
+            given = {name: count for name, count in latest if count}
+            counts = counts.model_copy(update=given)
+            reply.usage = _usage(counts)
+        if event.delta and event.delta.stop_reason:
+            reply.end(event.delta.stop_reason, _STOP_REASONS)
+        if event.type == "message_stop":
+            reply.end(None, _STOP_REASONS)
+            return
+
+
+def _add(block: _Block, reply: GrowingReply) -> None:
+    if block.type in ("text", "text_delta"):
+        reply.add_text(block.text)
+    elif block.type in ("thinking", "thinking_delta", "redacted_thinking"):
+        reply.add_reasoning(block.thinking)
+    elif block.type in ("tool_use", "input_json_delta"):
+        reply.add_tool_call()
+
+
+def _usage(usage: _Usage) -> Usage:
     read, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
-    blocks = message.content or []
-    text = "".join(block.text for block in blocks if block.type == "text")
-    return reply_of(
-        message.stop_reason,
-        _STOP_REASONS,
-        text=text,
-        reasoned=any(block.type in ("thinking", "redacted_thinking") for block in blocks),
-        called_tool=any(block.type == "tool_use" for block in blocks),
-        usage=Usage(
-            input_tokens=(usage.input_tokens or 0) + read + written,
-            output_tokens=usage.output_tokens or 0,
-            cache_read_tokens=read,
-            cache_write_tokens=written,
-        ),
+    return Usage(
+        input_tokens=(usage.input_tokens or 0) + read + written,
+        output_tokens=usage.output_tokens or 0,
+        cache_read_tokens=read,
+        cache_write_tokens=written,
     )

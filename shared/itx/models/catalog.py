@@ -1,15 +1,15 @@
 """The models that this installation can use, by name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
 from itx.models import families
-from itx.models.model import Model, ModelError, Usage
+from itx.models.model import Model, ModelError, ModelRequest, ReasoningEffort, Usage
 from itx.models.prices import configured_prices, list_cost_micros
 from itx.models.provider import Provider
 from itx.models.remote import RemoteModel
-from itx.models.settings import NAME_FORMS, Endpoint, ModelSettings
+from itx.models.settings import NAME_FORMS, Endpoint, ModelSettings, OwnEndpoint, own_endpoints
 from itx.platform.clock import Clock
 from itx.platform.settings import comma_separated
 
@@ -26,6 +26,7 @@ class Models:
         self._clock = clock
         self._settings = ModelSettings.from_env(env)
         self._prices = configured_prices(self._settings.model_prices)
+        self._endpoints = own_endpoints(self._settings.model_endpoints)
         self._model = lru_cache(_KEPT_CLIENTS)(self._build)
 
     @property
@@ -33,8 +34,24 @@ class Models:
         return self._settings.model
 
     def names(self) -> list[str]:
-        names = [self.default_name, *comma_separated(self._settings.models)]
-        return list(dict.fromkeys(filter(None, names)))
+        return list(dict.fromkeys([*self.in_order(), *comma_separated(self._settings.models)]))
+
+    def in_order(
+        self, name: str | None = None, fallbacks: Sequence[str] | None = None
+    ) -> list[str]:
+        """A model, and then those to try if it fails. Each None gives the installation's."""
+        if fallbacks is None:
+            fallbacks = comma_separated(self._settings.fallback_models)
+        return list(dict.fromkeys(filter(None, [name or self.default_name, *fallbacks])))
+
+    def tuned(
+        self, request: ModelRequest, effort: ReasoningEffort | None, temperature: float | None
+    ) -> ModelRequest:
+        """The request with these options. Each None gives the installation's."""
+        return request.replace(
+            reasoning_effort=effort or self._settings.model_reasoning_effort,
+            temperature=self._settings.model_temperature if temperature is None else temperature,
+        )
 
     def get(self, name: str | None) -> Model:
         """None gives the default model. Nothing is loaded or contacted before a request."""
@@ -48,8 +65,11 @@ class Models:
         return self._model(name)
 
     def context_tokens(self, name: str | None) -> int:
-        return self._settings.model_context_tokens or families.context_tokens(
-            self._underlying(name or self.default_name or "")
+        name = name or self.default_name or ""
+        return (
+            self._endpoints.get(name, OwnEndpoint()).context_tokens
+            or self._settings.model_context_tokens
+            or families.context_tokens(self._underlying(name))
         )
 
     def cost_micros(self, name: str, usage: Usage) -> int | None:

@@ -7,7 +7,7 @@ from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
 from itx.models.model import ModelError, PromptTooLong
-from itx.models.provider import AttemptFailed, BrokenOff, Malformed, Rejected, TimedOut
+from itx.models.provider import AttemptFailed, BrokenOff, Malformed, Rejected, Stalled, TimedOut
 from itx.models.settings import WORKSPACE_VARIABLE, Endpoint
 from itx.platform.errors import ErrorCode
 
@@ -121,11 +121,15 @@ def diagnose(failure: AttemptFailed, endpoint: Endpoint) -> Diagnosis:
             "faster model."
         )
         return Diagnosis(_error("TIMEOUT", endpoint, text), _SHORT_WAITS[:1])
-    if isinstance(failure, BrokenOff):
+    if isinstance(failure, Stalled):
         text = (
-            f"{server} broke off the reply (stop reason{_quoted(failure.reason, endpoint)}). "
-            "Try again, or use another model."
+            f"{server} sent nothing for {endpoint.stall_seconds:g} s in the middle of the reply "
+            "(ITX_MODEL_STALL_SECONDS). Try again, or use another model."
         )
+        return Diagnosis(_error("TIMEOUT", endpoint, text), _SHORT_WAITS)
+    if isinstance(failure, BrokenOff):
+        why = f" (stop reason{_quoted(failure.reason, endpoint)})" if failure.reason else ""
+        text = f"{server} broke off the reply{why}. Try again, or use another model."
         return Diagnosis(_error("UPSTREAM", endpoint, text), _SHORT_WAITS)
     if isinstance(failure, Malformed):
         text = (
@@ -177,7 +181,8 @@ def _diagnose_rejection(rejected: Rejected, endpoint: Endpoint) -> Diagnosis:
     if on_bedrock and (status == 403 or _NO_BEDROCK_ACCESS.search(words)):
         advice = (
             "As an administrator, send it one prompt in the Bedrock playground, and allow "
-            "bedrock:InvokeModel in IAM on both the model and project/default."
+            "bedrock:InvokeModel and bedrock:InvokeModelWithResponseStream in IAM on both the "
+            "model and project/default."
         )
         return Diagnosis(error("UPSTREAM", "this AWS identity has no access to it", advice))
     if on_bedrock and "inference profile" in words:
@@ -196,6 +201,9 @@ def _diagnose_rejection(rejected: Rejected, endpoint: Endpoint) -> Diagnosis:
         cause = f"{server} is failing or overloaded"
         return Diagnosis(error("UPSTREAM", cause, "Try again in a while."), _SHORT_WAITS)
     advice = "Check that it is a chat model that takes a system prompt."
+    if option := re.search("temperature|effort", words, re.IGNORECASE):
+        name = "temperature" if option[0].lower() == "temperature" else "reasoningEffort"
+        advice = f"Change the setting {name} to a value that it takes, or unset it."
     return Diagnosis(error("BAD_REQUEST", f"{server} refused the request", advice))
 
 

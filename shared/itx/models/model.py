@@ -3,7 +3,9 @@
 import math
 import threading
 from collections.abc import Callable
-from typing import Literal, Protocol
+from typing import Annotated, Literal, Protocol, Self
+
+from pydantic import Field
 
 from itx.platform.errors import ItxError
 from itx.platform.records import Record
@@ -12,6 +14,12 @@ Role = Literal["user", "assistant"]
 StopReason = Literal["end", "length", "refused", "reasoning_only", "tool_call"]
 """Only "end" is a whole answer. With "reasoning_only" the model reasoned and wrote no text. With
 "tool_call" the provider took part of the reply for a tool call, which the text leaves out."""
+ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+Temperature = Annotated[float, Field(ge=0, le=2)]
+ModelName = Annotated[str, Field(pattern=r"^(bedrock|anthropic|openai):\S+$", max_length=300)]
+
+MAX_FALLBACK_MODELS = 5
+_IMAGE_TOKENS = 1_600
 
 
 class Usage(Record):
@@ -35,15 +43,48 @@ class Usage(Record):
         )
 
 
+class TextPart(Record):
+    kind: Literal["text"] = "text"
+    text: str
+
+
+class ImagePart(Record):
+    """Only a user's message may hold one."""
+
+    kind: Literal["image"] = "image"
+    format: Literal["png", "jpeg", "gif", "webp"]
+    base64: str = Field(repr=False)
+
+
+Part = Annotated[TextPart | ImagePart, Field(discriminator="kind")]
+
+
 class Message(Record):
     role: Role
-    content: str
+    content: list[Part]
+
+    @classmethod
+    def of(cls, role: Role, text: str) -> Self:
+        return cls(role=role, content=[TextPart(text=text)])
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(part.text for part in self.content if part.kind == "text")
+
+    @property
+    def estimated_tokens(self) -> int:
+        images = sum(part.kind == "image" for part in self.content)
+        return estimate_tokens(self.text) + images * _IMAGE_TOKENS
 
 
 class ModelRequest(Record):
     system: str
     messages: list[Message]
     max_output_tokens: int | None = None
+    reasoning_effort: ReasoningEffort | None = None
+    temperature: Temperature | None = None
+    has_fallback: bool = False
+    """Another model can take the request, so a long wait for this one is not worth it."""
 
 
 class ModelReply(Record):
@@ -63,10 +104,30 @@ class Model(Protocol):
         cancelled: threading.Event,
         on_waste: Callable[[Usage], None] | None = None,
     ) -> ModelReply:
-        """Raise ModelError once retrying is of no use, or CANCELLED soon after `cancelled`.
+        """Raise ModelError once retrying is of no use, or Cancelled soon after `cancelled`.
 
         `on_waste` is given the usage of each reply that broke off, which is billed all the same.
         """
+
+    def stream(
+        self,
+        request: ModelRequest,
+        cancelled: threading.Event,
+        on_text: Callable[[str], None],
+        on_waste: Callable[[Usage], None] | None = None,
+    ) -> ModelReply:
+        """As `complete`, and give `on_text` the whole text so far, twenty times a second.
+
+        It is called on the caller's thread. The text is empty again once an attempt has failed.
+        """
+
+
+class Cancelled(ItxError):
+    """`usage` is that of the attempt which was under way, if there was one."""
+
+    def __init__(self, usage: Usage | None = None) -> None:
+        super().__init__("CANCELLED", "The model request was cancelled.")
+        self.usage = usage
 
 
 class ModelError(ItxError):

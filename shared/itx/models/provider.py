@@ -2,13 +2,15 @@
 
 import socket
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from itx.models.model import ModelError, ModelReply, ModelRequest, StopReason, Usage
+from itx.models.growing_reply import GrowingReply
+from itx.models.model import ModelError, ModelRequest
 from itx.models.settings import Endpoint
 
 if TYPE_CHECKING:
@@ -19,6 +21,9 @@ CONNECT_SECONDS = 4
 NO_KEY = "no-key"
 """This stands in where a server needs no key, since the SDKs send no request without one."""
 
+Streaming = Literal["with_usage", "plain", "off"]
+"""How much a server takes. Only OpenAI's format has to ask for a stream's usage."""
+
 _current: ContextVar["AttemptSockets"] = ContextVar("sockets")
 
 
@@ -27,8 +32,8 @@ class AttemptSockets:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._sockets: list[socket.socket] = []
-        self._hung_up = False
+        self._closers: list[Callable[[], None]] = []
+        self.hung_up = False
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -41,20 +46,28 @@ class AttemptSockets:
 
     def hang_up(self) -> None:
         with self._lock:
-            self._hung_up = True
-            sockets, self._sockets = self._sockets, []
-        for connection in sockets:
-            # Closing alone would not wake a thread that is blocked in a read.
-            with connection, suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+            self.hung_up = True
+            closers, self._closers = self._closers, []
+        for close in closers:
+            close()
+
+    def on_hang_up(self, close: Callable[[], None]) -> None:
+        with self._lock:
+            self._closers.append(close)
+        if self.hung_up:
+            self.hang_up()
 
     def trace(self, event: str, info: dict[str, Any]) -> None:
         if event.endswith(".connect_tcp.complete"):
-            with self._lock:
-                # This keeps a duplicate, because starting TLS detaches the original.
-                self._sockets.append(info["return_value"].get_extra_info("socket").dup())
-            if self._hung_up:
-                self.hang_up()
+            # This keeps a duplicate, because starting TLS detaches the original.
+            connection = info["return_value"].get_extra_info("socket").dup()
+            self.on_hang_up(partial(_shut_down, connection))
+
+
+def _shut_down(connection: socket.socket) -> None:
+    # Closing alone would not wake a thread that is blocked in a read.
+    with connection, suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
 
 
 def watch_connections(request: "httpx2.Request") -> None:
@@ -66,8 +79,14 @@ class Provider(Protocol):
     def underlying_id(self) -> str:
         """The id that tells the model's family and price."""
 
-    def send(self, request: ModelRequest, sockets: AttemptSockets) -> ModelReply:
-        """Raise AttemptFailed, or ModelError. A count that the server left out is 0."""
+    def send(
+        self,
+        request: ModelRequest,
+        streaming: Streaming,
+        reply: GrowingReply,
+        sockets: AttemptSockets,
+    ) -> None:
+        """Put what arrives into `reply`, streamed or not. Raise AttemptFailed, or ModelError."""
 
 
 class AttemptFailed(Exception):
@@ -97,33 +116,15 @@ class Malformed(AttemptFailed):
     """The server reported success, but not in the provider's format."""
 
 
+class Stalled(AttemptFailed):
+    """The reply began, and then nothing more came."""
+
+
 @dataclass
 class BrokenOff(AttemptFailed):
-    """The reply ended for a `reason` that is not known to leave a whole answer."""
+    """The reply ended for a `reason` that is not known to leave a whole answer, or with none."""
 
-    reason: str
-    paid_for: ModelReply
-
-
-def reply_of(
-    reason: str | None,
-    known: Mapping[str, StopReason],
-    *,
-    text: str,
-    reasoned: bool,
-    called_tool: bool,
-    usage: Usage,
-) -> ModelReply:
-    """Translate a provider's `reason`. Some compatible servers give none for a normal end."""
-    stop = known.get(reason.lower()) if reason else "end"
-    if stop == "end" and called_tool:
-        stop = "tool_call"
-    elif stop == "end" and reasoned and not text.strip():
-        stop = "reasoning_only"
-    reply = ModelReply(text=text, stop_reason=stop or "length", usage=usage)
-    if stop is None:
-        raise BrokenOff(str(reason), reply)
-    return reply
+    reason: str | None
 
 
 def missing_key(endpoint: Endpoint) -> ModelError:

@@ -3,20 +3,35 @@
 import logging
 import math
 import random
+import re
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from itertools import groupby
 
+from itx.models.concessions import Concessions
 from itx.models.failures import diagnose, seconds_asked
-from itx.models.model import Message, ModelError, ModelReply, ModelRequest, Usage, estimate_tokens
+from itx.models.families import starts_in_thought
+from itx.models.growing_reply import GrowingReply
+from itx.models.model import (
+    Cancelled,
+    Message,
+    ModelError,
+    ModelReply,
+    ModelRequest,
+    Part,
+    TextPart,
+    Usage,
+    estimate_tokens,
+)
 from itx.models.provider import (
     AttemptFailed,
     AttemptSockets,
     BrokenOff,
     Provider,
     Rejected,
+    Stalled,
     TimedOut,
     Unreachable,
 )
@@ -30,11 +45,14 @@ logger = logging.getLogger(__name__)
 
 
 _MAX_RETRY_AFTER_SECONDS = 120
+_MAX_WAIT_WITH_FALLBACK_SECONDS = 3
 _MAX_UNREACHABLE_SECONDS = 6
+_KEPT_CONCESSIONS = 64
 _CANCEL_CHECK_SECONDS = 0.05
 
 _OPENING = "(The conversation so far follows.)"
 _CLOSING = "(Continue.)"
+_UNOPENED_THOUGHT_END = re.compile(r"(?<![` ])</think>")
 
 
 class RemoteModel:
@@ -46,6 +64,8 @@ class RemoteModel:
         self._clock = clock
         self._lock = threading.Lock()
         self._provider: Provider | None = None
+        self._concessions: dict[tuple[str | None, float | None], Concessions] = {}
+        self._starts_in_thought = starts_in_thought(endpoint.model_id)
 
     @property
     def name(self) -> str:
@@ -57,16 +77,25 @@ class RemoteModel:
         cancelled: threading.Event,
         on_waste: Callable[[Usage], None] | None = None,
     ) -> ModelReply:
+        return self.stream(request, cancelled, lambda _: None, on_waste)
+
+    def stream(
+        self,
+        request: ModelRequest,
+        cancelled: threading.Event,
+        on_text: Callable[[str], None],
+        on_waste: Callable[[Usage], None] | None = None,
+    ) -> ModelReply:
         measure(Metric.MODEL_REQUESTS)
         try:
-            request = _normalised(request)
-            reply = self._with_retries(request, cancelled, on_waste)
+            reply = self._with_retries(_normalised(request), cancelled, on_text, on_waste)
         except ItxError as error:
             measure(Metric.MODEL_FAILURES, int(error.code != "CANCELLED"))
             raise
-        usage = _counted_or_estimated(request, reply)
-        measure(Metric.TOKENS, usage.total_tokens)
-        return reply.replace(text=encodable(reply.text), usage=usage)
+        measure(Metric.TOKENS, reply.usage.total_tokens)
+        if "<think>" not in reply.text and _UNOPENED_THOUGHT_END.search(reply.text):
+            self._starts_in_thought = True
+        return reply
 
     def underlying_id(self) -> str:
         return self._connected().underlying_id()
@@ -80,31 +109,103 @@ class RemoteModel:
         self,
         request: ModelRequest,
         cancelled: threading.Event,
+        on_text: Callable[[str], None],
         on_waste: Callable[[Usage], None] | None,
     ) -> ModelReply:
-        provider = self._connected()
+        # A model may refuse one effort and take another, or a temperature only while it reasons.
+        options = (request.reasoning_effort, request.temperature)
+        concessions = self._concessions.get(options, Concessions())
         spent = unreachable = 0.0
         attempt = 0
         while True:
-            attempt += 1
             # A socket waits in real time, whatever the clock port says.
             started = time.monotonic()
             timeout = min(self._endpoint.timeout_seconds, MAX_SECONDS - spent)
+            sent, growing = concessions.applied_to(request), GrowingReply()
             try:
-                return _attempt(provider, request, timeout, cancelled)
+                reply = self._attempt(sent, concessions, growing, timeout, cancelled, on_text)
             except AttemptFailed as failure:
                 took = time.monotonic() - started
-                if isinstance(failure, BrokenOff) and on_waste:
-                    on_waste(_counted_or_estimated(request, failure.paid_for))
-                unreachable += took if isinstance(failure, Unreachable) else 0
-                gives_up = unreachable > _MAX_UNREACHABLE_SECONDS
-                seconds_left = 0 if gives_up else MAX_SECONDS - spent - took
-                delay = self._delay_or_raise(failure, attempt, took, seconds_left)
-            self._sleep(delay, cancelled)
-            spent += took + delay
+                spent += took
+                on_text("")
+                if growing.has_begun and on_waste:
+                    on_waste(_counted_or_estimated(sent, growing))
+                if isinstance(failure, Rejected) and (fewer := concessions.after(failure, sent)):
+                    logger.warning("Model %s refused an option. Going on: %s", self.name, fewer)
+                    concessions = fewer
+                    continue
+                attempt += 1
+                if isinstance(failure, Unreachable) and not growing.has_begun:
+                    unreachable += took
+                seconds_left = 0 if unreachable > _MAX_UNREACHABLE_SECONDS else MAX_SECONDS - spent
+                delay = self._delay_or_raise(failure, request, attempt, took, seconds_left)
+                self._sleep(delay, cancelled)
+                spent += delay
+            else:
+                # Scripts choose temperatures too, so what is kept must be bounded.
+                if len(self._concessions) >= _KEPT_CONCESSIONS:
+                    self._concessions = {}
+                self._concessions[options] = concessions
+                return reply
+
+    def _attempt(
+        self,
+        request: ModelRequest,
+        concessions: Concessions,
+        reply: GrowingReply,
+        timeout: float,
+        cancelled: threading.Event,
+        on_text: Callable[[str], None],
+    ) -> ModelReply:
+        """Send on a thread: no SDK can be interrupted, and its timeouts restart with every byte."""
+        provider, sockets = self._connected(), AttemptSockets()
+        _raise_if_cancelled(cancelled)
+        outcome: Future[None] = Future()
+
+        def send() -> None:
+            try:
+                provider.send(request, concessions.streaming, reply, sockets)
+                outcome.set_result(None)
+            except Exception as error:
+                outcome.set_exception(error)
+
+        deadline = time.monotonic() + timeout
+        # A daemon, unlike a pool's thread, does not keep the process alive once it is abandoned.
+        threading.Thread(target=send, name="model-request", daemon=True).start()
+        try:
+            while not wait([outcome], _CANCEL_CHECK_SECONDS).done:
+                now = time.monotonic()
+                if cancelled.is_set():
+                    raise Cancelled(_counted_or_estimated(request, reply))
+                if now > deadline:
+                    raise TimedOut
+                if reply.grew_at and now > reply.grew_at + self._endpoint.stall_seconds:
+                    raise Stalled
+                on_text(self._text_so_far(reply))
+            outcome.result()
+        except (Unreachable, Stalled, TimedOut):
+            if not reply.has_ended:  # After its end, only the counts of tokens can be lost.
+                raise
+        finally:
+            sockets.hang_up()
+        if reply.stop_reason is None:
+            raise BrokenOff(reply.reason)
+        usage = _counted_or_estimated(request, reply)
+        return ModelReply(text=encodable(reply.text), stop_reason=reply.stop_reason, usage=usage)
+
+    def _text_so_far(self, reply: GrowingReply) -> str:
+        """Where a chat template has put `<think>` in the prompt, it is put back before the text."""
+        text = encodable(reply.text)
+        is_unopened = self._starts_in_thought and not reply.reasoned and "<think>" not in text
+        return f"<think>{text}" if text and is_unopened else text
 
     def _delay_or_raise(
-        self, failure: AttemptFailed, attempt: int, took: float, seconds_left: float
+        self,
+        failure: AttemptFailed,
+        request: ModelRequest,
+        attempt: int,
+        took: float,
+        seconds_left: float,
     ) -> float:
         error, waits = diagnose(failure, self._endpoint)
         logger.warning("Attempt %d on model %s failed: %s", attempt, self.name, error.code)
@@ -115,6 +216,10 @@ class RemoteModel:
             message = f"{error.message} The server asks to wait {math.ceil(asked):,} s."
             raise ModelError(error.code, message, error.details) from None
         delay = max(asked, waits[attempt - 1] * random.uniform(0.75, 1.25))
+        if request.has_fallback and (
+            delay > _MAX_WAIT_WITH_FALLBACK_SECONDS or isinstance(failure, TimedOut | Stalled)
+        ):
+            raise error from None
         # A retry is pointless unless it has as long as the attempt that it repeats.
         if delay + took >= seconds_left:
             raise error from None
@@ -126,46 +231,21 @@ class RemoteModel:
             self._clock.sleep(_CANCEL_CHECK_SECONDS)
 
 
-def _attempt(
-    provider: Provider, request: ModelRequest, timeout: float, cancelled: threading.Event
-) -> ModelReply:
-    """Send on a thread: no SDK can be interrupted, and their timeouts restart with every byte."""
-    _raise_if_cancelled(cancelled)
-    sockets = AttemptSockets()
-    outcome: Future[ModelReply] = Future()
-
-    def send() -> None:
-        try:
-            outcome.set_result(provider.send(request, sockets))
-        except Exception as error:
-            outcome.set_exception(error)
-
-    deadline = time.monotonic() + timeout
-    # A daemon, unlike a pool's thread, does not keep the process alive once it is abandoned.
-    threading.Thread(target=send, name="model-request", daemon=True).start()
-    try:
-        while not wait([outcome], _CANCEL_CHECK_SECONDS).done:
-            _raise_if_cancelled(cancelled)
-            if time.monotonic() > deadline:
-                raise TimedOut
-        return outcome.result()
-    finally:
-        sockets.hang_up()
-
-
 def _raise_if_cancelled(cancelled: threading.Event) -> None:
     if cancelled.is_set():
-        raise ItxError("CANCELLED", "The model request was cancelled.")
+        raise Cancelled
 
 
-def _counted_or_estimated(request: ModelRequest, reply: ModelReply) -> Usage:
+def _counted_or_estimated(request: ModelRequest, reply: GrowingReply) -> Usage:
     """Budgets rest on usage, so what a server does not count is estimated."""
     usage = reply.usage
     if usage.input_tokens <= 0:
-        prompt = [request.system, *(message.content for message in request.messages)]
-        usage = usage.replace(input_tokens=sum(map(estimate_tokens, prompt)))
-    if usage.output_tokens <= 0:
-        usage = usage.replace(output_tokens=estimate_tokens(reply.text))
+        messages = sum(message.estimated_tokens for message in request.messages)
+        usage = usage.replace(input_tokens=estimate_tokens(request.system) + messages)
+    # A count from before the end covers only the first token or two.
+    if usage.output_tokens <= 0 or not reply.has_ended:
+        written = estimate_tokens(reply.text) + reply.reasoning_chars // 3
+        usage = usage.replace(output_tokens=max(written, usage.output_tokens))
     return usage
 
 
@@ -174,16 +254,33 @@ def _normalised(request: ModelRequest) -> ModelRequest:
 
     No message is blank, the roles alternate, and the user speaks first and last.
     """
-    spoken = (message for message in request.messages if message.content.strip())
+    spoken = (
+        (message.role, part)
+        for message in request.messages
+        for part in message.content
+        if part.kind != "text" or part.text.strip()
+    )
     messages = [
-        Message(role=role, content=encodable("\n\n".join(message.content for message in run)))
-        for role, run in groupby(spoken, key=lambda message: message.role)
+        Message(role=role, content=_joined([part for _, part in run]))
+        for role, run in groupby(spoken, key=lambda each: each[0])
     ]
     if not messages:
         raise ModelError("BAD_REQUEST", "A model needs at least one message that is not empty.")
     if messages[0].role == "assistant":
-        messages.insert(0, Message(role="user", content=_OPENING))
+        messages.insert(0, Message.of("user", _OPENING))
     if messages[-1].role == "assistant":
-        messages.append(Message(role="user", content=_CLOSING))
+        messages.append(Message.of("user", _CLOSING))
     system = encodable(request.system) if request.system.strip() else ""
     return request.replace(system=system, messages=messages)
+
+
+def _joined(parts: list[Part]) -> list[Part]:
+    """Texts that follow each other become one."""
+    joined: list[Part] = []
+    for kind, run in groupby(parts, key=lambda part: part.kind):
+        if kind == "text":
+            text = "\n\n".join(part.text for part in run if part.kind == "text")
+            joined.append(TextPart(text=encodable(text)))
+        else:
+            joined.extend(run)
+    return joined

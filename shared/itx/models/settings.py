@@ -1,14 +1,18 @@
 """Which models there are, and the address and the key of each provider."""
 
 import re
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveInt
 
-from itx.models.model import ModelError
+from itx.models.model import ModelError, ReasoningEffort, Temperature
+from itx.platform.errors import ItxError
+from itx.platform.jsontext import parse_json
+from itx.platform.records import Input
 from itx.platform.settings import Settings
 
 MAX_SECONDS = 350
@@ -18,11 +22,38 @@ MAX_SECONDS = 350
 class ModelSettings(Settings):
     model: str | None = None
     models: str = ""
+    fallback_models: str = ""
+    model_reasoning_effort: ReasoningEffort | None = None
+    model_temperature: Temperature | None = None
     model_base_url: str | None = None
     model_api_key: str | None = Field(default=None, repr=False)
     model_timeout_seconds: float = Field(default=300, gt=0, le=MAX_SECONDS)
+    model_stall_seconds: float = Field(default=60, gt=0, le=MAX_SECONDS)
     model_context_tokens: PositiveInt | None = None
     model_prices: str = ""
+    model_endpoints: str = Field(default="", repr=False)
+
+
+class OwnEndpoint(Input):
+    """What one model has in place of its provider's settings."""
+
+    base_url: str | None = None
+    api_key: str | None = Field(default=None, repr=False)
+    context_tokens: PositiveInt | None = None
+
+
+def own_endpoints(text: str) -> dict[str, OwnEndpoint]:
+    try:
+        entries = parse_json(text or "{}")
+        if not isinstance(entries, dict) or not all(map(_NAME.fullmatch, entries)):
+            raise ItxError("BAD_REQUEST", "It is not a JSON object whose keys are models' names.")
+        return {name: OwnEndpoint.parse(entry) for name, entry in entries.items()}
+    except ItxError as error:
+        raise ItxError(
+            "BAD_REQUEST",
+            f"ITX_MODEL_ENDPOINTS is not valid: {error.message} Write it as in "
+            '{"openai:my-model": {"baseUrl": "…", "apiKey": "…", "contextTokens": 32000}}.',
+        ) from None
 
 
 class SdkVariables(NamedTuple):
@@ -50,6 +81,7 @@ class Endpoint:
     provider: str
     model_id: str
     timeout_seconds: float
+    stall_seconds: float
     key_variable: str
     url_variable: str
     env: Mapping[str, str] = field(repr=False)
@@ -68,8 +100,15 @@ class Endpoint:
                 key_variable = "ITX_MODEL_API_KEY"
             if settings.model_base_url or not env.get(url_variable):
                 url_variable = "ITX_MODEL_BASE_URL"
-        timeout = settings.model_timeout_seconds
-        endpoint = cls(provider, model_id, timeout, key_variable, url_variable, env)
+        own = own_endpoints(settings.model_endpoints).get(name)
+        if own and (own.base_url or own.api_key):
+            # Neither is inherited, or one server's key would travel to another.
+            key_variable = "its apiKey in ITX_MODEL_ENDPOINTS"
+            url_variable = "its baseUrl in ITX_MODEL_ENDPOINTS"
+            given = {key_variable: own.api_key or "", url_variable: own.base_url or ""}
+            env = ChainMap(given | {"ANTHROPIC_AUTH_TOKEN": ""}, cast("dict[str, str]", env))
+        timeout, stall = settings.model_timeout_seconds, settings.model_stall_seconds
+        endpoint = cls(provider, model_id, timeout, stall, key_variable, url_variable, env)
         endpoint._check()
         return endpoint
 

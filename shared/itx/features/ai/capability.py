@@ -87,7 +87,7 @@ class Question(Arguments):
         return ModelRequest(
             system="\n\n".join([*system, *([schema.instructions] if schema else [])]),
             messages=[
-                Message(role=each.role, content=each.content)
+                Message.of(each.role, each.content)
                 for each in self.all_messages
                 if each.role != "system"
             ],
@@ -154,7 +154,7 @@ class Ai(Builtin):
         project, settings = self._settings(call)
         schema = None if question.json_schema is None else self.parse_schema(question.json_schema)
         request = question.request(schema, settings.limits.output_tokens)
-        prompt = request.system + "".join(each.content for each in request.messages)
+        prompt = request.system + "".join(each.text for each in request.messages)
         self.limits.check_size("The prompt", prompt, "max_message_bytes")
         payer = Payer(
             call.project,
@@ -189,8 +189,8 @@ class Ai(Builtin):
             if attempt == _MAX_ATTEMPTS:
                 raise _mismatch_error(reply, found, attempt)
             correction = [
-                Message(role="assistant", content=reply.text),
-                Message(role="user", content=found.correction),
+                Message.of("assistant", reply.text),
+                Message.of("user", found.correction),
             ]
             request = request.replace(messages=[*request.messages, *correction])
 
