@@ -14,12 +14,13 @@ WITH_THE_KERNEL = EVERYWHERE | {
 }
 MODELS = {"anthropic", "boto3", "httpx2", "openai"}
 MCP = {"anyio", "httpx2", "mcp"}
-SCRIPTS = {"deno", "dulwich", "jmespath", "jsonschema", "referencing"}
+SCHEMAS = {"jsonschema", "referencing"}
+SCRIPTS = {"deno", "dulwich", "jmespath"}
 LIBRARIES = {
-    "agent": WITH_THE_KERNEL | MODELS,
-    "api": WITH_THE_KERNEL | MCP | {"markdown_it", "pygments"},
-    "mcp": WITH_THE_KERNEL | MCP,
-    "runner": WITH_THE_KERNEL | MODELS | MCP | SCRIPTS,
+    "agent": WITH_THE_KERNEL | MODELS | SCHEMAS,
+    "api": WITH_THE_KERNEL | MCP | SCHEMAS | {"markdown_it", "pygments"},
+    "mcp": WITH_THE_KERNEL | MCP | SCHEMAS,
+    "runner": WITH_THE_KERNEL | MODELS | MCP | SCHEMAS | SCRIPTS,
     "tick": EVERYWHERE,
     "webhooks": WITH_THE_KERNEL,
 }

@@ -72,7 +72,7 @@ class AgentLease:
         now = self._backend.clock.now()
         _, state = self._thread.cursor.preview(drafts)
         task = next(decide(state, now), None)
-        due_at = lease.expires_at if lease else now + GRACE_SECONDS if task else state.archive_by
+        due_at = lease.expires_at if lease else now + GRACE_SECONDS if task else state.due_at
         self._thread.commit(drafts, actions, due_at, lease)
         self._jobs = jobs
 
@@ -114,7 +114,7 @@ class AgentLease:
     def leave(self, next_look: NextLook) -> None:
         """Set the timer for the next look, and bring the list's summary up to date."""
         thread, head = self._thread, self._thread.head
-        earliest = min(next_look, thread.state.archive_by or NO_TIME)
+        earliest = min(next_look, thread.state.due_at or NO_TIME)
         due_at = None if earliest == NO_TIME else earliest
         is_stale = Summary.stored_in(head) != Summary.of(thread.state)
         if head.due_at != due_at or head.lease or is_stale:

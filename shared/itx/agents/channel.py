@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic, Literal, Protocol, TypeVar
+from typing import Generic, Literal, Protocol, TypeVar, runtime_checkable
 
 from itx.agents.events import InputAdded
 from itx.agents.state import AgentState
@@ -99,3 +99,24 @@ class Channel(Protocol[Address]):
 
     def show(self, conversation: Conversation[Address], activity: Activity | None) -> None:
         """Show what the agent is doing, or that it is done. Best effort."""
+
+
+class ReplyDraft(Record):
+    request_id: str
+    text: str
+    """All of the reply that may be shown so far. It is empty once the draft is withdrawn."""
+
+
+@runtime_checkable
+class ShowsDrafts(Protocol[Address]):
+    """A channel that also has this method shows a reply as it grows."""
+
+    def show_draft(self, conversation: Conversation[Address], draft: ReplyDraft) -> None:
+        """Show the draft in place of its request's last one, or take that away. Best effort.
+
+        Calls for a request come one at a time, at most twice a second. The text usually extends
+        the last, but starts afresh after a retry. The worker waits up to five seconds for the last
+        call, and then one of two things has happened: the draft was withdrawn, or `deliver` gets
+        an answer with the same `request_id`, which replaces it. After a crash a new worker
+        withdraws the draft, whether or not one was shown.
+        """

@@ -9,7 +9,15 @@ from typing import Any, TypeVar
 from itx.agents import events as e
 from itx.agents.agent_lease import AT_ONCE, NO_TIME, AgentLease, LeaseLost, NextLook
 from itx.agents.agents import input_audit, input_drafts
-from itx.agents.channel import Activity, Channel, Conversation, Reading, TryLater
+from itx.agents.channel import (
+    Activity,
+    Channel,
+    Conversation,
+    Reading,
+    ReplyDraft,
+    ShowsDrafts,
+    TryLater,
+)
 from itx.agents.seeding import Ready
 from itx.agents.state import AgentState, Delivery
 from itx.agents.thread import Thread
@@ -57,6 +65,23 @@ def briefing_of(thread: Thread, channels: Channels) -> str | None:
         return None
     channel = channels[route.kind]()
     return channel.briefing(_addressed(conversation_of(thread), channel))
+
+
+def draft_shower(thread: Thread, channels: Channels) -> Callable[[ReplyDraft], None] | None:
+    """What shows a draft in the thread's channel, if it has one. That never raises."""
+    route, conversation = thread.state.route, conversation_of(thread)
+    if route is None or route.kind not in channels:
+        return None
+
+    def show(draft: ReplyDraft) -> None:
+        try:
+            channel = channels[route.kind]()
+            if isinstance(channel, ShowsDrafts):
+                channel.show_draft(_addressed(conversation, channel), draft)
+        except Exception:
+            logger.info("Could not show the draft of %s", conversation.agent, exc_info=True)
+
+    return show
 
 
 class ChannelJobs:

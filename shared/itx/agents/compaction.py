@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from itx.agents import transcript
 from itx.agents.events import Compacted, TranscriptEntry
-from itx.agents.prompt import SUMMARY, fitted, render, tokens_of
+from itx.agents.prompt import SUMMARY, fitted, render, tokens_of, typed_instructions
 from itx.agents.quoting import labelled
 from itx.agents.state import AgentState
 from itx.models.model import Message, ModelRequest, PromptTooLong, estimate_tokens
@@ -22,7 +22,8 @@ _EXCERPTS = "Excerpts, which give only the start of each message and none of the
 def conversation_room(state: AgentState, system: str, window_tokens: int) -> int:
     """The tokens that the transcript may take, leaving a quarter of the window for the reply."""
     ceiling = min(window_tokens * 3 // 4, MAX_PROMPT_TOKENS, state.prompt_ceiling or window_tokens)
-    return max(ceiling - estimate_tokens(system + (state.summary or "")), _MIN_ROOM_TOKENS)
+    fixed = system + (state.summary or "") + typed_instructions(state)
+    return max(ceiling - estimate_tokens(fixed), _MIN_ROOM_TOKENS)
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,21 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class FailTyped:
+    """The turn has ended without the typed answer that it was for."""
+
+
+@dataclass(frozen=True)
+class Take:
+    event: Event
+
+
+@dataclass(frozen=True)
+class Retry:
+    pass
+
+
+@dataclass(frozen=True)
 class Archive:
     pass
 
@@ -57,7 +72,20 @@ class GiveUpArchive:
     pass
 
 
-Task = Await | Report | FollowUp | Read | Deliver | Request | Answer | Archive | GiveUpArchive
+Task = (
+    Await
+    | Report
+    | FollowUp
+    | Read
+    | Deliver
+    | Request
+    | Answer
+    | FailTyped
+    | Take
+    | Retry
+    | Archive
+    | GiveUpArchive
+)
 
 
 def decide(state: AgentState, now: float) -> Iterator[Task]:
@@ -78,8 +106,14 @@ def decide(state: AgentState, now: float) -> Iterator[Task]:
     more_is_coming = state.follow_ups or state.pending_results
     if state.pending_request and state.wants_request and not state.request and not more_is_coming:
         yield Request(state.pending_request)
-    if state.asks and (state.archived or not state.in_turn):
+    if state.typed and not state.model_is_busy:
+        yield FailTyped()
+    if state.asks and (state.archived or not state.replace(waiting=[]).in_turn):
         yield Answer(state.asks)
+    elif state.waiting and not (state.typed or state.model_is_busy or state.asks):
+        yield Take(state.waiting[0])
+    if state.retry_at is not None and now >= state.retry_at:
+        yield Retry()
     if state.archive_by is not None and now >= state.archive_by:
         yield GiveUpArchive()
     elif state.archive_by is not None and not state.in_turn:

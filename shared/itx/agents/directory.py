@@ -96,7 +96,7 @@ class Directory:
             records = self._executions.get_many(project, summary.executions)
             status = "waiting" if all(r.value.status == "waiting" for r in records) else "working"
         source, label = read_source_forward(summary.source)
-        shown = summary.model_dump(exclude={"activity", "executions", "source"})
+        shown = summary.model_dump(exclude={"activity", "executions", "request_id", "source"})
         return AgentInfo(
             name=name, status=status, source=source, label=label, tainted=taint, **shown
         )

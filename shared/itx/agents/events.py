@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from itx.agents.settings import AgentSettings
 from itx.executions.events import (
     ApprovalDecided,
@@ -11,6 +13,7 @@ from itx.executions.events import (
 )
 from itx.models.model import Usage
 from itx.platform.actors import UNKNOWN, Actor
+from itx.platform.jsontext import Json
 from itx.platform.outcomes import Failure
 from itx.platform.records import Record
 from itx.streams.events import MarkedPayload, Payload
@@ -112,10 +115,21 @@ class InputAdded(MarkedPayload):
     """It comes from an outsider, or from a place that outsiders share."""
     queued: bool = False
     """The inbox was full, so it waits in the backlog."""
+    json_schema: dict[str, Json] | None = Field(default=None, alias="schema")
+    """What the `data` of its answer must fit."""
+    waits: bool = False
+    """It, or a message before it, has a schema. It enters the conversation with `InputTaken`."""
 
     @property
     def is_outside(self) -> bool:
         return self.origin not in ("script", "runtime")
+
+
+class InputTaken(Payload):
+    """The turn of the oldest message that waits has come."""
+
+    type = "agent/input-taken"
+    offset: int
 
 
 class BacklogRead(Payload):
@@ -148,6 +162,14 @@ class RequestCompleted(Payload):
     """The prompt was too long, and the request is made again with one of less than this."""
     is_guess: bool = False
     """The provider refused the prompt without saying that it was too long."""
+    falls_back: bool = False
+    """The request is made again, to the next model."""
+    retry_at: str | None = None
+    """Every model has failed on unattended input, which is tried again at this time."""
+
+
+class RetryDue(Payload):
+    type = "agent/retry-due"
 
 
 class RequestCancelled(Payload):
@@ -156,6 +178,8 @@ class RequestCancelled(Payload):
     model: str | None = None
     reason: str = "interrupted"
     """`interrupted`, `stopped`, `archived`, or `lost` with its worker."""
+    usage: Usage | None = None
+    cost_micros: int | None = None
 
 
 class OutputAdded(Payload):
@@ -173,6 +197,12 @@ class MessageSent(Payload):
     """The model's answer, a script's message, a command's result, or word from the runtime."""
     execution_id: str | None = None
     """The execution whose script sent it."""
+    request_id: str | None = None
+    """The model request that gave this answer, whose draft it replaces."""
+    in_reply_to: int | None = None
+    """The offset of the message with a schema that this settles, with `data` or with `error`."""
+    data: Json = None
+    error: Failure | None = None
 
 
 class ScriptSpoke(Payload):
@@ -272,9 +302,11 @@ AgentPayload = (
     | AgentSeeded
     | CapabilityNoted
     | InputAdded
+    | InputTaken
     | BacklogRead
     | RequestStarted
     | RequestCompleted
+    | RetryDue
     | RequestCancelled
     | OutputAdded
     | MessageSent

@@ -19,6 +19,7 @@ from itx.agents.state import (
     PendingRequest,
     PendingResult,
     Route,
+    TypedQuestion,
 )
 from itx.contexts.threads import MAX_TYPED_URLS
 from itx.executions.events import (
@@ -48,7 +49,7 @@ _STOPPED = (
 
 
 def agent_fold(channel_kinds: Sequence[str]) -> Fold[AgentState]:
-    return Fold(AgentState, partial(fold, channel_kinds=channel_kinds), version=3)
+    return Fold(AgentState, partial(fold, channel_kinds=channel_kinds), version=4)
 
 
 def fold(state: AgentState, event: Event, channel_kinds: Sequence[str] = ()) -> AgentState:
@@ -93,13 +94,17 @@ def _apply(state: AgentState, payload: e.AgentPayload, event: Event) -> AgentSta
 
         # A turn
         case e.InputAdded():
-            return _input_added(state, payload, event)
+            return (_input_waits if payload.waits else _input_added)(state, payload, event)
+        case e.InputTaken():
+            return _input_taken(state, event)
         case e.BacklogRead(entries=entries):
             return transcript.with_backlog_read(state, entries)
         case e.RequestStarted():
             return _request_started(state, payload)
         case e.RequestCompleted():
             return _request_completed(state, payload, event)
+        case e.RetryDue():
+            return _await_request(state, event).replace(retry_at=None, ending=None)
         case e.RequestCancelled():
             return _request_cancelled(state, payload, event)
         case e.OutputAdded():
@@ -144,7 +149,8 @@ def _apply(state: AgentState, payload: e.AgentPayload, event: Event) -> AgentSta
         case e.ArchiveCancelled():
             return state.replace(archive_by=None)
         case e.Archived():
-            state = _cancel_request(state, "archived").replace(archived=True, archive_by=None)
+            state = _cancel_request(state, "archived")
+            state = state.replace(archived=True, archive_by=None, retry_at=None)
             return _deliver(state, event)
         case e.Unarchived():
             return _follow_up(state.replace(archived=False), event)
@@ -170,8 +176,11 @@ def _input_added(state: AgentState, added: e.InputAdded, event: Event) -> AgentS
         )
     if added.policy == "dont-trigger-request":
         return state
+    if added.json_schema is not None:
+        typed = TypedQuestion(offset=event.offset, json_schema=added.json_schema)
+        state = state.replace(typed=typed)
     if added.is_outside:
-        state = state.replace(
+        state = _with_failover_for(state, added).replace(
             cause=added.cause or state.cause,
             asked_by=_askers(state, added),
             requests_in_a_row=0,
@@ -187,10 +196,33 @@ def _input_added(state: AgentState, added: e.InputAdded, event: Event) -> AgentS
     return _await_request(state, event, debounced=added.is_outside)
 
 
+def _with_failover_for(state: AgentState, added: e.InputAdded) -> AgentState:
+    goes_on = state.model_is_busy or state.retry_at is not None
+    unattended = added.origin in ("webhook", "schedule") or (state.unattended and goes_on)
+    state = state.replace(unattended=unattended, later_tries=0)
+    # If input started the models afresh in mid-turn, a trickle would never reach a fallback.
+    return state if state.model_is_busy else state.replace(failed_models={}, fallback=None)
+
+
+def _input_waits(state: AgentState, added: e.InputAdded, event: Event) -> AgentState:
+    if added.policy == "interrupt-current-request" and state.request:
+        state = _cancel_request(state, "interrupted").replace(pending_request=None)
+    return state.replace(waiting=[*state.waiting, event])
+
+
+def _input_taken(state: AgentState, taken: Event) -> AgentState:
+    if not state.waiting:
+        return state
+    event, *rest = state.waiting
+    added = e.InputAdded.model_validate(event.payload).replace(policy="after-current-request")
+    state = _input_added(state.replace(waiting=rest), added, event)
+    if event.offset < state.stopped_at:
+        return state.replace(pending_request=None, ending="stopped")
+    return _await_request(state, taken)
+
+
 def _askers(state: AgentState, added: e.InputAdded) -> list[Actor]:
-    scripts = [*state.executions, *(each.execution for each in state.pending_results)]
-    goes_on = state.wants_request or state.request or any(not each.enqueued for each in scripts)
-    earlier = [each for each in state.asked_by if goes_on and each != added.actor]
+    earlier = [each for each in state.asked_by if state.model_is_busy and each != added.actor]
     return [*earlier, added.actor][-_REMEMBERED_ASKERS:]
 
 
@@ -208,6 +240,7 @@ def _request_started(state: AgentState, started: e.RequestStarted) -> AgentState
         state = state.replace(requests_in_a_row=0)
     state = transcript.with_inbox_read(state, started.taken).replace(
         request=request,
+        retry_at=None,
         model=started.model,
         prompt_ceiling=ceiling,
         ceiling_is_guess=state.ceiling_is_guess and ceiling is not None,
@@ -225,8 +258,19 @@ def _request_completed(state: AgentState, done: e.RequestCompleted, event: Event
         return _retry_request(state, event).replace(
             prompt_ceiling=done.retry_below_tokens, ceiling_is_guess=done.is_guess
         )
+    if done.falls_back:
+        failed = {**state.failed_models, done.model or "": done.error.code if done.error else None}
+        return _retry_request(state, event).replace(failed_models=failed, retries=0)
+    if done.ok and state.failed_models:
+        state = state.replace(failed_models={}, fallback=done.model)
     if request and request.purpose == "compaction":
         return state.replace(compaction_failed=not done.ok)
+    if not done.ok:
+        state = state.replace(failed_models={}, fallback=None)
+    if done.retry_at:
+        state = state.replace(
+            retry_at=epoch_seconds(done.retry_at), later_tries=state.later_tries + 1
+        )
     if not done.ok and state.retries:
         state = state.replace(prompt_ceiling=None)  # The prompt's length was not the cause.
     if done.ok and state.compaction_failed:
@@ -238,6 +282,8 @@ def _request_completed(state: AgentState, done: e.RequestCompleted, event: Event
 
 def _request_cancelled(state: AgentState, gone: e.RequestCancelled, event: Event) -> AgentState:
     state = state.replace(request=None)
+    if gone.usage:
+        state = state.replace(spend=state.spend.plus(gone.usage, gone.cost_micros))
     if gone.reason == "lost":
         return _retry_request(state, event)
     return _await_request(state, event) if gone.reason == "archived" else state
@@ -264,6 +310,7 @@ def _stopped(state: AgentState, stopped: e.Stopped, event: Event) -> AgentState:
         state = transcript.with_input(state, told, event)
     state = _cancel_request(state, "stopped").replace(
         pending_request=None,
+        retry_at=None,
         ending="stopped",
         stopped_at=event.offset,
         executions=[each.replace(stopped=True) for each in state.executions],
@@ -302,6 +349,8 @@ def _execution_completed(state: AgentState, done: ExecutionCompleted, event: Eve
 def _message_sent(state: AgentState, sent: e.MessageSent, event: Event) -> AgentState:
     if sent.kind != "result" and state.asks:
         state = state.replace(answer=sent.text)
+    if state.typed and sent.in_reply_to == state.typed.offset:
+        state = state.replace(typed=None)
     if sent.kind == "message":
         state = _has_spoken(state, sent.execution_id)
     return _deliver(state, event)

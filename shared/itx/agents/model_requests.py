@@ -2,22 +2,26 @@
 
 import logging
 import threading
-from concurrent.futures import Future
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
 
 from itx.agents import events as e
-from itx.agents import transcript
+from itx.agents import failover, transcript, typed_answers
 from itx.agents.agent_lease import AT_ONCE, NO_TIME, AgentLease, NextLook
 from itx.agents.agents import Agents
 from itx.agents.batches import Batch, inbox_has_room, read_backlog
 from itx.agents.budgets import Budgets, Payer
+from itx.agents.channel_jobs import Channels, draft_shower
 from itx.agents.compaction import MAX_RETRIES, Compaction, conversation_room, retry_shorter
 from itx.agents.decisions import request_time
 from itx.agents.prompt import reply_request
 from itx.agents.prompt_sources import PromptSources
 from itx.agents.replies import Answer, Feedback, ParsedReply, Script, read_reply, summary_in
+from itx.agents.reply_drafts import DraftWriter
+from itx.agents.reply_schema import ParseSchema
 from itx.agents.seeding import Ready
 from itx.agents.settings import DEFAULT_DEBOUNCE_MS
 from itx.agents.state import AgentState, OpenRequest, PendingRequest
@@ -26,12 +30,14 @@ from itx.executions.events import ExecutionRequested
 from itx.executions.executions import Executions, Prepared
 from itx.executions.pausing import Pause, recheck_seconds
 from itx.models.catalog import Models
-from itx.models.model import ModelReply, ModelRequest
+from itx.models.model import Cancelled, ModelReply, ModelRequest, Usage
 from itx.platform.actors import AGENT, RUNTIME, Actor
 from itx.platform.backend import Backend
+from itx.platform.clock import iso_time
 from itx.platform.errors import ItxError
 from itx.platform.ids import new_id
 from itx.platform.outcomes import Failure
+from itx.platform.table import Action
 from itx.streams.events import Draft
 from itx.streams.wakes import send_wake
 
@@ -43,12 +49,14 @@ _MAX_CORRECTIONS = 3
 """A model that needs more in a row is unlikely to get it right, and its user is waiting."""
 _MAX_REPLIES_WITHOUT_SUMMARY = 3
 """After this many, excerpts replace the older turns for good, so that the state stays bounded."""
-_TRANSIENT_CODES = ("OFFLINE", "RATE_LIMITED", "UPSTREAM", "TIMEOUT")
+_HANG_UP_SECONDS = 1
+"""How long a cancelled request has to say what it used."""
 _UNUSABLE = (
     "kept sending replies that could not be used, though it was told why ({}). Ask again, or use "
     "another model."
 )
 _PROJECT_PAUSED = "An operator has paused this project. I will go on when it is resumed."
+_WILL_RETRY = "I will try again by myself, for up to six hours."
 _CUT_OFF = "(This answer was cut off by the model's output limit.)"
 
 
@@ -60,6 +68,7 @@ class _InFlight:
     sent: ModelRequest
     compaction: Compaction | None
     cancelled: threading.Event
+    draft: DraftWriter
     reply: Future[ModelReply | ItxError]
 
 
@@ -74,6 +83,8 @@ class ModelRequests:
         executions: Executions,
         sources: PromptSources,
         agents: Agents,
+        channels: Channels,
+        parse_schema: ParseSchema,
     ) -> None:
         self._backend = backend
         self._thread = thread
@@ -83,6 +94,8 @@ class ModelRequests:
         self._executions = executions
         self._sources = sources
         self._agents = agents
+        self._channels = channels
+        self._parse_schema = parse_schema
         self._flight: _InFlight | None = None
 
     def start_if_due(self, pending: PendingRequest, ready: Ready) -> NextLook:
@@ -119,9 +132,14 @@ class ModelRequests:
         )
         if reason := self._reason_to_pause(ready) or self._budgets.refusal(payer):
             notice = f"I have paused. {reason} Send a message to try again."
-            self._lease.commit([e.Paused(reason=reason).draft(), _notice(notice)])
+            said = typed_answers.notice(
+                state, notice, Failure(code="LIMIT_EXCEEDED", message=reason)
+            )
+            self._lease.commit([e.Paused(reason=reason).draft(), said.draft()])
             return
-        model = settings.model or self._models.default_name
+        in_order = self._models.in_order(settings.model, settings.fallback_models)
+        untried = failover.untried(state, in_order) or in_order[:1]
+        model = untried[0] if untried else None
         system = self._sources.system(thread, ready)
         room = conversation_room(state, system, self._models.context_tokens(model))
         if state.backlog and inbox_has_room(state, room):
@@ -142,6 +160,8 @@ class ModelRequests:
             waits = self._sources.waits(thread)
             left = batch.left if batch.reply_follows else 0
             request = reply_request(state, system, room, settings.limits.output_tokens, waits, left)
+        request = self._models.tuned(request, settings.reasoning_effort, settings.temperature)
+        request = request.replace(has_fallback=len(untried) > 1)
         started = e.RequestStarted(
             request_id=new_id("req"),
             model=model,
@@ -150,10 +170,23 @@ class ModelRequests:
             reply_follows=batch.reply_follows,
         )
         self._lease.commit([started.draft()], [self._budgets.draw(payer)], starting=True)
-        cancelled = threading.Event()
-        reply = self._lease.start(lambda: self._ask(model, request, payer, cancelled))
+        cancelled, draft = threading.Event(), self._draft_writer(started.request_id)
+        # Neither a summary nor JSON that has yet to be checked is for people to read.
+        on_text = (lambda _: None) if compaction or state.typed else draft.update
+        reply = self._lease.start(lambda: self._ask(model, request, payer, cancelled, on_text))
         self._flight = _InFlight(
-            started.request_id, ready, payer, request, compaction, cancelled, reply
+            started.request_id, ready, payer, request, compaction, cancelled, draft, reply
+        )
+
+    def _draft_writer(self, request_id: str, *, inherited: bool = False) -> DraftWriter:
+        thread = self._thread
+        return DraftWriter(
+            self._backend,
+            thread.cursor.stream,
+            request_id,
+            draft_shower(thread, self._channels),
+            thread.state.capabilities,
+            inherited=inherited,
         )
 
     def settle(self, request: OpenRequest) -> NextLook:
@@ -164,17 +197,38 @@ class ModelRequests:
         elif flight and not request.cancel_for and not self._lease.is_stopping:
             return NO_TIME
         else:
-            # Unless it was cancelled, its worker is stopping or has let its lease expire.
-            reason = request.cancel_for or "lost"
-            gone = e.RequestCancelled(request_id=request.id, model=request.model, reason=reason)
-            self.abandon()
-            self._lease.commit([gone.draft()], ending=flight.reply if flight else None)
+            self._cancel(request, flight)
         self._flight = None
         return AT_ONCE
 
     def abandon(self) -> None:
+        """The worker is leaving. Unless the agent is gone, the next one withdraws the draft."""
         if self._flight:
             self._flight.cancelled.set()
+            self._flight.draft.discard(withdraw=not self._thread.cursor.exists)
+
+    def _cancel(self, request: OpenRequest, flight: _InFlight | None) -> None:
+        # Unless it was cancelled, its worker is stopping or has let its lease expire.
+        reason = request.cancel_for or "lost"
+        gone = e.RequestCancelled(request_id=request.id, model=request.model, reason=reason)
+        if flight is None:
+            actions = self._draft_writer(request.id, inherited=True).end(withdraw=True)
+            self._lease.commit([gone.draft()], actions)
+            return
+        flight.cancelled.set()
+        actions = flight.draft.end(withdraw=True)
+        has_ended = wait([flight.reply], _HANG_UP_SECONDS).done
+        if has_ended and (usage := _usage_of(flight.reply.result())):
+            cost, items = self._bill(request, flight, usage)
+            gone, actions = gone.replace(usage=usage, cost_micros=cost), actions + items
+        self._lease.commit([gone.draft()], actions, ending=flight.reply)
+
+    def _bill(
+        self, request: OpenRequest, flight: _InFlight, usage: Usage
+    ) -> tuple[int | None, list[Action]]:
+        model = request.model or ""
+        cost = self._models.cost_micros(model, usage)
+        return cost, self._budgets.itemise(flight.payer, model, usage, cost)
 
     def _reason_to_pause(self, ready: Ready) -> str | None:
         state, limits = self._thread.state, self._backend.limits
@@ -190,20 +244,27 @@ class ModelRequests:
         return None
 
     def _ask(
-        self, model: str | None, request: ModelRequest, payer: Payer, cancelled: threading.Event
+        self,
+        model: str | None,
+        request: ModelRequest,
+        payer: Payer,
+        cancelled: threading.Event,
+        on_text: Callable[[str], None],
     ) -> ModelReply | ItxError:
         write_off = partial(self._budgets.write_off, payer)
+        reply: ModelReply | ItxError
         try:
-            reply = self._models.get(model).complete(request, cancelled, write_off)
+            reply = self._models.get(model).stream(request, cancelled, on_text, write_off)
         except ItxError as error:
-            return error
+            reply = error
         except Exception:
             logger.exception("A request to the model %s failed unexpectedly", model)
             return ItxError(
                 "INTERNAL", "The request to the model failed. The server's log says why."
             )
         try:
-            self._budgets.spend(payer, reply.usage)  # It is paid for even if never recorded.
+            if usage := _usage_of(reply):
+                self._budgets.spend(payer, usage)  # It is paid for even if never recorded.
         except Exception:  # Dropping the reply would have it paid for twice.
             logger.exception("Could not count a request against the budget of %s", payer.project)
         return reply
@@ -215,37 +276,46 @@ class ModelRequests:
         if isinstance(reply, ItxError):
             logger.warning("Model request %s failed with %s", request.id, reply.code)
             drafts = self._failure(request, done.replace(error=Failure.of(reply)), flight, reply)
-            self._lease.commit(drafts, ending=flight.reply)
+            self._lease.commit(drafts, flight.draft.end(withdraw=True), ending=flight.reply)
             return
-        model = request.model or ""
-        cost = self._models.cost_micros(model, reply.usage)
+        cost, actions = self._bill(request, flight, reply.usage)
         done = done.replace(ok=True, usage=reply.usage, cost_micros=cost)
-        actions = self._budgets.itemise(flight.payer, model, reply.usage, cost)
         if flight.compaction:
             drafts = self._summarised(done, flight.compaction, reply)
             self._lease.commit(drafts, actions, ending=flight.reply)
             return
-        state = self._thread.state
-        parsed = read_reply(reply.text, reply.stop_reason, state.capabilities)
+        parsed = read_reply(reply.text, reply.stop_reason, self._thread.state.capabilities)
+        effect: e.MessageSent | list[Draft] | Prepared
+        try:
+            parsed = self._usable(parsed, request, reply)
+        except ItxError as error:
+            done = done.replace(ok=False, error=Failure.of(error))
+            effect = [self._apology(error, request)]
+        else:
+            effect = self._effect(parsed, request, flight)
         remembered = None if parsed.remembered == reply.text.strip() else parsed.remembered
         output = e.OutputAdded(content=reply.text, request_id=request.id, remembered=remembered)
-        effect: list[Draft] | Prepared
-        if isinstance(parsed, Feedback) and _corrections_in_a_row(state) >= _MAX_CORRECTIONS:
-            error = ItxError("UPSTREAM", f"The model {model} {_UNUSABLE.format(parsed.mistake)}")
-            done, effect = (
-                done.replace(ok=False, error=Failure.of(error)),
-                [_apology(error, request)],
-            )
-        else:
-            effect = self._effect(parsed, flight)
         drafts = [done.draft(), output.draft()]
+        actions += flight.draft.end(withdraw=not isinstance(effect, e.MessageSent))
         if isinstance(effect, Prepared):
             self._lease.commit(
                 [*drafts, effect.draft], actions + effect.actions, ending=flight.reply
             )
             send_wake(self._backend, effect.wake)
         else:
-            self._lease.commit([*drafts, *effect], actions, ending=flight.reply)
+            drafts += [effect.draft()] if isinstance(effect, e.MessageSent) else effect
+            self._lease.commit(drafts, actions, ending=flight.reply)
+
+    def _usable(self, parsed: ParsedReply, request: OpenRequest, reply: ModelReply) -> ParsedReply:
+        """Hold the reply to its schema, if it has one. Raise once correcting it is of no use."""
+        state = self._thread.state
+        if state.typed and not request.reply_follows:
+            schema = self._parse_schema(state.typed.json_schema)
+            parsed = typed_answers.read_typed(parsed, reply, schema)
+        if isinstance(parsed, Feedback) and _corrections_in_a_row(state) >= _MAX_CORRECTIONS:
+            why = _UNUSABLE.format(parsed.mistake)
+            raise ItxError("UPSTREAM", f"The model {request.model} {why}")
+        return parsed
 
     def _summarised(
         self, done: e.RequestCompleted, compaction: Compaction, reply: ModelReply
@@ -274,16 +344,39 @@ class ModelRequests:
             return [
                 done.replace(retry_below_tokens=retry.below_tokens, is_guess=retry.is_guess).draft()
             ]
+        if flight.sent.has_fallback:
+            return [done.replace(falls_back=True).draft()]
         if flight.compaction is None:
-            return [done.draft(), _apology(error, request)]
+            return self._all_failed(request, done, error)
         return [
             done.draft(),
             *(
                 []
-                if error.code in _TRANSIENT_CODES
+                if error.code in failover.TRANSIENT_CODES
                 else self._excerpts_as_last_resort(flight.compaction)
             ),
         ]
+
+    def _all_failed(
+        self, request: OpenRequest, done: e.RequestCompleted, error: ItxError
+    ) -> list[Draft]:
+        """Of the tries that are made later, only the first and the last are announced."""
+        state = self._thread.state
+        if earlier := ", ".join(state.failed_models):
+            error = ItxError(error.code, f"{error.message} Before it, {earlier} failed too.")
+        seconds = failover.retry_seconds(state, error.code)
+        if seconds is None:
+            return [done.draft(), self._apology(error, request)]
+        done = done.replace(retry_at=iso_time(self._backend.clock.now() + seconds))
+        text = f"I could not answer. {error.message} {_WILL_RETRY}"
+        said = typed_answers.notice(state, text, Failure.of(error))
+        return [done.draft()] if state.later_tries else [done.draft(), said.draft()]
+
+    def _apology(self, error: ItxError, request: OpenRequest) -> Draft:
+        text = f"I could not answer. {error.message}"
+        if request.reply_follows:
+            text += " More messages are waiting. Send one to have me go on."
+        return typed_answers.notice(self._thread.state, text, Failure.of(error)).draft()
 
     def _asked_by(self, ready: Ready) -> list[Actor]:
         """A sub-agent works for whoever asked the agent at the top of its family."""
@@ -292,8 +385,11 @@ class ModelRequests:
             thread = self._agents.thread(thread.project, root)
         return thread.state.asked_by
 
-    def _effect(self, parsed: ParsedReply, flight: _InFlight) -> list[Draft] | Prepared:
+    def _effect(
+        self, parsed: ParsedReply, request: OpenRequest, flight: _InFlight
+    ) -> e.MessageSent | list[Draft] | Prepared:
         thread = self._thread
+        answer = partial(e.MessageSent, kind="answer", request_id=request.id)
         match parsed:
             case Script(code, purpose):
                 asked = ExecutionRequested(
@@ -311,11 +407,13 @@ class ModelRequests:
                     )
                 except ItxError as error:
                     return [_feedback(f"Your script was not run. {error.message}")]
+            case Answer(text, data) if thread.state.typed and not request.reply_follows:
+                return answer(text=text, data=data, in_reply_to=thread.state.typed.offset)
             case Answer(text):
-                return [e.MessageSent(text=text, kind="answer").draft()]
-            case Feedback(text, partial) if partial and thread.state.transcript[-1].text == text:
+                return answer(text=text)
+            case Feedback(text, cut) if cut and thread.state.transcript[-1].text == text:
                 # A model that overruns again once it has been told would do so until it is paused.
-                return [e.MessageSent(text=f"{partial}\n\n{_CUT_OFF}", kind="answer").draft()]
+                return answer(text=f"{cut}\n\n{_CUT_OFF}")
             case Feedback(text):
                 return [_feedback(text)]
         return []
@@ -326,13 +424,8 @@ def _corrections_in_a_row(state: AgentState) -> int:
     return sum(each.origin == "runtime" for each in latest)
 
 
-def _apology(error: ItxError, request: OpenRequest) -> Draft:
-    rest = " More messages are waiting. Send one to have me go on." if request.reply_follows else ""
-    return _notice(f"I could not answer. {error.message}{rest}")
-
-
-def _notice(text: str) -> Draft:
-    return e.MessageSent(text=text, kind="notice").draft()
+def _usage_of(reply: ModelReply | ItxError) -> Usage | None:
+    return reply.usage if isinstance(reply, ModelReply | Cancelled) else None
 
 
 def _feedback(text: str) -> Draft:

@@ -7,6 +7,7 @@ from itx.agents.events import TranscriptEntry
 from itx.agents.quoting import fenced, labelled
 from itx.agents.state import AgentState, OpenExecution
 from itx.models.model import Message, ModelRequest, estimate_tokens
+from itx.platform.jsontext import dump_json
 from itx.platform.texts import clip, packaged_text
 
 SUMMARY = "Summary of the conversation so far"
@@ -71,7 +72,16 @@ def reply_request(
     if scripts := [_open_script(e, waits[e.id]) for e in state.executions if e.id in waits]:
         heading = "These scripts have not finished. Do not repeat them: results will follow."
         messages.append(_notice("\n".join([heading, *scripts])))
+    if not left and (asked := typed_instructions(state)):
+        messages.append(_notice(asked))
     return ModelRequest(system=system, messages=messages, max_output_tokens=max_output_tokens)
+
+
+def typed_instructions(state: AgentState) -> str:
+    if state.typed is None:
+        return ""
+    template = packaged_text("itx.agents", "prompts/typed_answer.txt")
+    return template.format(dump_json(state.typed.json_schema))
 
 
 def _open_script(execution: OpenExecution, waits: list[str]) -> str:

@@ -15,6 +15,7 @@ from itx.agents.reply_markdown import (
 from itx.agents.script_shape import Found, Mistake, find_script
 from itx.models.model import StopReason
 from itx.platform.decoding import without_bom
+from itx.platform.jsontext import Json
 from itx.platform.texts import packaged_text
 
 _DECLINED = "The model declined to answer this. Try putting it another way."
@@ -46,6 +47,7 @@ class Answer(_ParsedReply):
     """The text is sent to the user."""
 
     text: str
+    data: Json = None
 
 
 @dataclass(frozen=True)

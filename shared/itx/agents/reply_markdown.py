@@ -68,7 +68,7 @@ _MARK = re.compile(
        | (?P<tool_call>{_TOOL_CALL_PATTERN})""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
-_THOUGHT_START = re.compile(rf"\s*+({_THOUGHT_START_PATTERN})", re.IGNORECASE)
+THOUGHT_START = re.compile(rf"\s*+({_THOUGHT_START_PATTERN})", re.IGNORECASE)
 _THOUGHT_END = re.compile(_THOUGHT_END_PATTERN, re.IGNORECASE)
 _MID_SENTENCE = re.compile(r"\w ")
 _BEFORE_MENTION = re.compile(r"""(?:[\w,:] |["'(\u201c\u2018])\Z""")
@@ -131,7 +131,7 @@ def _is_mentioned(text: str, tag: re.Match[str]) -> bool:
 
 def after_leading_thoughts(text: str) -> str:
     position = 0
-    while (start := _THOUGHT_START.match(text, position)) and (
+    while (start := THOUGHT_START.match(text, position)) and (
         end := _end_of(start[1]).search(text, start.end())
     ):
         position = end.end()

@@ -23,7 +23,7 @@ def report(state: AgentState, result: PendingResult, max_chars: int) -> list[Dra
     replies = (entry.offset for entry in reversed(state.transcript) if entry.origin == "model")
     if execution.enqueued or next(replies, execution.offset) >= execution.offset:
         about["script"] = execution.excerpt  # It is not the one in the model's last reply.
-    wakes = _wakes(execution, done)
+    wakes = _wakes(execution, done, owes_answer=state.typed is not None)
     content = _for_the_model(state, about, done, max(max_chars - _FRAMING_CHARS, 200))
     if wakes and done.ok:
         content += "\nIf that is enough, answer the user now."
@@ -43,11 +43,11 @@ def report(state: AgentState, result: PendingResult, max_chars: int) -> list[Dra
     return [added.draft(), *([_announcement(done, execution).draft()] if announced else [])]
 
 
-def _wakes(execution: OpenExecution, done: ExecutionCompleted) -> bool:
+def _wakes(execution: OpenExecution, done: ExecutionCompleted, owes_answer: bool) -> bool:
     """A turn may end on a script only if the script sent a message or was empty on purpose."""
     if execution.enqueued or execution.stopped:
         return False
-    if not done.ok or done.result is not None or done.logs:
+    if owes_answer or not done.ok or done.result is not None or done.logs:
         return True
     return not (execution.spoke or does_nothing(execution.excerpt))
 

@@ -8,6 +8,7 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from itx.access.hosts import parse_host_pattern
 from itx.contexts.contexts import Grants
+from itx.models.model import MAX_FALLBACK_MODELS, ModelName, ReasoningEffort, Temperature
 from itx.platform.errors import ItxError
 from itx.platform.ids import NAME
 from itx.platform.records import Input, Record
@@ -28,7 +29,12 @@ class AgentLimits(Input):
 class AgentSettings(Input):
     """A field that is null is left to a preset, or else to the default."""
 
-    model: str | None = Field(None, pattern=r"^(bedrock|anthropic|openai):\S+$", max_length=300)
+    model: ModelName | None = None
+    fallback_models: list[ModelName] | None = Field(
+        None, max_length=MAX_FALLBACK_MODELS, description="Tried in order when the model fails."
+    )
+    reasoning_effort: ReasoningEffort | None = None
+    temperature: Temperature | None = None
     instructions: str | None = Field(None, max_length=50_000)
     capabilities: list[str] | None = Field(None, description="If set, the only ones that it has.")
     grants: Grants | None = None

@@ -46,6 +46,13 @@ class OpenRequest(Record):
     reply_follows: bool = False
 
 
+class TypedQuestion(Record):
+    """A message whose answer must fit a schema."""
+
+    offset: int
+    json_schema: dict[str, Json]
+
+
 class OpenExecution(Record):
     id: str
     offset: int
@@ -143,6 +150,18 @@ class AgentState(Record):
     requests_in_a_row: int = 0
     retries: int = Field(default=0, alias="setbacks")
     """Requests in a row that were lost with their worker, or refused as too long."""
+    failed_models: dict[str, str | None] = {}
+    """The error's code for each model that has failed on the request that is due."""
+    fallback: str | None = None
+    """The model that took over in this turn."""
+    unattended: bool = False
+    """The turn carries input whose sender will not ask again."""
+    retry_at: float | None = None
+    later_tries: int = 0
+    typed: TypedQuestion | None = None
+    """The message that this turn is for, until it has its answer or its failure."""
+    waiting: list[Event] = []
+    """Messages that wait for a turn of their own, oldest first."""
     paused: str | None = None
     executions: list[OpenExecution] = []
     pending_results: list[PendingResult] = Field(default=[], alias="unreported")
@@ -166,6 +185,16 @@ class AgentState(Record):
         return not entry.quiet and entry.offset > self.stopped_at
 
     @property
+    def due_at(self) -> float | None:
+        """When a task comes due by the passing of time alone."""
+        return min((at for at in (self.archive_by, self.retry_at) if at is not None), default=None)
+
+    @property
+    def model_is_busy(self) -> bool:
+        scripts = [*self.executions, *(each.execution for each in self.pending_results)]
+        return bool(self.wants_request or self.request or any(not it.enqueued for it in scripts))
+
+    @property
     def in_turn(self) -> bool:
         """Whether a model request, an execution of the model's or a delivery is open or due."""
         return bool(
@@ -178,6 +207,8 @@ class AgentState(Record):
             )
             or self.unread
             or self.outbox
+            or self.typed
+            or self.waiting
         )
 
     @property

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from itx.agents import transcript
+from itx.agents import transcript, typed_answers
 from itx.agents.fold import agent_fold
 from itx.agents.settings import AgentSettings, ProjectSettings
 from itx.agents.state import AgentState, Backlog, Spend
@@ -31,6 +31,8 @@ class Summary(Record):
     activity: Literal["idle", "working", "paused"] = "idle"
     """This leaves out its executions, whose own records say whether they run or wait."""
     executions: list[str] = []
+    request_id: str | None = None
+    """The open model request, unless it is being cancelled. Only its draft may be read."""
     archived: bool = False
     context_id: str | None = None
     source: str = "api"
@@ -47,9 +49,11 @@ class Summary(Record):
     @classmethod
     def of(cls, state: AgentState) -> "Summary":
         busy = state.pending_results or state.replace(executions=[]).in_turn
+        request = state.request
         return cls(
             activity="working" if busy else "paused" if state.paused else "idle",
             executions=[each.id for each in state.executions[-_SUMMARISED_EXECUTIONS:]],
+            request_id=request.id if request and not request.cancel_for else None,
             archived=state.archived,
             context_id=state.context_id,
             source=state.created.source,
@@ -134,14 +138,15 @@ class Thread:
         if (
             asks_for_reply
             and may_start
-            and not (state.request or state.wants_request or state.unread)
+            and not (state.request or state.wants_request or state.unread or state.waiting)
         ):
             return
         backlog = state.backlog or Backlog(after=0)
         what, advice = f"The agent {self.name}", "Send this again once it has caught up."
-        count = len(state.inbox) + len(state.unread) + backlog.count + 1
+        count = len(state.inbox) + len(state.unread) + len(state.waiting) + backlog.count + 1
+        chars = backlog.chars + sum(len(each.payload["content"]) for each in state.waiting)
         limits.check_count(what, count, "unread messages", "max_unread_messages", advice)
-        limits.check_count(what, backlog.chars, "unread characters", "max_unread_chars", advice)
+        limits.check_count(what, chars, "unread characters", "max_unread_chars", advice)
 
     def check_room_for_script(self) -> None:
         self._streams.backend.limits.check_count(
@@ -174,7 +179,7 @@ class Thread:
             Quota(self._streams.backend, *heads).admit_row(
                 "The project", "agents", "max_agents", "Delete some that are no longer needed."
             )
-        drafts = transcript.queued_if_full(self.state, drafts)
+        drafts = transcript.queued_if_full(self.state, typed_answers.held_back(self.state, drafts))
         events, state = self.cursor.preview(drafts)
         summary = Summary.of(state)
         head = self.head.replace(due_at=due_at, lease=lease, summary=summary.to_json())

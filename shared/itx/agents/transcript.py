@@ -46,7 +46,7 @@ def queued_if_full(state: AgentState, drafts: Sequence[Draft]) -> Sequence[Draft
 
 
 def _may_queue(added: InputAdded) -> bool:
-    return added.is_outside or added.policy == "dont-trigger-request"
+    return not added.waits and (added.is_outside or added.policy == "dont-trigger-request")
 
 
 def _chars(entries: Sequence[TranscriptEntry]) -> int:

@@ -12,9 +12,11 @@ from itx.agents.channel_jobs import ChannelJobs, Channels, StatusIndicator
 from itx.agents.lifecycle import Lifecycle
 from itx.agents.model_requests import REQUEST_SECONDS, ModelRequests
 from itx.agents.prompt_sources import PromptSources
+from itx.agents.reply_schema import ParseSchema
 from itx.agents.reports import outcome_of_turn, report
 from itx.agents.seeding import Ready, make_ready
 from itx.agents.thread import Thread
+from itx.agents.typed_answers import unanswered_notice
 from itx.contexts.registry import Registry
 from itx.executions.cancelling import Canceller
 from itx.executions.executions import Executions
@@ -42,6 +44,7 @@ class AgentWorker:
     models: Models
     channels: Channels
     sources: PromptSources
+    parse_schema: ParseSchema
 
     def work(self, wake: Wake, deadline: WorkDeadline) -> None:
         thread = self.agents.thread(wake.project, wake.target)
@@ -68,6 +71,8 @@ class _WorkerLoop:
             executions,
             worker.sources,
             worker.agents,
+            channels,
+            worker.parse_schema,
         )
         self._channel = ChannelJobs(backend, thread, lease, channels, executions, self._ready)
         self._status = StatusIndicator(backend, thread, channels, executions)
@@ -137,6 +142,12 @@ class _WorkerLoop:
                         thread.project, ask.execution_id, ask.call_id, outcome
                     )
                 self._lease.commit([e.AsksAnswered(call_ids=[ask.call_id for ask in asks]).draft()])
+            case d.FailTyped():
+                self._lease.commit([unanswered_notice(thread.state).draft()])
+            case d.Take(event):
+                self._lease.commit([e.InputTaken(offset=event.offset).draft()])
+            case d.Retry():
+                self._lease.commit([e.RetryDue().draft()])
             case d.Archive():
                 self._lease.commit([e.Archived(actor=Actor.of(AGENT, thread.name)).draft()])
             case d.GiveUpArchive():

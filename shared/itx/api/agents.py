@@ -10,6 +10,8 @@ from itx.agents.agents import Agents, Opening
 from itx.agents.directory import AgentInfo, Directory
 from itx.agents.events import InputAdded, Policy
 from itx.agents.lifecycle import ArchiveResult, Lifecycle
+from itx.agents.reply_drafts import read_draft
+from itx.agents.reply_schema import ParseSchema
 from itx.agents.thread import Summary
 from itx.api.caller import Caller
 from itx.api.paging import MAX_PAGE, Limit, Paged, page
@@ -18,6 +20,7 @@ from itx.api.procedure import Done, procedure
 from itx.contexts.threads import urls_in
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
+from itx.platform.jsontext import Json
 from itx.platform.records import Input, Record
 from itx.platform.taint import Taint
 from itx.streams.events import Event
@@ -36,6 +39,9 @@ class SendMessage(OneAgent):
     untrusted: bool = Field(False, description="The text is passed on from outside the project.")
     policy: Policy = "after-current-request"
     source: Source | None = Field(None, description="The label of the agent, if this creates it.")
+    json_schema: dict[str, Json] | None = Field(
+        None, alias="schema", description="A JSON Schema that the answer's `data` must fit."
+    )
 
 
 class Sent(Record):
@@ -70,6 +76,23 @@ class EventPage(Record):
         return cls(events=page(found, limit)[0], head=head.offset)
 
 
+class ReadDraft(OneAgent):
+    after: int = Field(0, ge=0, description="The `length` of the draft already read.")
+    request_id: str | None = Field(None, description="The request of the draft already read.")
+    head: int | None = Field(None, ge=0, description="An event after this also ends the wait.")
+    wait: Wait = 0
+
+
+class DraftInfo(Record):
+    request_id: str | None
+    """This is null, and the text empty, when there is no draft."""
+    text: str
+    length: int
+    """This counts the text's code points."""
+    head: int
+    """This is the offset of the stream's latest event."""
+
+
 class Archive(OneAgent):
     after_turn: bool = Field(False, description="Let a turn that is in progress end first.")
 
@@ -81,6 +104,7 @@ class AgentProcedures:
     agents: Agents
     directory: Directory
     lifecycle: Lifecycle
+    parse_schema: ParseSchema
 
     @procedure(
         "agents.sendMessage",
@@ -93,6 +117,10 @@ class AgentProcedures:
     )
     def send_message(self, caller: Caller, args: SendMessage) -> Sent:
         """Send an agent a message. With a token, this creates the agent on first use."""
+        if args.json_schema is not None:
+            if args.policy == "dont-trigger-request":
+                raise ItxError("BAD_REQUEST", "schema: this policy asks for no answer to fit it.")
+            self.parse_schema(args.json_schema)
         outside = Taint.of("message", caller.actor, self.backend.clock.now())
         taint = outside if args.untrusted else caller.taint
         is_typed = not (args.untrusted or caller.scope or caller.source == "mcp")
@@ -104,6 +132,7 @@ class AgentProcedures:
             cause=caller.cause,
             taint=taint,
             typed_urls=urls_in(args.text) if is_typed else [],
+            json_schema=args.json_schema,
         )
         may_create = caller.scope is None or caller.scope.is_project
         opening = Opening.of(args.source or caller.source) if may_create else None
@@ -156,6 +185,26 @@ class AgentProcedures:
         head = poll(self.backend, args.wait, read_head, lambda head: head.offset > args.after)
         caller.take_in(head.taint)
         return EventPage.read(self.streams, head, args.after, args.limit)
+
+    @procedure("agents.draft", "GET /agents/{agent}/draft", access="agent", capability="agents")
+    def get_draft(self, caller: Caller, args: ReadDraft) -> DraftInfo:
+        """The whole of an agent's reply so far. `wait` waits for it to change."""
+        name, clock = caller.agent_name(args.agent), self.backend.clock
+        deadline = clock.now() + args.wait
+        while True:
+            head, draft, pause_seconds = read_draft(self.backend, caller.project, name)
+            request_id, text = (draft.request_id, draft.text) if draft else (None, "")
+            has_news = (
+                len(text) != args.after
+                or (draft and args.request_id not in (None, request_id))
+                or (args.head is not None and head.offset > args.head)
+            )
+            if has_news or (left := deadline - clock.now()) <= 0:
+                caller.take_in(head.taint)
+                return DraftInfo(
+                    request_id=request_id, text=text, length=len(text), head=head.offset
+                )
+            clock.sleep(min(pause_seconds, left))
 
     @procedure(
         "agents.stop",

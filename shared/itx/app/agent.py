@@ -11,6 +11,7 @@ from itx.app.consuming import Worker, queue_handler
 from itx.app.heavy_parts import HeavyParts
 from itx.app.kernel import Kernel
 from itx.app.model_sdks import model_provider
+from itx.app.reply_schemas import reply_schema
 from itx.app.triggers import schedule_worker
 from itx.app.wiring import wire
 from itx.approvals.messenger import OpenMessenger
@@ -68,6 +69,7 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
         kernel.models,
         channels,
         PromptSources(kernel.store, kernel.secrets, kernel.executions, kernel.approvals, channels),
+        reply_schema,
     )
     return {
         "agent": agent.work,

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NoReturn
 
 if TYPE_CHECKING:
     from itx.access.egress import Egress
+    from itx.agents.reply_schema import ReplySchema
     from itx.app.kernel import Kernel
-    from itx.features.ai.capability import ReplySchema
     from itx.features.aws.capability import AwsCatalogue, AwsPlanner
     from itx.features.mcp_client.remote import McpSessions
     from itx.features.workspace.git import Git

@@ -20,6 +20,7 @@ from itx.api.ungranted import UngrantedProcedures
 from itx.app.candidates import CandidateProcedures
 from itx.app.features import gmail_accounts, slack_workspaces
 from itx.app.kernel import Kernel
+from itx.app.reply_schemas import reply_schema
 from itx.app.triggers import run_outcomes, schedule_worker, schedules, triggers
 from itx.approvals.permits import Permits
 from itx.executions.pausing import Pauses
@@ -42,7 +43,12 @@ def _of_kernel(kernel: Kernel) -> list[object]:
     return [
         AccessProcedures(kernel.projects, kernel.tokens, kernel.secrets, kernel.registry),
         AgentProcedures(
-            kernel.backend, kernel.streams, kernel.agents, kernel.directory, kernel.lifecycle
+            kernel.backend,
+            kernel.streams,
+            kernel.agents,
+            kernel.directory,
+            kernel.lifecycle,
+            reply_schema,
         ),
         AppliedProcedures(
             kernel.store, kernel.registry, {"schedule": schedules(kernel).limits.max_schedules}

@@ -11,26 +11,19 @@ from itx.app.api_parts import API_PARTS
 from itx.app.consuming import Worker, queue_handler
 from itx.app.kernel import Kernel
 from itx.app.model_sdks import model_provider
+from itx.app.reply_schemas import reply_schema
 from itx.app.wiring import wire
 from itx.features.schedules.records import KIND as SCHEDULE
 from itx.features.subagents.capability import SubAgentLimits
 from itx.features.webhooks.records import KIND as WEBHOOK
 from itx.platform.backend import Backend
 from itx.platform.gateway import Handler
-from itx.platform.jsontext import Json
 from itx.runner.runner import Runner
 from itx.sandbox.pool import SandboxPool
 
 if TYPE_CHECKING:
-    from itx.features.ai.capability import ReplySchema
     from itx.features.aws.capability import AwsPlanner
     from itx.features.workspace.git import Git
-
-
-def _reply_schema(schema: dict[str, Json]) -> "ReplySchema":
-    from itx.features.ai.schema import Schema
-
-    return Schema(schema)
 
 
 def _aws_planner(backend: Backend) -> "AwsPlanner":
@@ -49,7 +42,7 @@ HEAVY_PARTS = replace(
     API_PARTS,
     sandboxes=SandboxPool,
     model_provider=model_provider,
-    reply_schema=_reply_schema,
+    reply_schema=reply_schema,
     aws_planner=_aws_planner,
     git=_git,
 )

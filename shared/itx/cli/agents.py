@@ -16,6 +16,19 @@ presets = listing_group("Settings that agents share.")
 
 Policy = Literal["after-current-request", "interrupt-current-request", "dont-trigger-request"]
 
+FallbackModels = Annotated[
+    list[str] | None, typer.Option(help="A model to try if those before it fail. Repeat it.")
+]
+ReasoningEffort = Annotated[
+    str | None, typer.Option(help="none, minimal, low, medium, high, xhigh or max.")
+]
+Temperature = Annotated[float | None, typer.Option(help="From 0 to 2.")]
+
+_SETTINGS = (
+    "model fallbackModels reasoningEffort temperature instructions capabilities grants limits "
+    "debounceMs"
+)
+
 
 @agents.command("list")
 def list_agents(
@@ -97,6 +110,9 @@ def delete_agent(
 def agent_settings(
     agent: a.Agent,
     model: str | None = None,
+    fallback_model: FallbackModels = None,
+    reasoning_effort: ReasoningEffort = None,
+    temperature: Temperature = None,
     instructions: Annotated[str | None, typer.Option(help="Text, or @FILE.")] = None,
     changes: Annotated[
         str | None, typer.Option("--set", help="Any settings, as JSON or @FILE. Null unsets one.")
@@ -107,8 +123,14 @@ def agent_settings(
     """Show an agent's settings, or change some and keep the rest."""
     client = connect()
     fields = a.json_object("--set", changes or "{}")
-    fields |= a.given(model=model, instructions=instructions and a.content_argument(instructions))
-    fields = a.changes(fields, unset, "model instructions capabilities grants limits debounceMs")
+    fields |= a.given(
+        model=model,
+        fallbackModels=fallback_model,
+        reasoningEffort=reasoning_effort,
+        temperature=temperature,
+        instructions=instructions and a.content_argument(instructions),
+    )
+    fields = a.changes(fields, unset, _SETTINGS)
     if fields:
         answer = client.call("agents.updateSettings", **{**fields, "agent": agent})
         warn_of_unknown(client, fields.get("capabilities"))
@@ -166,6 +188,9 @@ def set_preset(
     name: str,
     prefix: Annotated[str | None, typer.Option(help="For agents whose names start so.")] = None,
     model: str | None = None,
+    fallback_model: FallbackModels = None,
+    reasoning_effort: ReasoningEffort = None,
+    temperature: Temperature = None,
     instructions: Annotated[str | None, typer.Option(help="Text, or @FILE.")] = None,
     capability: Annotated[list[str] | None, typer.Option(help="Only these capabilities.")] = None,
     settings: Annotated[str, typer.Option(help="Any other settings, as JSON or @FILE.")] = "{}",
@@ -177,12 +202,13 @@ def set_preset(
         name=name,
         prefix=prefix,
         model=model,
+        fallbackModels=fallback_model,
+        reasoningEffort=reasoning_effort,
+        temperature=temperature,
         instructions=instructions and a.content_argument(instructions),
         capabilities=capability,
     )
-    fields = a.changes(
-        fields, unset, "prefix model instructions capabilities grants limits debounceMs"
-    )
+    fields = a.changes(fields, unset, f"prefix {_SETTINGS}")
     client = connect()
     confirm_done(client.call("presets.update", **fields), as_json, f"Saved {name}.")
     warn_of_unknown(client, fields.get("capabilities"))

@@ -50,6 +50,13 @@ class Done(Record):
     ok: bool = True
 
 
+class DraftInfo(Record):
+    request_id: str | None
+    text: str
+    length: int
+    head: int
+
+
 class Event(Record):
     offset: int
     type: str
@@ -82,6 +89,11 @@ class AgentLimits(Record):
 
 class AgentSettings(Record):
     model: str | None = None
+    fallback_models: list[str] | None = None
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = (
+        None
+    )
+    temperature: float | None = None
     instructions: str | None = None
     capabilities: list[str] | None = None
     grants: Grants | None = None

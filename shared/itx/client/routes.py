@@ -4,6 +4,7 @@ ROUTES = {
     "agents.archive": "POST /v1/projects/{project}/agents/{agent}/archive",
     "agents.byPermalink": "GET /v1/projects/{project}/slack/thread",
     "agents.delete": "DELETE /v1/projects/{project}/agents/{agent}",
+    "agents.draft": "GET /v1/projects/{project}/agents/{agent}/draft",
     "agents.events": "GET /v1/projects/{project}/agents/{agent}/events",
     "agents.get": "GET /v1/projects/{project}/agents/{agent}",
     "agents.getSettings": "GET /v1/projects/{project}/agents/{agent}/settings",

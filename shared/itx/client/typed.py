@@ -22,6 +22,18 @@ class Agents(Group):
         """Delete a thread with its events, executions, tokens, sub-agents and all else it owns."""
         return self._call("agents.delete", locals(), results.Done)
 
+    def draft(
+        self,
+        agent: str,
+        *,
+        after: int = UNSET,
+        request_id: str | None = UNSET,
+        head: int | None = UNSET,
+        wait: float = UNSET,
+    ) -> results.DraftInfo:
+        """The whole of an agent's reply so far. `wait` waits for it to change."""
+        return self._call("agents.draft", locals(), results.DraftInfo)
+
     def events(
         self, agent: str, *, after: int = UNSET, limit: int = UNSET, wait: float = UNSET
     ) -> results.EventPage:
@@ -85,6 +97,7 @@ class Agents(Group):
             "after-current-request", "interrupt-current-request", "dont-trigger-request"
         ] = UNSET,
         source: Literal["api", "cli", "slack", "mcp", "webhook", "agent"] | None = UNSET,
+        json_schema: Mapping[str, Any] | None = UNSET,
     ) -> results.Sent:
         """Send an agent a message. With a token, this creates the agent on first use."""
         return self._call("agents.sendMessage", locals(), results.Sent)
@@ -94,6 +107,10 @@ class Agents(Group):
         agent: str,
         *,
         model: str | None = UNSET,
+        fallback_models: Sequence[str] | None = UNSET,
+        reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+        | None = UNSET,
+        temperature: float | None = UNSET,
         instructions: str | None = UNSET,
         capabilities: Sequence[str] | None = UNSET,
         grants: results.Grants | Mapping[str, Any] | None = UNSET,
@@ -119,6 +136,10 @@ class Agents(Group):
         agent: str,
         *,
         model: str | None = UNSET,
+        fallback_models: Sequence[str] | None = UNSET,
+        reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+        | None = UNSET,
+        temperature: float | None = UNSET,
         instructions: str | None = UNSET,
         capabilities: Sequence[str] | None = UNSET,
         grants: results.Grants | Mapping[str, Any] | None = UNSET,
@@ -668,6 +689,10 @@ class Presets(Group):
         name: str,
         *,
         model: str | None = UNSET,
+        fallback_models: Sequence[str] | None = UNSET,
+        reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+        | None = UNSET,
+        temperature: float | None = UNSET,
         instructions: str | None = UNSET,
         capabilities: Sequence[str] | None = UNSET,
         grants: results.Grants | Mapping[str, Any] | None = UNSET,
@@ -685,6 +710,10 @@ class Presets(Group):
         name: str,
         *,
         model: str | None = UNSET,
+        fallback_models: Sequence[str] | None = UNSET,
+        reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+        | None = UNSET,
+        temperature: float | None = UNSET,
         instructions: str | None = UNSET,
         capabilities: Sequence[str] | None = UNSET,
         grants: results.Grants | Mapping[str, Any] | None = UNSET,

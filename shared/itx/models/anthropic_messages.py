@@ -124,12 +124,15 @@ def _messages(request: ModelRequest) -> list[MessageParam]:
     messages: list[MessageParam] = []
     for message in request.messages:
         blocks = list(map(_block, message.content))
+        content: str | list[TextBlockParam | ImageBlockParam] = blocks
         if message is request.messages[-1]:
             blocks[-1]["cache_control"] = {"type": "ephemeral"}
         elif all(part.kind == "text" for part in message.content):
-            messages.append({"role": message.role, "content": message.text})
-            continue
-        messages.append({"role": message.role, "content": blocks})
+            content = message.text
+        if message.role == "user":
+            messages.append({"role": "user", "content": content})
+        else:
+            messages.append({"role": "assistant", "content": content})
     return messages
 
 

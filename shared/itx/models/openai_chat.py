@@ -113,7 +113,8 @@ class OpenAiChat:
         uses_max_tokens = self._uses_max_tokens
         with sockets.in_use():
             try:
-                return self._create(request, streaming, reply, uses_max_tokens)
+                self._create(request, streaming, reply, uses_max_tokens)
+                return
             except Rejected as rejected:
                 is_about_limit = request.max_output_tokens and _refuses_limit_name(rejected)
                 if reply.has_begun or not is_about_limit:

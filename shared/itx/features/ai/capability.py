@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, Protocol, Self
+from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -13,6 +13,7 @@ from itx.agents.agents import Agents
 from itx.agents.budgets import Budgets, Payer
 from itx.agents.events import UsageRecorded
 from itx.agents.reply_markdown import after_leading_thoughts
+from itx.agents.reply_schema import Mismatch, ParseSchema, ReplySchema
 from itx.agents.settings import AgentSettings, ProjectSettings
 from itx.capabilities.builtin import Builtin
 from itx.contexts.arguments import Arguments
@@ -20,12 +21,22 @@ from itx.contexts.calls import Call, Effect, Plan
 from itx.contexts.methods import method
 from itx.contexts.reach import CONSULTS
 from itx.models.catalog import Models
-from itx.models.model import Message, ModelReply, ModelRequest, Usage
-from itx.platform.errors import ItxError
+from itx.models.model import (
+    MAX_FALLBACK_MODELS,
+    Cancelled,
+    Message,
+    ModelError,
+    ModelReply,
+    ModelRequest,
+    ReasoningEffort,
+    Temperature,
+    Usage,
+)
+from itx.platform.errors import ItxError, unless_gone
 from itx.platform.jsontext import Json
 from itx.platform.records import Input
 from itx.platform.settings import Limits
-from itx.platform.texts import clip, packaged_text
+from itx.platform.texts import clip
 from itx.streams.heads import StreamId
 from itx.streams.streams import Streams
 
@@ -37,23 +48,6 @@ _UNFINISHED = {
     "reasoning_only": "The model reasoned and gave no answer.",
     "tool_call": "The model called a tool instead of answering.",
 }
-
-
-@dataclass(frozen=True)
-class Mismatch:
-    problems: list[str]
-
-    @property
-    def correction(self) -> str:
-        return packaged_text(__package__, "correction.txt").format("\n".join(self.problems))
-
-
-class ReplySchema(Protocol):
-    """What the class `Schema` offers. It needs jsonschema."""
-
-    instructions: str
-
-    def read(self, reply: str) -> Json | Mismatch: ...
 
 
 class Said(Input):
@@ -68,6 +62,9 @@ class Question(Arguments):
     system: str | None = None
     json_schema: dict[str, Json] | None = Field(None, alias="schema")
     max_tokens: PositiveInt | None = None
+    fallback_models: list[str] | None = Field(None, max_length=MAX_FALLBACK_MODELS)
+    reasoning_effort: ReasoningEffort | None = None
+    temperature: Temperature | None = None
 
     @model_validator(mode="after")
     def _asks_something(self) -> Self:
@@ -114,9 +111,14 @@ class _Cutoff(threading.Event):
 @dataclass(frozen=True)
 class _Job:
     call: Call
-    model: str
+    models: list[str]
+    """The model to ask, and then its fallbacks. One that fails is removed."""
     payer: Payer
     cutoff: _Cutoff
+
+    @property
+    def model(self) -> str:
+        return self.models[0]
 
 
 @dataclass(eq=False)
@@ -126,7 +128,7 @@ class Ai(Builtin):
     placement = "project"
 
     load_models: Callable[[], Models]
-    parse_schema: Callable[[dict[str, Json]], ReplySchema]
+    parse_schema: ParseSchema
     agents: Agents
     budgets: Budgets
     streams: Streams
@@ -143,7 +145,9 @@ class Ai(Builtin):
         Effect.KEYED,
         signature="(model: string | null, input: { prompt?: string; messages?: Array<{ role: "
         '"system" | "user" | "assistant"; content: string }>; system?: string; schema?: object; '
-        "maxTokens?: number }): Promise<{ text: string; data?: unknown; model: string; usage: "
+        "maxTokens?: number; fallbackModels?: string[]; temperature?: number; reasoningEffort?: "
+        '"none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max" }): Promise<{ '
+        "text: string; data?: unknown; model: string; usage: "
         "{ inputTokens: number; outputTokens: number } }>",
     )
     def run(self, call: Call, model: str | None, question: Question) -> Json:
@@ -153,7 +157,11 @@ class Ai(Builtin):
         """
         project, settings = self._settings(call)
         schema = None if question.json_schema is None else self.parse_schema(question.json_schema)
-        request = question.request(schema, settings.limits.output_tokens)
+        request = self.load_models().tuned(
+            question.request(schema, settings.limits.output_tokens),
+            question.reasoning_effort or settings.reasoning_effort,
+            settings.temperature if question.temperature is None else question.temperature,
+        )
         prompt = request.system + "".join(each.text for each in request.messages)
         self.limits.check_size("The prompt", prompt, "max_message_bytes")
         payer = Payer(
@@ -164,10 +172,11 @@ class Ai(Builtin):
             project.daily_tokens,
             settings.limits.daily_tokens,
         )
-        job = _Job(call, self._choose(model, settings), payer, _Cutoff(call))
+        job = _Job(call, self._in_order(model, question, settings), payer, _Cutoff(call))
         if schema:
             return self._structured(job, request, schema)
-        answer = _answer(job.model, self._complete(job, request, attempt=1))
+        reply = self._complete(job, request, attempt=1)
+        answer = _answer(job.model, reply)
         if not answer["text"].strip():
             raise ItxError("UPSTREAM", "The model's reply was empty.", answer)
         return answer
@@ -195,31 +204,45 @@ class Ai(Builtin):
             request = request.replace(messages=[*request.messages, *correction])
 
     def _complete(self, job: _Job, request: ModelRequest, attempt: int) -> ModelReply:
-        models, call = self.load_models(), job.call
+        while len(job.models) > 1:
+            try:
+                return self._ask(job, request.replace(has_fallback=True), attempt)
+            except ModelError:
+                del job.models[0]
+        return self._ask(job, request, attempt)
+
+    def _ask(self, job: _Job, request: ModelRequest, attempt: int) -> ModelReply:
         self.budgets.draw_now(job.payer)
         write_off = partial(self.budgets.write_off, job.payer)
         try:
-            reply = models.get(job.model).complete(request, job.cutoff, write_off)
-        except ItxError as error:
-            if error.code == "CANCELLED" and job.cutoff.overdue:
+            reply = self.load_models().get(job.model).complete(request, job.cutoff, write_off)
+        except Cancelled as cancelled:
+            if cancelled.usage:
+                with unless_gone():  # The agent's deletion may be what ended the call.
+                    self._count(job, cancelled.usage, None)
+            if job.cutoff.overdue:
                 raise ItxError(
                     "TIMEOUT",
                     f"The model had not answered within the limit of {CALL_SECONDS} s for a call. "
                     "Ask for less, or give the work to a sub-agent.",
                 ) from None
             raise
-        self.budgets.spend(job.payer, reply.usage)
-        cost = models.cost_micros(job.model, reply.usage)
-        items = self.budgets.itemise(job.payer, job.model, reply.usage, cost)
-        if call.scope.agent:
-            used = UsageRecorded(source="ai", model=job.model, usage=reply.usage, cost_micros=cost)
-            stream = StreamId.of_agent(call.project, call.scope.agent)
-            self.streams.append(stream, [used.draft(f"{call.id}:{attempt}")], items)
-        else:
-            call.store.write(*items)
+        self._count(job, reply.usage, f"{job.call.id}:{attempt}")
         if reply.stop_reason != "end":
             raise ItxError("UPSTREAM", _UNFINISHED[reply.stop_reason], _answer(job.model, reply))
         return reply
+
+    def _count(self, job: _Job, usage: Usage, idempotency_key: str | None) -> None:
+        call = job.call
+        self.budgets.spend(job.payer, usage)
+        cost = self.load_models().cost_micros(job.model, usage)
+        items = self.budgets.itemise(job.payer, job.model, usage, cost)
+        if call.scope.agent:
+            used = UsageRecorded(source="ai", model=job.model, usage=usage, cost_micros=cost)
+            stream = StreamId.of_agent(call.project, call.scope.agent)
+            self.streams.append(stream, [used.draft(idempotency_key)], items)
+        else:
+            call.store.write(*items)
 
     def _settings(self, call: Call) -> tuple[ProjectSettings, AgentSettings]:
         if call.scope.agent is None:
@@ -228,7 +251,18 @@ class Ai(Builtin):
         return ready.project, ready.settings
 
     def _names(self, settings: AgentSettings) -> list[str]:
-        return list(dict.fromkeys(filter(None, [settings.model, *self.load_models().names()])))
+        models = self.load_models()
+        own = models.in_order(settings.model, settings.fallback_models)
+        return list(dict.fromkeys([*own, *models.names()]))
+
+    def _in_order(
+        self, model: str | None, question: Question, settings: AgentSettings
+    ) -> list[str]:
+        """A model that the script names has only the fallbacks that it names too."""
+        fallbacks = settings.fallback_models if model in (None, "default") else []
+        if question.fallback_models is not None:
+            fallbacks = [self._choose(name, settings) for name in question.fallback_models]
+        return self.load_models().in_order(self._choose(model, settings), fallbacks)
 
     def _choose(self, model: str | None, settings: AgentSettings) -> str:
         if model is None or model == "default":

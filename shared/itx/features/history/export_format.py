@@ -193,8 +193,8 @@ def _changes(progress: Progress, event: Event) -> dict[str, Json]:
         return {"taken": [renumbered(offset) for offset in taken]}
     if event.type == e.InputAdded.type:
         # Deleting this copy must not fail a call that awaits the original, and no worker will
-        # read its backlog.
-        cleared = {"ask": None, "queued": False}
+        # read its backlog or take what waits.
+        cleared = {"ask": None, "queued": False, "waits": False}
         return {field: value for field, value in cleared.items() if event.payload.get(field)}
     return {}
 

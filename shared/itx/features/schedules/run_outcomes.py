@@ -103,6 +103,8 @@ class _Turn:
     outcome: Outcome | None = None
     """None while no event shows that the turn has ended."""
     posts: _Posts = field(default_factory=_Posts)
+    setback: Failure | None = None
+    """Why every model failed, until a later try succeeds."""
     _is_read: bool = False
     """The model has been sent the message. A request that was already open does not count."""
     _awaits_model: bool = True
@@ -133,7 +135,10 @@ class _Turn:
                 pass
             case e.RequestCompleted.type:
                 done = e.RequestCompleted.model_validate(payload)
-                self._awaits_model = done.retry_below_tokens is not None
+                self._awaits_model = bool(
+                    done.retry_below_tokens or done.falls_back or done.retry_at
+                )
+                self.setback = done.error if done.retry_at else None
                 if done.error and not (self._awaits_model or self._scripts):
                     return Outcome(error=done.error)
             case ExecutionRequested.type if not payload.get("enqueued"):
@@ -225,7 +230,7 @@ class RunOutcomes:
         turn.read(events, has_channel=state.route is not None)
         if turn.outcome is None and (status := self._status_of_turn(thread)):
             return _Progress(status)
-        return _with_posts(turn.outcome or Outcome(), turn.posts, state)
+        return _with_posts(turn.outcome or Outcome(error=turn.setback), turn.posts, state)
 
     def _status_of_turn(self, thread: Thread) -> Status | None:
         """None if the model has nothing open. Scripts that others enqueued do not count."""

@@ -13,6 +13,7 @@ const LIMITS = {
   outputTokens: "Tokens a reply",
   resultChars: "Characters of a result",
 };
+const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
 const GRANTS = {
   capabilities: "Opt-in capabilities",
   agents: "Agents, by prefix",
@@ -41,6 +42,11 @@ export async function openSettings(api, agent) {
 
   // A field of the type "number" would take 500.000 for 500.
   const digits = { inputmode: "numeric", pattern: "[0-9]+", title: "Write it in digits alone." };
+  const decimal = {
+    inputmode: "decimal",
+    pattern: "[0-2]?([.][0-9]+)?",
+    title: "Write a number from 0 to 2, such as 0.7.",
+  };
   const number = (name, read) => control(name, read, "Default", digits);
   const instructions = h("textarea", {
     name: "instructions",
@@ -68,6 +74,15 @@ export async function openSettings(api, agent) {
       list("trusted", "None"),
       "Hosts, capabilities and bots whose content does not taint the thread.",
     ),
+    section("Model options", [
+      field(
+        "Fallback models",
+        list("fallbackModels", "The installation's"),
+        "Tried in order when the model fails.",
+      ),
+      field("Reasoning effort", effortChoice(own, effective)),
+      field("Temperature", control("temperature", (s) => s.temperature, "Default", decimal)),
+    ]),
     section("Limits", [
       ...Object.entries(LIMITS).map(([key, label]) =>
         field(label, number(key, (s) => s.limits[key]))
@@ -113,6 +128,14 @@ function section(title, fields) {
   return h("details", h("summary", title), h("div.pairs", fields));
 }
 
+function effortChoice(own, effective) {
+  const now = own.reasoningEffort == null && effective.reasoningEffort;
+  return select([
+    ["", now ? `As its preset says (${now})` : "Default"],
+    ...EFFORTS.map((effort) => [effort, effort]),
+  ], { name: "reasoningEffort", value: own.reasoningEffort ?? "" });
+}
+
 function guardChoice(own, effective) {
   const now = own.guard == null ? ` (${effective.guard === false ? "off" : "on"})` : "";
   return select([
@@ -153,6 +176,9 @@ function settingsOf(form, own, effective) {
 
   return {
     model: form.model.trim() || null,
+    fallbackModels: list("fallbackModels"),
+    reasoningEffort: form.reasoningEffort || null,
+    temperature: number("temperature"),
     instructions: form.instructions.replaceAll("\r\n", "\n") ||
       (own.instructions === "" ? "" : null),
     capabilities: list("capabilities"),

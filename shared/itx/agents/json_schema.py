@@ -1,7 +1,7 @@
-"""Reading a model's reply as JSON that fits a script's schema.
+"""Reading a model's reply as JSON that fits a schema.
 
-The schema is a script's and runs outside the sandbox, so it can fetch nothing, its patterns run in
-linear time, and the references that it may follow are counted.
+The schema comes from a script or a sender, and is used outside the sandbox. So it can fetch
+nothing, its patterns run in linear time, and the references that it may follow are counted.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,9 +14,10 @@ from jsonschema.validators import extend
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 from referencing import Registry
 from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
 
 from itx.agents.reply_markdown import after_leading_thoughts, split_reply
-from itx.features.ai.capability import Mismatch
+from itx.agents.reply_schema import Mismatch
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json, parse_json
 from itx.platform.texts import clip, packaged_text
@@ -34,7 +35,7 @@ class Schema:
             raise ItxError(
                 "TOO_LARGE", f"The schema is over the limit of {_MAX_SCHEMA_CHARS:,} characters."
             )
-        self.instructions = packaged_text(__package__, "json_only.txt").format(text)
+        self.instructions = packaged_text("itx.agents", "prompts/json_only.txt").format(text)
         self._draft: Any = jsonschema.Draft202012Validator
         if isinstance(schema.get("$schema"), str):
             self._draft = jsonschema.validators.validator_for(schema, self._draft)
@@ -43,6 +44,8 @@ class Schema:
         except jsonschema.SchemaError as error:
             raise _unusable(f"at {error.json_path}, {clip(error.message, 300)}") from None
         self._schema = _checked_copy(schema)
+        _check_references(self._schema)
+        self._problems(None)  # This finds references that go round in a circle at the top.
 
     def read(self, reply: str) -> Json | Mismatch:
         """Models wrap JSON in fences, prose and reasoning, so each likely part is tried."""
@@ -104,6 +107,25 @@ def _checked_copy(node: Json) -> Json:
         for key, value in node.items()
         if not (key == "$schema" and isinstance(value, str))
     }
+
+
+def _check_references(schema: Json) -> None:
+    """A reference is otherwise followed only once a reply has the field that it describes."""
+    root = DRAFT202012.create_resource(schema)
+    resolver, resources = Registry().resolver_with_root(root), [root]
+    while resources:
+        resource = resources.pop()
+        # Below an `$id` of its own, a reference is relative to that.
+        resources += [each for each in resource.subresources() if _is_in_scope(each.contents)]
+        if isinstance(resource.contents, dict) and "$ref" in resource.contents:
+            try:
+                resolver.lookup(resource.contents["$ref"])
+            except Unresolvable:
+                raise _unusable("a $ref points at nothing") from None
+
+
+def _is_in_scope(node: Json) -> bool:
+    return isinstance(node, dict) and "$id" not in node
 
 
 def _matcher(pattern: str) -> SchemaValidator:

@@ -1,0 +1,79 @@
+"""Messages that ask for an answer which fits a schema. Pure.
+
+Such a message has a turn to itself. It waits for the turn before it, and later messages wait for
+its own, so that one reply never has to serve two askers.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from itx.agents.events import InputAdded, MessageSent
+from itx.agents.replies import Answer, Feedback, ParsedReply, Script
+from itx.agents.reply_markdown import after_leading_thoughts
+from itx.agents.reply_schema import Mismatch, ReplySchema
+from itx.agents.state import AgentState
+from itx.models.model import ModelReply
+from itx.platform.errors import ItxError
+from itx.platform.jsontext import dump_json, parse_json
+from itx.platform.outcomes import Failure
+from itx.streams.events import Draft
+
+
+def held_back(state: AgentState, drafts: Sequence[Draft]) -> list[Draft]:
+    """Mark the new messages that must wait for a turn of their own."""
+
+    def must_wait(draft: Draft) -> bool:
+        if draft.type != InputAdded.type:
+            return False
+        added = InputAdded.model_validate(draft.payload)
+        if not added.is_outside or added.policy == "dont-trigger-request":
+            return False
+        has_schema = added.json_schema is not None
+        return bool(state.waiting or state.typed or (has_schema and state.model_is_busy))
+
+    return [
+        replace(each, payload={**each.payload, "waits": True}) if must_wait(each) else each
+        for each in drafts
+    ]
+
+
+def read_typed(parsed: ParsedReply, reply: ModelReply, schema: ReplySchema) -> ParsedReply:
+    """What a reply amounts to when its answer must fit `schema`. Raise if it never will."""
+    if reply.stop_reason == "refused":
+        raise ItxError("UPSTREAM", "The model declined to answer.")
+    text = after_leading_thoughts(reply.text).strip()
+    # JSON may well look like a tool call, or hold a think tag in a string.
+    if reply.stop_reason == "end" and _is_json(text):
+        parsed = Answer(text, remembered=text)
+    if isinstance(parsed, Script):
+        return parsed
+    if isinstance(parsed, Feedback):
+        return replace(parsed, partial_answer=None)
+    found = schema.read(text)
+    if isinstance(found, Mismatch):
+        mistake = f"none fitted the schema. {' '.join(found.problems).rstrip('.')}"
+        return Feedback(found.correction, mistake=mistake, remembered=parsed.remembered)
+    return Answer(dump_json(found), found, remembered=parsed.remembered)
+
+
+def notice(state: AgentState, text: str, error: Failure) -> MessageSent:
+    """Word that ends a turn, and so also fails the typed answer that was owed, if one was."""
+    sent = MessageSent(text=text, kind="notice")
+    return sent.replace(error=error, in_reply_to=state.typed.offset) if state.typed else sent
+
+
+def unanswered_notice(state: AgentState) -> MessageSent:
+    why = "The turn was interrupted."
+    if state.archived:
+        why = "The thread is archived."
+    elif state.ending == "stopped":
+        why = "The agent was stopped."
+    return notice(state, f"I could not answer. {why}", Failure(code="CANCELLED", message=why))
+
+
+def _is_json(text: str) -> bool:
+    try:
+        parse_json(text)
+    except ItxError:
+        return False
+    return True

@@ -1,0 +1,120 @@
+"""Fallback models, the models' options, and trying unattended input again."""
+
+import json
+
+import pytest
+
+from itx.agents.agents import Opening
+from itx.agents.events import InputAdded
+from tests.support.model_server import API_KEY, Failure, ModelServer, script
+
+DOWN = Failure(503, "Overloaded")
+
+
+def models_asked(world):
+    return [request.body["model"] for request in world.model.requests]
+
+
+def alert(world, origin="webhook"):
+    added = InputAdded(content="Disk full", origin=origin)
+    world.kernel.agents.send("default", "a", added, Opening.of("webhook"))
+    world.settle()
+
+
+def test_a_fallback_has_its_own_key_price_and_window_and_keeps_the_turn(world):
+    with ModelServer() as other:
+        own = {"baseUrl": other.url, "apiKey": "own-key", "contextTokens": 8_000}
+        world.restart(
+            ITX_MODEL_ENDPOINTS=json.dumps({"openai:spare": own}),
+            ITX_MODEL_PRICES='{"openai:spare": {"input": 1, "output": 10}}',
+        )
+        world.ok("PUT", "/presets/all", {"prefix": "", "fallbackModels": ["openai:spare"]})
+        world.model.say(*[DOWN] * 4, "Back.")
+        other.say(script("return 1"), "From the spare.")
+        world.send("a", "x" * 30_000)
+        other.respond = lambda _: "From the spare."
+        world.settle()
+        assert world.said("a") == ["From the spare."]
+        assert world.agent("a")["usage"]["costMicros"] == 300 * len(other.requests)
+        world.send("a", "Again")
+        world.settle()
+
+    assert (world.said("a")[1:], len(world.model.requests)) == (["Back."], 5)
+    assert "x" * 30_000 in world.model.requests[0].last
+    assert "x" * 20_000 not in other.requests[0].last
+    assert other.requests[0].headers["authorization"] == "Bearer own-key"
+    assert API_KEY not in str(other.requests[0].headers)
+
+
+def test_a_person_is_told_once_all_have_failed_and_nothing_is_tried_later(local_world):
+    world = local_world.restart(ITX_FALLBACK_MODELS="openai:b, openai:c")
+    world.model.say(Failure(429, headers={"Retry-After": "60"}), Failure(404), Failure(401))
+    world.send("a", "Hi")
+    world.settle()
+    world.advance(86_400)
+    assert models_asked(world) == ["scripted", "b", "c"]
+    [notice] = world.said("a")
+    assert "openai:c failed" in notice and "openai:scripted, openai:b failed too" in notice
+
+
+@pytest.mark.parametrize("origin", ["webhook", "schedule"])
+def test_unattended_input_is_tried_again_after_a_restart(world, origin):
+    world.model.say(*[DOWN] * 8, "Handled.")
+    alert(world, origin)
+    world.advance(20)
+    assert (len(world.model.requests), world.agent("a")["status"]) == (4, "idle")
+    world.restart().advance(11)
+    assert len(world.model.requests) == 8
+    world.restart().advance(61)
+    world.advance(86_400)
+
+    notice, answer = world.said("a")
+    assert "I will try again" in notice and answer == "Handled."
+    assert world.model.requests[-1].text.count("Disk full") == 1
+
+
+def test_the_later_tries_are_bounded(local_world):
+    local_world.model.respond = lambda _: Failure(402)
+    alert(local_world)
+    for _ in range(15):
+        local_world.advance(3_601)
+    assert len(local_world.model.requests) == 13
+    assert ["try again by myself" in text for text in local_world.said("a")] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("failure", "action"), [(Failure(402), "stop"), (Failure(402), "archive"), (Failure(404), None)]
+)
+def test_no_later_try_follows_a_stop_an_archive_or_a_wrong_name(local_world, failure, action):
+    local_world.model.say(failure)
+    alert(local_world)
+    if action:
+        local_world.ok("POST", f"/agents/a/{action}")
+    local_world.advance(3_601)
+    assert len(local_world.model.requests) == 1
+
+
+def test_options_come_from_the_call_the_agent_its_preset_and_the_installation(local_world):
+    world = local_world.restart(ITX_MODEL_REASONING_EFFORT="low", ITX_MODEL_TEMPERATURE="0.7")
+    world.ok("PUT", "/presets/p", {"prefix": "a", "reasoningEffort": "high", "temperature": 1})
+    world.ok("PUT", "/agents/a/settings", {"temperature": 0})
+    world.model.respond = lambda _: "Ok."
+    for name in ("b", "a"):
+        world.send(name, "Hi")
+        world.settle()
+    world.result("ctx.ai.run(null, { prompt: 'Hi', reasoningEffort: 'none' })", agent="a")
+    world.result("ctx.ai.run(null, { prompt: 'Hi', temperature: 0.1 })")
+    sent = [(it.body["reasoning_effort"], it.body["temperature"]) for it in world.model.requests]
+    assert sent == [("low", 0.7), ("high", 0), ("none", 0), ("low", 0.1)]
+    for bad in ({"temperature": 3}, {"reasoningEffort": "lots"}, {"fallbackModels": ["gpt"]}):
+        assert world.http("PUT", "/presets/p", bad).error == (400, "BAD_REQUEST")
+
+
+def test_a_script_falls_back_unless_it_names_its_model(local_world):
+    world = local_world.restart(ITX_FALLBACK_MODELS="openai:b")
+    world.model.respond = lambda it: Failure(402) if it.body["model"] == "scripted" else "Ok."
+    assert world.result("ctx.ai.run(null, 'Hi').model") == "openai:b"
+    assert world.error("ctx.ai.run('scripted', 'Hi')")["code"] == "RATE_LIMITED"
+    named = "ctx.ai.run('scripted', {{ prompt: 'Hi', fallbackModels: ['{}'] }}).model"
+    assert world.result(named.format("b")) == "openai:b"
+    assert world.error(named.format("unlisted"))["code"] == "NOT_FOUND"

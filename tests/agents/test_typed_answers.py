@@ -1,0 +1,100 @@
+"""A message with a schema gets data that fits it, or a clear failure."""
+
+import pytest
+
+from tests.support.model_server import Failure, Gate, Reply, script
+
+COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+NAMES = {"type": "array", "items": {"type": "string"}}
+
+
+def settled(world):
+    """Each message that was sent: what it answers, and its data, its error's code or its text."""
+    return [
+        (it["inReplyTo"], it["error"]["code"] if it["error"] else it["data"] or it["text"])
+        for it in world.payloads("a", "agent/message-sent")
+    ]
+
+
+def test_an_answer_is_corrected_until_it_fits_and_the_next_is_plain(world):
+    world.model.say(script("return 3"), '{"n": "3"}', "", 'So:\n```json\n{"n": 3}\n```', "Welcome.")
+    asked = world.send("a", "How many?", schema=COUNT)
+    world.settle()
+    world.send("a", "Thanks")
+    world.settle()
+
+    assert settled(world) == [(asked, {"n": 3}), (None, "Welcome.")]
+    assert "At $.n: '3' is not of type 'integer'" in world.model.requests[2].last
+    told = ['"required":["n"]' in request.text for request in world.model.requests]
+    assert told == [True, True, True, True, False]
+
+
+def test_overlapping_messages_each_get_their_own_answer(world):
+    gate = Gate(script("await ctx.sleep(3_600_000); return 1"))
+    world.model.say(gate, "Plain.", '{"n": 1}', '["x"]', "Plain again.")
+    with world.working(1):
+        world.send("a", "first")
+        gate.wait_until_reached()
+        second = world.send("a", "second", schema=COUNT)
+        third = world.send("a", "third", schema=NAMES)
+        world.send("a", "fourth")
+        gate.release()
+    assert settled(world) == []
+    world.restart().advance(3_601)
+
+    expected = [(None, "Plain."), (second, {"n": 1}), (third, ["x"]), (None, "Plain again.")]
+    assert settled(world) == expected
+    assert "second" in world.model.requests[2].last and "third" not in world.model.requests[2].text
+    assert world.agent("a")["status"] == "idle"
+
+
+@pytest.mark.parametrize(
+    ("replies", "words"),
+    [
+        (["{}"] * 4, "'n' is a required property"),
+        ([Reply('{"n": 1}', "refused")], "declined"),
+        ([Reply('{"n": 1', "length")] * 4, "cut answer"),
+        ([Failure(401)], "API key"),
+    ],
+)
+def test_a_failure_is_clear_and_the_next_message_goes_on(local_world, replies, words):
+    local_world.model.say(*replies, '["x"]')
+    first = local_world.send("a", "first", schema=COUNT)
+    second = local_world.send("a", "second", schema=NAMES)
+    local_world.settle()
+    assert settled(local_world) == [(first, "UPSTREAM"), (second, ["x"])]
+    assert words in local_world.said("a")[0]
+
+
+@pytest.mark.parametrize("action", ["stop", "archive"])
+def test_ending_the_thread_fails_each_message_that_waits(local_world, action):
+    asked = [local_world.send("a", "?", schema=schema) for schema in (COUNT, NAMES)]
+    local_world.ok("POST", f"/agents/a/{action}")
+    local_world.settle()
+    assert settled(local_world) == [(offset, "CANCELLED") for offset in asked]
+    assert local_world.model.requests == []
+
+
+def test_a_script_that_speaks_does_not_end_a_typed_turn(local_world):
+    call = '{"name": "a", "arguments": "<think>", "n": 1}'
+    local_world.model.say(script("await ctx.chat.sendMessage({ message: 'Busy' })"), call)
+    asked = local_world.send("a", "?", schema=COUNT)
+    local_world.settle()
+    data = {"name": "a", "arguments": "<think>", "n": 1}
+    assert settled(local_world) == [(None, "Busy"), (asked, data)]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"schema": {"type": "nonsense"}},
+        {"schema": {"properties": {"a": {"$ref": "#/$defs/missing"}}}},
+        {"schema": {"$ref": "#"}},
+        {"schema": {"$ref": "other.json"}},
+        {"schema": COUNT, "policy": "dont-trigger-request"},
+    ],
+)
+def test_a_bad_schema_is_refused_when_sent(local_world, fields):
+    answer = local_world.http("POST", "/agents/a/messages", {"text": "?", **fields})
+    assert answer.error == (400, "BAD_REQUEST")
+    assert local_world.http("GET", "/agents/a").status == 404
