@@ -33,6 +33,7 @@ class Summary(Record):
     executions: list[str] = []
     request_id: str | None = None
     """The open model request, unless it is being cancelled. Only its draft may be read."""
+    undelivered: int = 0
     archived: bool = False
     context_id: str | None = None
     source: str = "api"
@@ -54,6 +55,7 @@ class Summary(Record):
             activity="working" if busy else "paused" if state.paused else "idle",
             executions=[each.id for each in state.executions[-_SUMMARISED_EXECUTIONS:]],
             request_id=request.id if request and not request.cancel_for else None,
+            undelivered=len(state.outbox),
             archived=state.archived,
             context_id=state.context_id,
             source=state.created.source,
