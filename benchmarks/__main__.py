@@ -9,7 +9,18 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import crowd, history, injection, journal, sandbox, scaling, slack, tools, turn
+from benchmarks import (
+    crowd,
+    history,
+    injection,
+    journal,
+    sandbox,
+    scaling,
+    slack,
+    streaming,
+    tools,
+    turn,
+)
 from benchmarks.machine import describe_machine, describe_versions
 from benchmarks.table import Measurement, Results, Row, WrongAnswer, with_table
 
@@ -22,6 +33,7 @@ BENCHMARKS: dict[str, Callable[[Path], list[Row]]] = {
     "journal": journal.measure,
     "slack": slack.measure,
     "turn": turn.measure,
+    "streaming": streaming.measure,
     "history": history.measure,
     "scaling": scaling.measure,
     "crowd": crowd.measure,

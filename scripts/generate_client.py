@@ -156,8 +156,11 @@ def _methods(procedure: Procedure, names: Names, group: str) -> str:
 
 def _parameters(procedure: Procedure, chosen: list[str], names: Names) -> str:
     fields = procedure.input_type.model_fields
+    # A field has an alias of its own where pydantic reserves its public name, such as `schema`.
+    public = {each: it.alias for each, it in fields.items() if it.alias and it.alias_priority == 2}
     typed = {
-        each: f"{_identifier(each)}: {_type(fields[each].annotation, names, is_argument=True)}"
+        each: f"{_identifier(public.get(each, each))}: "
+        f"{_type(fields[each].annotation, names, is_argument=True)}"
         for each in chosen
     }
     required = [each for each in chosen if fields[each].is_required()]

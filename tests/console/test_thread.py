@@ -170,6 +170,21 @@ def test_a_thread_is_found_by_its_slack_permalink_or_its_title(project, visit):
     expect(page.get_by_role("log")).to_contain_text("Disk is full")
 
 
+def test_the_models_options_are_saved(project, visit):
+    project.ok("PUT", "/agents/helper/settings", {})
+    page = visit("agents/helper")
+    button(page, "Settings").click()
+    page.get_by_text("Model options").click()
+    page.get_by_label("Fallbacks").fill("openai:b, anthropic:c")
+    page.get_by_label("Reasoning effort").select_option("high")
+    page.get_by_label("Temperature").fill("0.5")
+    button(page, "Save").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    own = project.ok("GET", "/agents/helper/settings")["own"]
+    assert own["fallbackModels"] == ["openai:b", "anthropic:c"]
+    assert (own["reasoningEffort"], own["temperature"]) == ("high", 0.5)
+
+
 def test_saving_settings_changes_only_what_was_edited(project, visit):
     given = {"capabilities": [], "grants": {"agents": ["ops."]}, "limits": {"dailyTokens": 9}}
     before = project.ok("PUT", "/agents/helper/settings", {**given, "debounceMs": 0})["own"]

@@ -97,7 +97,7 @@ class Agents(Group):
             "after-current-request", "interrupt-current-request", "dont-trigger-request"
         ] = UNSET,
         source: Literal["api", "cli", "slack", "mcp", "webhook", "agent"] | None = UNSET,
-        json_schema: Mapping[str, Any] | None = UNSET,
+        schema: Mapping[str, Any] | None = UNSET,
     ) -> results.Sent:
         """Send an agent a message. With a token, this creates the agent on first use."""
         return self._call("agents.sendMessage", locals(), results.Sent)

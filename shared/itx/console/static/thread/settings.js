@@ -76,9 +76,9 @@ export async function openSettings(api, agent) {
     ),
     section("Model options", [
       field(
-        "Fallback models",
+        "Fallbacks",
         list("fallbackModels", "The installation's"),
-        "Tried in order when the model fails.",
+        "Tried in order after a failure.",
       ),
       field("Reasoning effort", effortChoice(own, effective)),
       field("Temperature", control("temperature", (s) => s.temperature, "Default", decimal)),
