@@ -62,8 +62,10 @@ def _requests(folder: Path) -> list[Row]:
     with ministack(folder) as aws, ModelServer() as model:
         create_resources(aws)
         world: Any = World(aws_backend(aws), model, ITX_POLL_SECONDS="1")
-        token = world.ok("POST", "/tokens", {"name": "reader"})["token"]
-        _turn(world, "Hello.")  # An agent's first turn makes more requests.
+        token = world.ok("POST", "/tokens", {})["token"]
+        model.say("Hello.")
+        world.send("a", "Hello.")  # An agent's first turn makes more requests.
+        world.settle()
         instant, slow = _turn(world, "Hello."), _turn(world, Gate("Hello."))
         alone, followed = _turn(world, Stream()), _turn(world, Stream(), token)
     return [

@@ -147,7 +147,7 @@ def test_writes_are_paced_and_a_quick_reply_has_none(backend, clock, monkeypatch
         writer.update("Word " * words)
         clock.advance(0.025)
     assert pace.quick_seconds <= times[0] <= pace.quick_seconds + 0.03
-    assert len(times) >= 5
+    assert len(times) >= 4
     assert all(later - earlier >= 0.4999 for earlier, later in itertools.pairwise(times))
     count, actions = len(times), writer.end(withdraw=False)
     clock.advance(5)

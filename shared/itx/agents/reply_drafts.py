@@ -39,7 +39,7 @@ class Pace(NamedTuple):
     @classmethod
     def of(cls, backend: Backend) -> "Pace":
         """On shared storage each request is billed, the readers' too."""
-        return cls(0.09, 0.5, 0.025) if backend.sole_owner else cls(0.5, 1, 0.5)
+        return cls(0.09, 0.5, 0.025) if backend.sole_owner else cls(0.5, 1.25, 0.5)
 
 
 class _StoredDraft(ReplyDraft):

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from itx.agents.json_schema import Schema
+from itx.agents.reply_schema import Mismatch
 from itx.features.ai import capability
-from itx.features.ai.capability import Mismatch
-from itx.features.ai.schema import Schema
 from tests.support.model_server import Gate, Reply
 from tests.support.refusals import refused
 
