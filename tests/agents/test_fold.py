@@ -279,6 +279,25 @@ CASES = {
         [e.Archived(), e.Unarchived()],
         {"archived": False, "follow_ups": [2]},
     ),
+    "a message that waits is kept out of the conversation": (
+        [says("One"), says("Two", json_schema={}, waits=True)],
+        {"inbox": ["One"], "typed": None},
+    ),
+    "a message that is taken begins its own turn": (
+        [says("Two", json_schema={}, waits=True), e.InputTaken(offset=1)],
+        {"inbox": ["Two"], "typed.offset": 1, "waiting": [], "wants_request": True},
+    ),
+    "a fallback that answers keeps the turn": (
+        [
+            *(says(), started(), completed(ok=False, model="m", falls_back=True)),
+            *(started("spare"), completed(model="spare")),
+        ],
+        {"fallback": "spare", "failed_models": {}, "requests_in_a_row": 1},
+    ),
+    "a later try asks the model again": (
+        [says(origin="webhook"), started(), completed(False, retry_at=iso_time(50)), e.RetryDue()],
+        {"wants_request": True, "retry_at": None, "later_tries": 1, "unattended": True},
+    ),
 }
 
 IGNORED = [

@@ -206,7 +206,7 @@ def test_an_answer_that_is_cut_off_twice_reaches_the_user_and_says_so(local_worl
 
 
 def test_a_fault_in_a_providers_library_is_said_at_once(local_world, monkeypatch):
-    monkeypatch.setattr(RemoteModel, "complete", Mock(side_effect=TypeError))
+    monkeypatch.setattr(RemoteModel, "stream", Mock(side_effect=TypeError))
     local_world.send("a", "go")
     local_world.settle()
 

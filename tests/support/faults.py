@@ -71,7 +71,7 @@ class Process:
         egress, models = self.world.kernel.egress, self.world.kernel.models
         egress.send = self._outside(egress.send, _describe_request)
         remote = models.get(None)
-        remote.complete = self._outside(remote.complete, lambda *_: "ask the model")
+        remote.stream = self._outside(remote.stream, lambda *_: "ask the model")
 
     def start(self, job):
         """Run `job(world)` until it ends or the process is struck."""

@@ -7,7 +7,7 @@ import pytest
 from itx.features.schedules.schedules import Schedules
 from itx.platform.clock import iso_time
 from tests.support.applying import applied, run_apply, write
-from tests.support.model_server import script
+from tests.support.model_server import Failure, script
 from tests.support.slack_server import CHANNEL, SlackServer, rate_limited, refusal
 
 HELD = 'await ctx.state.delete("k"); return 1'
@@ -213,3 +213,13 @@ def test_a_message_of_the_largest_size_is_still_sent_after_missed_runs(local_wor
         "Read.",
         2,
     )
+
+
+def test_a_run_whose_models_all_failed_succeeds_with_its_later_try(local_world):
+    world = local_world.restart(ITX_FALLBACK_MODELS="openai:spare")
+    world.model.say(Failure(402), Failure(402), Failure(402), "The digest.")
+    put(world, at=iso_time(world.clock.now()), agent="a", message="Write the digest.")
+    world.settle()
+    assert job(world)["lastRun"]["error"]["code"] == "RATE_LIMITED"
+    world.advance(31)
+    assert job(world)["lastRun"]["result"] == "The digest."
