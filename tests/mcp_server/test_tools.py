@@ -257,6 +257,33 @@ def test_a_body_is_read_as_all_other_json_is(world):
     assert client.post(b" " * 6_000_000).error == (413, "TOO_LARGE")
 
 
+def test_a_large_result_is_cut_by_structure_and_a_script_can_read_the_rest(world):
+    client = Mcp(world)
+    rows = "Array.from({ length: 7000 }, (_, id) => ({ id, text: 'x'.repeat(90) }))"
+    shown = client.run(f"console.log('read'); return {{ rows: {rows}, total: 7000 }}")
+    shown = shown["structuredContent"]
+
+    assert 10_000 < len(json.dumps(shown, separators=(",", ":"))) < 31_000
+    assert (shown["result"]["total"], shown["logs"]) == (7000, ["read"])
+    assert shown["result"]["rows"][0] == {"id": 0, "text": "x" * 90}
+    rest = client.run(f"return ({shown['cut'].partition(': ')[2]}).result.rows[3500].id")
+    assert (rest["structuredContent"]["result"], rest["structuredContent"]["cut"]) == (3500, None)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "return '\"'.repeat(700000)",
+        "throw new Error('x'.repeat(700000))",
+        "for (let n = 0; n < 150; n++) console.log('x'.repeat(900)); return 1",
+    ],
+)
+def test_whatever_is_large_is_held_to_the_agents_own_limit(world, code):
+    world.ok("PUT", "/presets/all", {"prefix": "", "limits": {"resultChars": 2_000}})
+    shown = Mcp(world).run(code, agent="a")["structuredContent"]
+    assert shown["cut"] and len(json.dumps(shown, ensure_ascii=False)) < 3_000
+
+
 def test_the_sample_events_are_answered(world):
     handler = mcp.build(world.backend)
     samples = list((Path(__file__).parents[2] / "events").glob("mcp-*.json"))

@@ -7,7 +7,7 @@ from itertools import chain
 
 import yaml
 
-from itx.platform.jsontext import Json
+from itx.platform.jsontext import Json, dump_json
 
 # What YAML forbids unescaped, and the line breaks other than "\n", which it would normalize.
 _NEEDS_ESCAPES = re.compile(
@@ -73,6 +73,21 @@ def shrunk_yaml(value: Json, max_chars: int) -> tuple[str, bool]:
             return text, True
         budget = int(budget * 0.9 * max_chars / len(text))
     return "…"[: max(max_chars, 0)], True
+
+
+def shrunk_json(value: Json, max_chars: int) -> Json:
+    """The value with the same cuts, so that its JSON is no longer than `max_chars`."""
+    budget = max_chars
+    shown = value
+    while (size := len(dump_json(shown))) > max_chars:
+        if budget <= 0:
+            return "…"
+        if shown is not value:
+            budget = int(budget * 0.9 * max_chars / size)
+        shown = _shrunk(value, 0, budget)
+        if shown is value:
+            budget //= 2
+    return shown
 
 
 def _shrunk(value: Json, depth: int, budget: int) -> Json:

@@ -10,6 +10,7 @@ from pydantic import AliasChoices, Field
 from itx.agents import events as e
 from itx.agents.directory import Directory, Status
 from itx.agents.lifecycle import ArchiveResult
+from itx.agents.settings import ProjectSettings
 from itx.api import agents, contexts, describing, executions
 from itx.api.caller import Caller
 from itx.api.paging import Limit
@@ -18,8 +19,9 @@ from itx.api.procedure import TOOL_PROCEDURES, Nothing, ProcedureTable
 from itx.contexts.registry import Registry
 from itx.contexts.scope import Scope
 from itx.executions.events import ExecutionCompleted, ExecutionRequested
+from itx.mcp_server.shrinking import ShownExecution, shrunk
 from itx.platform.backend import Backend
-from itx.platform.errors import ItxError
+from itx.platform.errors import ItxError, unless_gone
 from itx.platform.jsontext import Json
 from itx.platform.outcomes import Failure
 from itx.platform.records import Input, Record
@@ -173,17 +175,17 @@ class Tools:
             arguments = {"agent": caller.own_agent, **arguments}
         return tool.function(caller, tool.input_type.parse(arguments))
 
-    def run_script(self, caller: Caller, args: RunScript) -> executions.ExecutionInfo:
+    def run_script(self, caller: Caller, args: RunScript) -> ShownExecution:
         """Run a script against the capabilities on `ctx`, and get its result and its console
         output. If `status` is not `completed`, it is still running or awaits approval: pass its
         `executionId` to get_execution. If it failed, `writes` says what it had already done: do not
-        repeat that.
+        repeat that. A large result is cut to fit, so return only what you need.
         """
-        return self._forward("executions.run", caller, args, executions.ExecutionInfo)
+        return self._execution("executions.run", caller, args)
 
-    def get_execution(self, caller: Caller, args: GetExecution) -> executions.ExecutionInfo:
+    def get_execution(self, caller: Caller, args: GetExecution) -> ShownExecution:
         """Wait for a script that run_script started, and get its status or its result."""
-        return self._forward("executions.get", caller, args, executions.ExecutionInfo)
+        return self._execution("executions.get", caller, args)
 
     def describe(self, caller: Caller, args: Describe) -> Described:
         """List the capabilities on `ctx`. With `name`, get the TypeScript declarations of one."""
@@ -233,6 +235,15 @@ class Tools:
         """
         archive = agents.Archive(agent=caller.own_agent or "", after_turn=True)
         return self._forward("agents.archive", caller, archive, ArchiveResult)
+
+    def _execution(self, name: str, caller: Caller, args: Input) -> ShownExecution:
+        """An execution in an agent's context is held to that agent's limit."""
+        execution, limit = self._forward(name, caller, args, executions.ExecutionInfo), None
+        if execution.agent and execution.status == "completed":
+            with unless_gone():
+                project = ProjectSettings.read(self.backend.store, caller.project)
+                limit = caller.thread(execution.agent).settings(project).limits.result_chars
+        return shrunk(execution, limit or self.backend.limits.max_result_chars)
 
     def _forward(self, name: str, caller: Caller, args: Input, result_type: type[R]) -> R:
         result = self.procedures.call(name, caller, args.to_json())
