@@ -26,6 +26,11 @@ Parameters:
     Description: Private hosts that scripts may reach, as host or host:port, separated by commas.
     Type: String
     Default: ""
+  AllowedOrigins:
+    Description: Origins whose web pages may call the API, as https://host, separated by commas.
+    Type: String
+    Default: ""
+    AllowedPattern: '( *(\*|[A-Za-z][A-Za-z0-9+.-]*://[A-Za-z0-9._-]+(:[0-9]{1,5})?/?) *(,|$))*'
   SubnetIds:
     Description: >-
       Subnets that give the runner a private network. They need a NAT gateway, since the runner
@@ -108,6 +113,7 @@ Globals:
         ITX_MODEL: !Ref Model
         ITX_MODEL_BASE_URL: !Ref ModelBaseUrl
         ITX_EGRESS_ALLOW: !Ref EgressAllow
+        ITX_ALLOWED_ORIGINS: !Ref AllowedOrigins
         # A script must meet its own limit before Lambda kills the runner for lack of memory.
         ITX_MAX_SCRIPT_MEMORY_MB: !If [HasLittleMemory, "96", ""]
         POWERTOOLS_SERVICE_NAME: itx

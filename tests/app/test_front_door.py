@@ -10,6 +10,7 @@ import pytest
 import uvicorn
 
 from itx import Client
+from itx.api.cors import Cors
 from itx.app.local import front_door
 from itx.app.local.connections import ConnectionSettings, bounded_protocol
 from itx.app.local.front_door import FrontDoor
@@ -30,6 +31,7 @@ class Site:
             world.kernel.tokens.authenticate,
             world.backend.limits,
             settings,
+            Cors.from_env(world.backend.env),
         )
         protocol = bounded_protocol(settings)
         config = uvicorn.Config(self.door, http=protocol, lifespan="off", log_config=None)

@@ -1,6 +1,7 @@
 """The `api` function."""
 
 from itx.access.own_requests import OwnRequests
+from itx.api.cors import Cors
 from itx.api.http import HttpApi
 from itx.api.idempotency import IdempotencyKeys
 from itx.app.api_parts import API_PARTS
@@ -46,7 +47,7 @@ def build(backend: Backend) -> Handler:
         backend.check_room,
         pages=[console.answer, exposed.answer],
     )
-    return http_handler(backend.limits, api.answer)
+    return Cors.from_env(backend.env).around(http_handler(backend.limits, api.answer))
 
 
 def _render(text: str, language: str) -> Json:

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import anyio
 
 from itx.access.tokens import Principal
+from itx.api.cors import Cors
 from itx.api.exposure import PATH_PREFIX
 from itx.app.local.connections import ConnectionSettings
 from itx.app.local.long_polls import LongPoll, Places
@@ -47,7 +48,9 @@ class FrontDoor:
         authenticate: Callable[[str], Principal],
         limits: Limits,
         settings: ConnectionSettings,
+        cors: Cors,
     ) -> None:
+        self._cors = cors
         self._answer, self._authenticate = answer, authenticate
         self._limits, self._settings = limits, settings
         self._places = Places()
@@ -74,13 +77,16 @@ class FrontDoor:
     async def __call__(
         self, scope: Message, receive: Receive, send: Callable[[Message], Awaitable[None]]
     ) -> None:
+        head = _head_of(scope)
         try:
-            response = await self._serve(_head_of(scope), receive)
+            response = await self._serve(head, receive)
         except ItxError as error:
             response = _refusal(error)
         except Exception as error:
             response = failure_response(error, new_id("req"))
-        headers = {**response.headers, "content-length": str(len(response.body))}
+        # A refusal made here has not passed through the handler that adds these.
+        cors = self._cors.headers(head.path, head.headers.get("origin"))
+        headers = {**cors, **response.headers, "content-length": str(len(response.body))}
         pairs = [(name.encode(), text.encode()) for name, text in headers.items()]
         await send({"type": "http.response.start", "status": response.status, "headers": pairs})
         await send({"type": "http.response.body", "body": response.body})
@@ -187,6 +193,8 @@ def _head_of(scope: Message) -> Request:
 
 
 def _needs_token(head: Request) -> bool:
+    if head.method == "OPTIONS":  # A browser's preflight request has none.
+        return False
     posted = head.method == "POST" and head.path.rstrip("/") in ("/mcp", "/console/render")
     return posted or head.path.startswith("/v1/") or head.path == "/console/session"
 

@@ -17,6 +17,7 @@ from typing import Literal
 
 import uvicorn
 
+from itx.api.cors import Cors
 from itx.app import agent, runner
 from itx.app.local.connections import ConnectionSettings, bounded_protocol
 from itx.app.local.front_door import FrontDoor
@@ -84,7 +85,8 @@ def serve(
         gateway = Gateway(backend)
         gateway.handler("api")
         settings = ConnectionSettings.from_env(backend.env)
-        door = FrontDoor(gateway.answer, kernel.tokens.authenticate, backend.limits, settings)
+        cors = Cors.from_env(backend.env)
+        door = FrontDoor(gateway.answer, kernel.tokens.authenticate, backend.limits, settings, cors)
         protocol = bounded_protocol(settings)
         stack.enter_context(workers(backend, stopping))
         workspaces = Workspaces(kernel.store, kernel.vault, backend.env)
