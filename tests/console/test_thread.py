@@ -3,7 +3,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.model_server import Gate, script
+from tests.support.model_server import Gate, Stream, script
 
 pytestmark = pytest.mark.browser
 
@@ -238,3 +238,26 @@ def test_a_phone_shows_one_pane_at_a_time_and_nothing_overflows(project, visit):
         page.get_by_role("navigation").get_by_role("link", name=section).tap()
         expect(page.locator(sign).first).to_be_visible()
         assert page.evaluate(overflowing) == 0
+
+
+def test_a_draft_grows_is_withdrawn_before_a_script_and_becomes_the_answer(project, visit):
+    first, second = Stream("Let me look."), Stream("It is **42**")
+    project.model.say(first, second)
+    page = visit("agents/writer")
+    say(page, "Well?")
+    draft = page.locator(".draft .prose")
+
+    expect(draft).to_have_text("Let me look.")
+    expect(page.get_by_text("Thinking")).to_be_hidden()
+    first.send("\n```js\nasync (ctx) => {")
+    expect(draft).to_be_hidden()
+    first.send(" return 42 }\n```").end()
+    expect(draft.locator("strong")).to_have_text("42")
+    second.send(f", not {MARKUP}.")
+    page.reload()
+    expect(draft).to_have_text(f"It is 42, not {MARKUP}.")
+    second.end()
+    expect(draft).to_have_count(0)
+    expect(page.locator(".message[data-side=agent] .prose")).to_have_text(
+        [f"It is 42, not {MARKUP}."]
+    )

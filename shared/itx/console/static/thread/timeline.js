@@ -1,8 +1,9 @@
 /** Events laid out as a conversation. They may arrive at either end, in any grouping. */
 
-import { h } from "../core/dom.js";
+import { fill, h } from "../core/dom.js";
 import { ApprovalGroup } from "../scripts/approval_group.js";
 import { ScriptCard } from "../scripts/script_card.js";
+import { draftView } from "./draft.js";
 import { entryFor, rawEntry } from "./entries.js";
 
 export class Timeline {
@@ -14,7 +15,9 @@ export class Timeline {
   #verdicts = new Map();
   #entries = h("div.entries", { role: "log", "aria-label": "Timeline" });
   #thinking = h("div.thinking", { hidden: true });
-  element = h("div", this.#entries, this.#thinking);
+  #draft = h("div.draft-slot");
+  #drafting = null;
+  element = h("div", this.#entries, this.#draft, this.#thinking);
 
   constructor(api, agent, raw) {
     Object.assign(this, { api, agent, raw });
@@ -28,10 +31,22 @@ export class Timeline {
       this.#thinking.textContent = request.payload?.purpose === "compaction"
         ? "Summarising earlier turns"
         : "Thinking";
+      this.#followDraft(request);
     }
     if (events.some(({ type }) => type.startsWith("approval/"))) {
       dispatchEvent(new Event("approvals-changed"));
     }
+  }
+
+  /** Each event of a request ends the draft before it. */
+  #followDraft({ type, payload }) {
+    this.#drafting?.abort();
+    fill(this.#draft);
+    const isReply = type === "agent/llm-request-started" && payload?.purpose !== "compaction";
+    if (!isReply || this.raw || !this.api.can("agents.draft")) return;
+    this.#drafting = new AbortController();
+    const api = this.api.until(this.#drafting.signal);
+    fill(this.#draft, draftView(api, this.agent, payload?.requestId));
   }
 
   prepend(events) {
