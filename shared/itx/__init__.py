@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 from itx.platform.errors import ItxError
 
 if TYPE_CHECKING:
+    from itx.client.asking import Answer, Draft, Progress
+    from itx.client.async_client import AsyncClient
     from itx.client.client import Client
 
-__all__ = ["Client", "ItxError"]
+__all__ = ["Answer", "AsyncClient", "Client", "Draft", "ItxError", "Progress"]
 
 
 def __getattr__(name: str) -> object:
@@ -16,4 +18,12 @@ def __getattr__(name: str) -> object:
         from itx.client.client import Client
 
         return Client
+    if name == "AsyncClient":
+        from itx.client.async_client import AsyncClient
+
+        return AsyncClient
+    if name in ("Answer", "Draft", "Progress"):
+        from itx.client import asking
+
+        return getattr(asking, name)
     raise AttributeError(f"module 'itx' has no attribute {name!r}")

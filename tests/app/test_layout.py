@@ -14,6 +14,7 @@ WORDS = {
     "gmail": {"gmail"},
     "schedules": {"schedule", "schedules", "cron"},
     "webhooks": {"webhook", "webhooks"},
+    "outgoing_webhooks": {"webhook", "webhooks"},
     "workspace": {"workspace", "git"},
     "mcp_client": {"mcp"},
     "subagents": {"subagent", "subagents"},

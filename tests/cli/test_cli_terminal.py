@@ -12,7 +12,7 @@ import time
 import pytest
 
 from itx.cli.chat import Spinner
-from tests.support.model_server import Gate, script
+from tests.support.model_server import Gate, Stream, script
 from tests.support.served import Served
 from tests.support.world import ADMIN_TOKEN
 
@@ -113,3 +113,18 @@ def test_a_generated_token_outlasts_a_restart_and_is_printed_only_on_request(tmp
 def test_on_a_terminal_serve_always_prints_the_link_that_signs_in(tmp_path):
     with Terminal(Served(tmp_path), "serve", "--port", "0") as serving:
         serving.expect(f"/#token={ADMIN_TOKEN}")
+
+
+def test_chat_shows_the_draft_and_erases_one_that_is_withdrawn(tmp_path, model):
+    first, second = Stream("Let me\nlook."), Stream("It is")
+    model.say(first, second)
+    with Served(tmp_path, **model.env) as served, Terminal(served, "chat", "-m", "Well?") as chat:
+        chat.expect("Let me\r\nlook.")
+        first.send("\n" + script("return 42")).end()
+        # The spinner's line and the draft's two are cleared before anything else is written.
+        chat.expect("\x1b[?25h\r" + "\x1b[1A\x1b[2K" * 3)
+        chat.expect("✓ 42")
+        chat.expect("It is")
+        second.send(" 42.").end()
+        chat.expect("\x1b[2KIt is 42.\r\n")
+        assert chat.process.wait(60) == 0

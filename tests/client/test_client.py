@@ -98,9 +98,9 @@ def test_run_gives_up_at_its_timeout_and_names_the_execution(client):
     assert client.executions.get(error.details["executionId"]).status == "waiting"
 
 
-def test_ask_returns_all_that_one_turn_said(client, model):
+def test_ask_returns_the_answer_without_progress_messages(client, model):
     model.say(script("await ctx.chat.sendMessage({ message: 'Hm.' }); return 1"), "One.", "Two.")
-    assert client.ask("a", "First?") == "Hm.\n\nOne."
+    assert client.ask("a", "First?") == "One."
     assert client.ask("a", "Second?") == "Two."
     assert [event.offset for event in islice(client.tail("a", after=2), 3)] == [3, 4, 5]
 

@@ -167,7 +167,7 @@ class Secrets:
             raise _not_found(project, key) from None
 
     def verification_key(self, project: str, key: str) -> str:
-        """The value, only for checking the signature of a request. It must be sent nowhere."""
+        """The value, only for making or checking a signature. It must be sent nowhere."""
         return self._vault.open(project, _label(key), self._require(project, key).sealed)
 
     def reveal(self, requester: Requester, key: str, url: Url) -> RevealedSecret:

@@ -6,14 +6,16 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from math import inf
 from typing import TypeVar
 
+from itx.agents.announcing import announcements
 from itx.agents.decisions import decide
 from itx.agents.thread import Summary, Thread
 from itx.platform.backend import Backend
 from itx.platform.ids import new_id
 from itx.platform.table import Action
+from itx.streams.announcements import Listeners
 from itx.streams.events import Draft
 from itx.streams.leases import Lease
-from itx.streams.wakes import GRACE_SECONDS, WorkDeadline
+from itx.streams.wakes import GRACE_SECONDS, WorkDeadline, send_wake
 
 T = TypeVar("T")
 
@@ -37,6 +39,8 @@ class AgentLease:
         self._closed = threading.Event()
         self._id = new_id("worker")
         self._jobs: set[Future[object]] = set()
+        self.listeners = Listeners()
+        """The worker sets this as it reads the project's settings, before any answer or failure."""
 
     @property
     def is_stopping(self) -> bool:
@@ -70,11 +74,15 @@ class AgentLease:
         jobs = self._jobs - {ending}
         lease = Lease.grant(self._backend, self._id) if starting or jobs else None
         now = self._backend.clock.now()
-        _, state = self._thread.cursor.preview(drafts)
+        events, state = self._thread.cursor.preview(drafts)
+        news = announcements(self._thread, events, self.listeners)
+        actions = [*actions, *(action for each in news for action in each.added())]
         task = next(decide(state, now), None)
         due_at = lease.expires_at if lease else now + GRACE_SECONDS if task else state.due_at
         self._thread.commit(drafts, actions, due_at, lease)
         self._jobs = jobs
+        for each in news:
+            send_wake(self._backend, each.wake)
 
     def start(self, job: Callable[[], T]) -> Future[T]:
         """Run slow work beside the worker, after a commit with `starting` has taken the lease."""

@@ -117,8 +117,10 @@ class InputAdded(MarkedPayload):
     """The inbox was full, so it waits in the backlog."""
     json_schema: dict[str, Json] | None = Field(default=None, alias="schema")
     """What the `data` of its answer must fit."""
+    own_turn: bool = False
+    """It is not to share a model request with the input before it."""
     waits: bool = False
-    """It, or a message before it, has a schema. It enters the conversation with `InputTaken`."""
+    """It waits for a turn of its own, and enters the conversation with `InputTaken`."""
 
     @property
     def is_outside(self) -> bool:

@@ -17,6 +17,7 @@ from itx.executions.pausing import Pause, pause_key
 from itx.platform.ids import new_id
 from itx.platform.store import Store
 from itx.platform.table import Action
+from itx.streams.announcements import Listeners, listeners_key
 from itx.streams.events import Draft
 
 Commit = Callable[[Sequence[Draft], Sequence[Action]], object]
@@ -36,6 +37,7 @@ class Ready:
     secret_senders: frozenset[str]
     """The names of the built-in capabilities through which a script can send a secret."""
     pause: Pause
+    listeners: Listeners
 
 
 def make_ready(store: Store, registry: Registry, thread: Thread, commit: Commit) -> Ready:
@@ -46,10 +48,10 @@ def make_ready(store: Store, registry: Registry, thread: Thread, commit: Commit)
     """
     state = thread.state
     # Until the agent has a context, this is the scope of the one that its own will hang below.
-    scope, (stored, stamp, pause) = registry.scope_with(
+    scope, (stored, stamp, pause, listeners) = registry.scope_with(
         thread.project,
         state.context_id or state.created.parent_context,
-        [settings_key(thread.project), stamp_key(thread.project), pause_key(thread.project)],
+        [key(thread.project) for key in (settings_key, stamp_key, pause_key, listeners_key)],
     )
     project = store.decode(stored, ProjectSettings).value if stored else ProjectSettings()
     # A sub-agent's authority is read from the contexts above it, whose agents may be idle.
@@ -83,6 +85,7 @@ def make_ready(store: Store, registry: Registry, thread: Thread, commit: Commit)
         stamp.tag if stamp else None,
         senders,
         store.decode(pause, Pause).value if pause else Pause(),
+        Listeners.in_row(store, listeners),
     )
 
 

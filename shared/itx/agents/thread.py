@@ -130,6 +130,9 @@ class Thread:
     def backlog(self) -> Iterator[Event]:
         """The events among which the queued input lies, read a page at a time."""
         after = self.state.backlog.after if self.state.backlog else self.head.offset
+        return self.events_after(after)
+
+    def events_after(self, after: int) -> Iterator[Event]:
         for start in range(after, self.head.offset, _BACKLOG_PAGE):
             yield from self._streams.events(self.head, start, _BACKLOG_PAGE)
 

@@ -28,6 +28,8 @@ def held_back(state: AgentState, drafts: Sequence[Draft]) -> list[Draft]:
         added = InputAdded.model_validate(draft.payload)
         if not added.is_outside or added.policy == "dont-trigger-request":
             return False
+        if added.own_turn and (state.wants_request or state.request or state.pending_results):
+            return True
         has_schema = added.json_schema is not None
         return bool(state.waiting or state.typed or (has_schema and state.model_is_busy))
 

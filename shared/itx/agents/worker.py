@@ -185,4 +185,5 @@ class _WorkerLoop:
                 self._backend.store, self._worker.registry, self._thread, self._lease.commit
             )
             cached = self._cached_ready = (now, basis, ready)
+            self._lease.listeners = ready.listeners
         return cached[2]

@@ -15,7 +15,7 @@ from itx.agents.reply_schema import ParseSchema
 from itx.agents.thread import Summary
 from itx.api.caller import Caller
 from itx.api.paging import MAX_PAGE, Limit, Paged, page
-from itx.api.polling import Wait, poll
+from itx.api.polling import Wait, pause, poll
 from itx.api.procedure import Done, procedure
 from itx.contexts.threads import urls_in
 from itx.platform.backend import Backend
@@ -41,6 +41,9 @@ class SendMessage(OneAgent):
     source: Source | None = Field(None, description="The label of the agent, if this creates it.")
     json_schema: dict[str, Json] | None = Field(
         None, alias="schema", description="A JSON Schema that the answer's `data` must fit."
+    )
+    own_turn: bool = Field(
+        False, description="If the model is answering other input, wait for that turn to end."
     )
 
 
@@ -133,6 +136,7 @@ class AgentProcedures:
             taint=taint,
             typed_urls=urls_in(args.text) if is_typed else [],
             json_schema=args.json_schema,
+            own_turn=args.own_turn,
         )
         may_create = caller.scope is None or caller.scope.is_project
         opening = Opening.of(args.source or caller.source) if may_create else None
@@ -190,7 +194,7 @@ class AgentProcedures:
     def get_draft(self, caller: Caller, args: ReadDraft) -> DraftInfo:
         """The whole of an agent's reply so far. `wait` waits for it to change."""
         name, clock = caller.agent_name(args.agent), self.backend.clock
-        deadline = clock.now() + args.wait
+        deadline = clock.monotonic() + args.wait
         while True:
             head, draft, pause_seconds = read_draft(self.backend, caller.project, name)
             request_id, text = (draft.request_id, draft.text) if draft else (None, "")
@@ -199,12 +203,11 @@ class AgentProcedures:
                 or (draft and args.request_id not in (None, request_id))
                 or (args.head is not None and head.offset > args.head)
             )
-            if has_news or (left := deadline - clock.now()) <= 0:
+            if has_news or not pause(self.backend, pause_seconds, deadline):
                 caller.take_in(head.taint)
                 return DraftInfo(
                     request_id=request_id, text=text, length=len(text), head=head.offset
                 )
-            clock.sleep(min(pause_seconds, left))
 
     @procedure(
         "agents.stop",

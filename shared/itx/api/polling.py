@@ -18,12 +18,17 @@ def poll(backend: Backend, seconds: float, read: Callable[[], T], done: Callable
 
     It also ends when the request's caller has gone, or the server is stopping.
     """
-    deadline, pause = backend.clock.monotonic() + seconds, 0.005
-    waiter = current_waiter.get()
-    while not done(found := read()) and (left := deadline - backend.clock.monotonic()) > 0:
-        if waiter is None:
-            backend.clock.sleep(min(pause, left))
-        elif not waiter.pause(pause, left):
-            break
-        pause = min(pause * 1.5, backend.timing.poll_seconds / 2)
+    deadline, interval = backend.clock.monotonic() + seconds, 0.005
+    while not done(found := read()) and pause(backend, interval, deadline):
+        interval = min(interval * 1.5, backend.timing.poll_seconds / 2)
     return found
+
+
+def pause(backend: Backend, seconds: float, deadline: float) -> bool:
+    """Wait between two reads. False if the answer is due now. `deadline` is a monotonic time."""
+    if (left := deadline - backend.clock.monotonic()) <= 0:
+        return False
+    if waiter := current_waiter.get():
+        return waiter.pause(seconds, left)
+    backend.clock.sleep(min(seconds, left))
+    return True

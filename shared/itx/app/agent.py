@@ -1,4 +1,4 @@
-"""The `agent` function: model requests, deliveries, approvals' notices and schedules."""
+"""The `agent` function: model requests, deliveries, notices, schedules and outgoing webhooks."""
 
 import threading
 from functools import cache, partial
@@ -19,8 +19,12 @@ from itx.approvals.notices import WAKE_KIND as NOTICES
 from itx.approvals.notifier import Notifier
 from itx.executions.pausing import Pauses
 from itx.features.history.importing import clear_abandoned_import
+from itx.features.outgoing_webhooks.endpoints import Endpoints
+from itx.features.outgoing_webhooks.records import WAKE_KIND as OUTGOING_WEBHOOK
+from itx.features.outgoing_webhooks.worker import Sender
 from itx.platform.backend import Backend
 from itx.platform.gateway import Handler
+from itx.streams.announcements import WAKE_KIND as ANNOUNCEMENT
 
 HEAVY_PARTS = HeavyParts(model_provider=model_provider)
 
@@ -71,9 +75,14 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
         PromptSources(kernel.store, kernel.secrets, kernel.executions, kernel.approvals, channels),
         reply_schema,
     )
+    sender = Sender(
+        kernel.backend, Endpoints(kernel.store), kernel.vault, kernel.secrets, kernel.egress
+    )
     return {
         "agent": agent.work,
         NOTICES: notifier.work,
+        ANNOUNCEMENT: sender.fan_out,
+        OUTGOING_WEBHOOK: sender.deliver,
         "schedule": schedule_worker(kernel).work,
         "import": partial(clear_abandoned_import, kernel.backend, kernel.streams),
     }

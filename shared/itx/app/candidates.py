@@ -8,6 +8,7 @@ from itx.api.definitions import Define
 from itx.api.procedure import Done, procedure
 from itx.api.settings import refuse_invalid_preset
 from itx.app.kernel import Kernel
+from itx.features.outgoing_webhooks.procedures import OutgoingWebhookProcedures, PutOutgoingWebhook
 from itx.features.schedules.procedures import PutSchedule, ScheduleProcedures
 from itx.features.slack.procedures import check_channel
 from itx.features.slack.records import ChannelSettings
@@ -21,6 +22,7 @@ class Candidate(Input):
     channel: ChannelSettings | None = None
     schedule: PutSchedule | None = None
     webhook: PutWebhook | None = None
+    outgoing_webhook: PutOutgoingWebhook | None = None
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class CandidateProcedures:
     kernel: Kernel
     schedules: ScheduleProcedures
     webhooks: WebhookProcedures
+    outgoing_webhooks: OutgoingWebhookProcedures
 
     @procedure("applied.check", "POST /applied/check", reads=True)
     def check(self, caller: Caller, args: Candidate) -> Done:
@@ -43,4 +46,6 @@ class CandidateProcedures:
             self.schedules.check(caller, args.schedule)
         if args.webhook:
             self.webhooks.check(caller, args.webhook)
+        if args.outgoing_webhook:
+            self.outgoing_webhooks.check(caller, args.outgoing_webhook)
         return Done()

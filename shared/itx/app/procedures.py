@@ -29,6 +29,8 @@ from itx.features.gmail.procedures import GmailProcedures
 from itx.features.history.procedures import HistoryProcedures
 from itx.features.live.procedures import LiveProcedures
 from itx.features.mcp_client.procedures import McpServerProcedures
+from itx.features.outgoing_webhooks.endpoints import MAX_ENDPOINTS, Endpoints
+from itx.features.outgoing_webhooks.procedures import OutgoingWebhookProcedures
 from itx.features.schedules.procedures import ScheduleProcedures
 from itx.features.slack.procedures import ChannelProcedures, WorkspaceProcedures
 from itx.features.webhooks.procedures import WebhookProcedures
@@ -51,7 +53,9 @@ def _of_kernel(kernel: Kernel) -> list[object]:
             reply_schema,
         ),
         AppliedProcedures(
-            kernel.store, kernel.registry, {"schedule": schedules(kernel).limits.max_schedules}
+            kernel.store,
+            kernel.registry,
+            {"schedule": schedules(kernel).limits.max_schedules, "outgoing webhook": MAX_ENDPOINTS},
         ),
         ApprovalProcedures(
             kernel.store,
@@ -86,10 +90,15 @@ def _of_kernel(kernel: Kernel) -> list[object]:
 
 
 def _of_features(kernel: Kernel) -> list[object]:
+    outgoing_webhooks = OutgoingWebhookProcedures(
+        kernel.backend, Endpoints(kernel.store), kernel.vault, kernel.secrets, kernel.egress
+    )
     return [
         AwsProcedures(kernel.store),
         GmailProcedures(gmail_accounts(kernel)),
-        CandidateProcedures(kernel, _schedule_procedures(kernel), _webhook_procedures(kernel)),
+        CandidateProcedures(
+            kernel, _schedule_procedures(kernel), _webhook_procedures(kernel), outgoing_webhooks
+        ),
         HistoryProcedures(kernel.backend, kernel.streams),
         LiveProcedures(kernel.backend, kernel.registry, kernel.executions),
         McpServerProcedures(kernel.store, kernel.vault, kernel.registry, kernel.definitions),
@@ -99,6 +108,7 @@ def _of_features(kernel: Kernel) -> list[object]:
         ),
         WorkspaceProcedures(slack_workspaces(kernel)),
         _webhook_procedures(kernel),
+        outgoing_webhooks,
         RepositoryProcedures(kernel.store),
     ]
 

@@ -4,6 +4,7 @@ from itx.apply.sections import BUDGET, HELD_CALLS, PRESETS, RULES, SECRETS, Form
 from itx.features.aws import apply as aws
 from itx.features.gmail import apply as gmail
 from itx.features.mcp_client import apply as mcp_client
+from itx.features.outgoing_webhooks import apply as outgoing_webhooks
 from itx.features.schedules import apply as schedules
 from itx.features.slack import apply as slack
 from itx.features.source import apply as source
@@ -20,6 +21,7 @@ FORMAT = Format(
         RULES,
         schedules.SECTION,
         webhooks.SECTION,
+        outgoing_webhooks.SECTION,
         aws.SECTION,
         workspace.SECTION,
         BUDGET,

@@ -293,9 +293,9 @@ class Approvals:
         """Every change leaves a notice, by which each copy of the approval's card follows it."""
         now, is_first = self._backend.clock.now(), isinstance(event, ApprovalRequested)
         notice = Notice.of_change(project, approval.execution_id, approval.approval_id, now)
-        self._commit(
-            project, approval, event, [*actions, *notice.replace(is_first=is_first).added()]
-        )
+        topic = "approval.requested" if is_first else "approval.decided" if event else None
+        notice = notice.replace(is_first=is_first, topic=topic)
+        self._commit(project, approval, event, [*actions, *notice.added()])
         send_wake(self._backend, notice.wake)
 
     def _commit(

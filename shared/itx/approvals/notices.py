@@ -13,6 +13,7 @@ from itx.platform.jsontext import Json
 from itx.platform.records import Record
 from itx.platform.store import put
 from itx.platform.table import Action, Delete, Key
+from itx.streams.announcements import Topic
 from itx.streams.timers import move_timer
 from itx.streams.wakes import GRACE_SECONDS, Wake, send_wake
 
@@ -31,6 +32,8 @@ class Notice(Record):
     approval_id: str | None = None
     is_first: bool = False
     """The change is that the approval has been asked for."""
+    topic: Topic | None = None
+    """What the change is announced as, until that has been done."""
     messenger: str | None = None
     answer: Json = None
     """What someone did with a card, which only the messenger that received it understands."""

@@ -16,6 +16,7 @@ from itx.platform.ids import new_id
 from itx.platform.records import Record
 from itx.platform.store import put, unchanged
 from itx.platform.table import Action, Check, ConditionFailed, Delete, Key
+from itx.streams.announcements import Announcement, Listeners, listeners_key
 from itx.streams.leases import Lease
 from itx.streams.wakes import Wake, WorkDeadline, send_wake
 
@@ -86,7 +87,9 @@ class _Round:
         self._store, self._clock = notifier.backend.store, notifier.backend.clock
         self._wake, self._deadline = wake, deadline
         self._key = Key(notices_partition(wake.project, wake.target), "hold")
-        stored = self._store.get(self._key, _Hold)
+        hold, listeners = self._store.table.get([self._key, listeners_key(wake.project)])
+        self._listeners = Listeners.in_row(self._store, listeners)
+        stored = self._store.decode(hold, _Hold) if hold else None
         self._hold, self._tag = stored.value if stored else _Hold(), unchanged(stored)
         self._is_mine = False
         opened = {
@@ -150,6 +153,7 @@ class _Round:
         """False if the notice is still owed. Its timer brings a worker back to it."""
         age = self._clock.now() - notice.due_at
         following: list[Notice] = []
+        self._announce(notice)
         try:
             following = self._deal_with(notice)
         except ItxError as error:
@@ -167,6 +171,18 @@ class _Round:
         added = (action for each in following for action in each.added())
         self._write(Check(self._key, self._tag), *notice.removed(), *added)
         return True
+
+    def _announce(self, notice: Notice) -> None:
+        """The notice loses its topic in the same write, so a later try announces nothing."""
+        if not (notice.topic and notice.topic in self._listeners.topics and notice.approval_id):
+            return
+        if approval := self._approvals.get(notice.project, notice.approval_id):
+            news = Announcement.of(
+                notice.project, notice.topic, notice.due_at, approval.to_json(), approval.agent
+            )
+            rest = put(notice.key, notice.replace(topic=None))
+            self._write(Check(self._key, self._tag), rest, *news.added())
+            send_wake(self._backend, news.wake)
 
     def _deal_with(self, notice: Notice) -> list[Notice]:
         """Returns the notices that follow from it."""

@@ -11,10 +11,11 @@ import typer
 
 from itx.cli import arguments as a
 from itx.cli.connection import connect
-from itx.cli.output import as_text, note, say
+from itx.cli.output import as_text, note, plain, say
 from itx.cli.timeline import approval_facts, call_text, show_event
 from itx.platform.decoding import decode_file
 from itx.platform.errors import ItxError, unless_gone
+from itx.platform.jsontext import json_text
 
 _RECENT_EVENTS = 40
 _EVENT_WAIT_SECONDS = 5
@@ -27,10 +28,14 @@ def chat(
         str | None, typer.Option("--message", "-m", help="Send this alone; - for all of stdin.")
     ] = None,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Only what the agent says.")] = False,
+    schema: Annotated[
+        str | None, typer.Option(help="A JSON Schema that each answer must fit: JSON, or @FILE.")
+    ] = None,
     as_json: a.AsJsonLines = False,
 ) -> None:
     """Talk to an agent, and watch its scripts. From a pipe, each line is a message."""
-    conversation = _Conversation(agent, quiet, as_json)
+    parsed = None if schema is None else a.json_object("--schema", schema)
+    conversation = _Conversation(agent, quiet, as_json, parsed)
     if message is None and sys.stdin.isatty():
         conversation.converse()
         return
@@ -43,8 +48,8 @@ def chat(
 
 
 class _Conversation:
-    def __init__(self, agent: str, quiet: bool, as_json: bool) -> None:
-        self._client, self._agent = connect(), agent
+    def __init__(self, agent: str, quiet: bool, as_json: bool, schema: Any) -> None:
+        self._client, self._agent, self._schema = connect(), agent, schema
         self._quiet, self._as_json = quiet, as_json
         self._seen: int | None = None
         """The offset up to which events have been shown."""
@@ -67,7 +72,11 @@ class _Conversation:
         """False if the turn ended badly. Ctrl-C stops the agent, and is raised again."""
         try:
             sent = self._client.call(
-                "agents.sendMessage", agent=self._agent, text=text, source="cli"
+                "agents.sendMessage",
+                agent=self._agent,
+                text=text,
+                source="cli",
+                schema=self._schema,
             )
             return self._watch(sent["offset"])
         except KeyboardInterrupt:
@@ -84,6 +93,7 @@ class _Conversation:
         if start is None:
             return False
         turn = Turn(self._client, self._agent, min(start, own_offset or start))
+        turn.shows_drafts = sys.stdout.isatty() and sys.stderr.isatty() and not self._as_json
         self._seen = turn.offset
         try:
             self._spinner.show("thinking")
@@ -96,7 +106,7 @@ class _Conversation:
                         # A line from a pipe was written before any question, so it answers none.
                         self._show(event, may_ask=sys.stdin.isatty())
                 running = "waiting" if turn.status == "waiting" else "running the script"
-                self._spinner.show(running if turn.scripts else "thinking")
+                self._spinner.show(running if turn.scripts else "thinking", turn.draft)
         finally:
             self._spinner.hide()
         return turn.failure is None
@@ -113,6 +123,8 @@ class _Conversation:
             say(as_text(event, None))
         elif event["type"] == "approval/requested":
             self._ask_approval(event["payload"]["approvalId"], may_ask)
+        elif self._schema is not None and not sys.stdout.isatty():
+            _show_only_data(event)
         elif not self._quiet or event["type"] == "agent/message-sent":
             with uninterrupted():
                 show_event(event)
@@ -141,6 +153,16 @@ class _Conversation:
                 self._seen = event["offset"]
                 if not self._as_json:
                     show_event(event)
+
+
+def _show_only_data(event: Any) -> None:
+    """A program reads standard output, so all but the typed answers go to standard error."""
+    if event["type"] == "agent/message-sent":
+        sent = event["payload"]
+        if sent.get("inReplyTo") and not sent.get("error"):
+            say(json_text(sent["data"]))
+        else:
+            note(sent["text"])
 
 
 def _agrees(question: str) -> bool:
@@ -224,25 +246,42 @@ class Prompt:
 
 
 class Spinner:
-    """A spinner on standard error, shown only if that is a terminal."""
+    """A spinner under the reply so far, on standard error if that is a terminal.
+
+    Hiding it erases both, so a draft leaves nothing behind.
+    """
 
     def __init__(self) -> None:
-        self._status: Any = None
+        self._live: Any = None
         if sys.stderr.isatty():
             from rich.console import Console
+            from rich.live import Live
+            from rich.spinner import Spinner as Dots
 
-            self._status = Console(stderr=True).status("")
+            self._dots = Dots("dots", style="status.spinner")
+            self._live = Live(console=Console(stderr=True), transient=True, refresh_per_second=12.5)
 
-    def show(self, text: str) -> None:
-        if self._status:
-            with uninterrupted():
-                self._status.update(text)
-                self._status.start()
+    def show(self, text: str, draft: str = "") -> None:
+        if not self._live:
+            return
+        from rich.console import Group
+        from rich.text import Text
+
+        console = self._live.console
+        # What has scrolled off the screen cannot be erased, so a long draft shows only its end.
+        rows = max(console.height - 3, 1)
+        end = plain(draft).split("\n")[-rows:]
+        lines = Text("\n".join(end)).wrap(console, console.width)[-rows:] if draft else []
+        with uninterrupted():
+            self._dots.update(text="writing" if draft else text)
+            self._live.update(Group(*lines, self._dots))
+            self._live.start()
+            self._live.refresh()
 
     def hide(self) -> None:
-        if self._status:
+        if self._live:
             with uninterrupted():
-                self._status.stop()
+                self._live.stop()
 
 
 @contextmanager

@@ -3,16 +3,23 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, overload
 
-from itx.client.following import Deadline, Turn, follow_events, follow_execution
+from pydantic import BaseModel, ValidationError
+
+from itx.client.asking import Answer, OwnTurn, Update, follow_message
+from itx.client.following import Deadline, follow_events, follow_execution
 from itx.client.providing import Provider, provide
 from itx.client.results import Event, ExecutionInfo, Receipt
 from itx.client.subscribing import Subscription
 from itx.client.thread_files import export_lines, import_file
 from itx.client.typed import Typed
+from itx.platform.errors import ItxError
+
+Model = TypeVar("Model", bound=BaseModel)
+Schema = Mapping[str, Any] | type[BaseModel]
 
 
 class Client(Typed):
@@ -32,6 +39,18 @@ class Client(Typed):
         timeout: float | None = None,
     ) -> ExecutionInfo:
         """Run a script and wait for it, approvals included. One that throws has `ok` False."""
+        *_, completed = self._run_steps(code, vars, agent=agent, context=context, timeout=timeout)
+        return completed
+
+    def _run_steps(
+        self,
+        code: str,
+        vars: Any = None,
+        *,
+        agent: str | None = None,
+        context: str | None = None,
+        timeout: float | None = None,
+    ) -> Iterator[ExecutionInfo]:
         deadline = Deadline(timeout)
         execution = self.call(
             "executions.run",
@@ -41,21 +60,43 @@ class Client(Typed):
             context=context,
             wait=deadline.wait(),
         )
-        *_, completed = follow_execution(self, execution, deadline)
-        return ExecutionInfo.model_validate(completed)
+        return map(ExecutionInfo.model_validate, follow_execution(self, execution, deadline))
 
-    def ask(self, agent: str, text: str, *, timeout: float | None = None) -> str:
-        """Send a message, and return all that the agent says until its turn ends.
+    @overload
+    def ask(self, agent: str, text: str, *, timeout: float | None = None) -> str: ...
+    @overload
+    def ask(
+        self, agent: str, text: str, *, schema: type[Model], timeout: float | None = None
+    ) -> Model: ...
+    @overload
+    def ask(
+        self, agent: str, text: str, *, schema: Mapping[str, Any], timeout: float | None = None
+    ) -> Any: ...
+    def ask(
+        self, agent: str, text: str, *, schema: Schema | None = None, timeout: float | None = None
+    ) -> Any:
+        """Send a message, and return the answer to it: its text or, with a schema, its data.
 
-        Raises if its model fails, or it is paused or stopped.
+        Raises if the agent's model fails, or it is paused or stopped.
         """
+        *_, answer = self._message_steps(agent, text, schema, timeout, drafts=False)
+        return answer_of(answer, schema)
+
+    def stream(
+        self, agent: str, text: str, *, schema: Schema | None = None, timeout: float | None = None
+    ) -> Iterator[Update]:
+        """Send a message now, and give each Draft and Progress of its turn, and last its Answer."""
+        return filter(None, self._message_steps(agent, text, schema, timeout, drafts=True))
+
+    def _message_steps(
+        self, agent: str, text: str, schema: Schema | None, timeout: float | None, *, drafts: bool
+    ) -> Iterator[Update | None]:
         deadline = Deadline(timeout)
-        turn = Turn(self, agent, self.call("agents.sendMessage", agent=agent, text=text)["offset"])
-        for _ in turn.follow(deadline):
-            pass
-        if turn.failure:
-            raise turn.failure
-        return "\n\n".join(turn.said)
+        json_schema = schema.model_json_schema() if isinstance(schema, type) else schema
+        sent = self.agents.send_message(agent, text, schema=json_schema, own_turn=True)
+        turn = OwnTurn(sent.offset, has_schema=schema is not None)
+        steps = follow_message(self, agent, turn, deadline, drafts=drafts)
+        return (_parsed(each, schema) if isinstance(each, Answer) else each for each in steps)
 
     def tail(self, agent: str, after: int = 0) -> Iterator[Event]:
         """An agent's events after an offset, and then each new one as it comes."""
@@ -101,3 +142,19 @@ class Client(Typed):
     def import_thread(self, agent: str, path: str | Path) -> Receipt:
         with open(path, "rb") as file:
             return Receipt.model_validate(import_file(self, agent, file, str(path)))
+
+
+def answer_of(last: Update | None, schema: Schema | None) -> Any:
+    assert isinstance(last, Answer)
+    return last.text if schema is None else last.data
+
+
+def _parsed(answer: Answer, schema: Schema | None) -> Answer:
+    """A model's own validators may refuse data that fits its JSON Schema."""
+    if not isinstance(schema, type):
+        return answer
+    try:
+        return Answer(answer.text, schema.model_validate_json(answer.text))
+    except ValidationError as error:
+        why = f"The answer is not a valid {schema.__name__}. {error}"
+        raise ItxError("UPSTREAM", why, {"data": answer.data}) from None

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from itx.client.json_client import JsonClient
@@ -12,6 +13,7 @@ from itx.platform.errors import ItxError
 _LONGEST_WAIT_SECONDS = 20
 _POLL_SECONDS = 1
 """A change of status is not an event, so it is noticed only between waits."""
+_ENDS_OF_REQUESTS = ("agent/llm-request-completed", "agent/llm-request-cancelled")
 
 
 class Deadline:
@@ -41,52 +43,96 @@ def follow_execution(
         yield execution
 
 
+def follow_pages(client: JsonClient, agent: str, after: int) -> Iterator[list[Any]]:
+    """The new events at each poll, which may be none. It never ends."""
+    reader = ThreadReader(client, agent, after)
+    while True:
+        yield reader.read(_LONGEST_WAIT_SECONDS)
+
+
 def follow_events(client: JsonClient, agent: str, after: int) -> Iterator[Any]:
     """Every event after an offset, as it comes. It never ends."""
-    while True:
-        page = client.call("agents.events", agent=agent, after=after, wait=_LONGEST_WAIT_SECONDS)
-        if page["head"] < after:
-            raise ItxError("CONFLICT", f"The thread of {agent} ends before offset {after}.")
-        for event in page["events"]:
-            after = event["offset"]
-            yield event
+    return chain.from_iterable(follow_pages(client, agent, after))
+
+
+@dataclass
+class ThreadReader:
+    """A thread's events after an offset, and the draft that goes with them."""
+
+    client: JsonClient
+    agent: str
+    offset: int
+    is_at_head: bool = False
+    draft: str = ""
+    request_id: str | None = None
+    """The request whose draft it is."""
+
+    def read(self, wait: float, *, with_draft: bool = False) -> list[Any]:
+        """Wait for new events or, `with_draft`, for those or a change of the draft."""
+        if with_draft:
+            found = self.client.call(
+                "agents.draft",
+                agent=self.agent,
+                after=len(self.draft),
+                request_id=self.request_id,
+                head=self.offset,
+                wait=wait,
+            )
+            self.draft, self.request_id, wait = found["text"], found["requestId"], 0
+            if found["head"] == self.offset:
+                return []
+        else:
+            self.draft, self.request_id = "", None
+        page = self.client.call("agents.events", agent=self.agent, after=self.offset, wait=wait)
+        if page["head"] < self.offset:
+            why = f"The thread of {self.agent} ends before offset {self.offset}."
+            raise ItxError("CONFLICT", why)
+        events: list[Any] = page["events"]
+        self.offset = events[-1]["offset"] if events else self.offset
+        self.is_at_head = self.offset == page["head"]
+        if any(event["type"] in _ENDS_OF_REQUESTS for event in events):
+            self.draft, self.request_id = "", None
+        return events
 
 
 @dataclass
 class Turn:
-    """An agent's turn, followed from an offset."""
+    """All that an agent does from an offset until it is at rest, whoever asked for it."""
 
     client: JsonClient
     agent: str
     offset: int
     status: str = "working"
-    said: list[str] = field(default_factory=list)
+    shows_drafts: bool = False
+    draft: str = ""
     failure: ItxError | None = None
     scripts: set[str] = field(default_factory=set)
     """The model's own executions that are open."""
 
     def follow(self, deadline: Deadline) -> Iterator[list[Any]]:
         """The new events at each poll, about one a second if there are none, until it ends."""
+        reader = ThreadReader(self.client, self.agent, self.offset)
         while True:
             # The status is read first, so the events that led to it are all in the pages after.
             self.status = self.client.call("agents.get", agent=self.agent)["status"]
             at_rest = self.status in ("idle", "paused")
             wait = 0 if at_rest else deadline.wait(_POLL_SECONDS)
-            page = self.client.call("agents.events", agent=self.agent, after=self.offset, wait=wait)
-            for event in page["events"]:
+            events = reader.read(wait, with_draft=self.shows_drafts and self.status == "working")
+            self.draft = reader.draft
+            for event in events:
                 self._note(event)
-            yield page["events"]
+            yield events
             # Somebody else's parked script keeps an agent waiting, and is no part of this turn.
-            others_wait = self.status == "waiting" and not self.scripts and not page["events"]
-            if (at_rest or others_wait) and self.offset >= page["head"]:
+            others_wait = self.status == "waiting" and not self.scripts and not events
+            if (at_rest or others_wait) and reader.is_at_head:
                 return
             deadline.check(f"The turn of {self.agent}", {"offset": self.offset})
 
     def _note(self, event: Any) -> None:
         self.offset, payload = event["offset"], event["payload"]
         match event["type"]:
-            case "agent/message-sent":
-                self.said.append(payload["text"])
+            case "agent/message-sent" if error := payload.get("error"):
+                self.failure = ItxError(error["code"], error["message"], error["details"])
             case "itx/execution-requested" if not payload["enqueued"]:
                 self.scripts.add(payload["executionId"])
             case "itx/execution-completed":

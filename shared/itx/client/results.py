@@ -506,6 +506,53 @@ class McpConnected(Record):
     oauth: bool
 
 
+class DeliveryInfo(Record):
+    delivery_id: str
+    webhook_id: str
+    type: str
+    agent: str | None
+    created_at: str
+    status: Literal["pending", "delivered", "failed"]
+    attempts: int
+    next_at: str | None
+    response_status: int | None
+    error: str | None
+
+
+class DeliveryPage(Record):
+    deliveries: list[DeliveryInfo]
+    next: str | None
+
+
+class OutgoingWebhookSpec(Record):
+    name: str
+    url: str
+    events: (
+        list[
+            Literal[
+                "agent.answered",
+                "agent.failed",
+                "approval.requested",
+                "approval.decided",
+                "execution.failed",
+            ]
+        ]
+        | None
+    ) = None
+    agents: list[str] | None = None
+    secret_name: str | None = None
+    enabled: bool = True
+
+
+class OutgoingWebhookPage(Record):
+    webhooks: list[OutgoingWebhookSpec]
+    next: str | None
+
+
+class SavedOutgoingWebhook(OutgoingWebhookSpec):
+    secret: str | None
+
+
 class Pause(Record):
     paused: bool = False
     by: str | None = None

@@ -98,6 +98,7 @@ class Agents(Group):
         ] = UNSET,
         source: Literal["api", "cli", "slack", "mcp", "webhook", "agent"] | None = UNSET,
         schema: Mapping[str, Any] | None = UNSET,
+        own_turn: bool = UNSET,
     ) -> results.Sent:
         """Send an agent a message. With a token, this creates the agent on first use."""
         return self._call("agents.sendMessage", locals(), results.Sent)
@@ -162,6 +163,7 @@ class Applied(Group):
         channel: results.ChannelSettings | Mapping[str, Any] | None = UNSET,
         schedule: Mapping[str, Any] | None = UNSET,
         webhook: Mapping[str, Any] | None = UNSET,
+        outgoing_webhook: Mapping[str, Any] | None = UNSET,
     ) -> results.Done:
         """Validate against this server's limits and clock. It runs and changes nothing."""
         return self._call("applied.check", locals(), results.Done)
@@ -637,6 +639,88 @@ class Mcp(Group):
     ) -> results.McpConnected:
         """Change an MCP server's URL, instructions or grant, defining it if need be."""
         return self._call("mcp.update", locals(), results.McpConnected)
+
+
+class OutgoingWebhooks(Group):
+    def delete(self, name: str) -> results.Done:
+        """Delete an outgoing webhook. What it has yet to deliver is dropped."""
+        return self._call("outgoingWebhooks.delete", locals(), results.Done)
+
+    def deliveries(
+        self, name: str, *, after: str | None = UNSET, limit: int = UNSET
+    ) -> results.DeliveryPage:
+        """The pending deliveries and those of the last week, newest first."""
+        return self._call("outgoingWebhooks.deliveries", locals(), results.DeliveryPage)
+
+    def iterate_deliveries(
+        self, name: str, *, after: str | None = UNSET
+    ) -> Iterator[results.DeliveryInfo]:
+        """Every item of `deliveries`, a page at a time."""
+        return self._items("outgoingWebhooks.deliveries", locals(), results.DeliveryInfo)
+
+    def list(self, *, after: str | None = UNSET, limit: int = UNSET) -> results.OutgoingWebhookPage:
+        """The project's outgoing webhooks, without their secrets."""
+        return self._call("outgoingWebhooks.list", locals(), results.OutgoingWebhookPage)
+
+    def iterate(self, *, after: str | None = UNSET) -> Iterator[results.OutgoingWebhookSpec]:
+        """Every item of `list`, a page at a time."""
+        return self._items("outgoingWebhooks.list", locals(), results.OutgoingWebhookSpec)
+
+    def put(
+        self,
+        name: str,
+        url: str,
+        *,
+        events: Sequence[
+            Literal[
+                "agent.answered",
+                "agent.failed",
+                "approval.requested",
+                "approval.decided",
+                "execution.failed",
+            ]
+        ]
+        | None = UNSET,
+        agents: Sequence[str] | None = UNSET,
+        secret_name: str | None = UNSET,
+        enabled: bool = UNSET,
+        secret: str | None = UNSET,
+        rotate_secret: bool = UNSET,
+    ) -> results.SavedOutgoingWebhook:
+        """Create or replace a webhook that is sent answers, approvals and failures."""
+        return self._call("outgoingWebhooks.put", locals(), results.SavedOutgoingWebhook)
+
+    def retry(self, name: str, delivery_id: str) -> results.DeliveryInfo:
+        """Try a failed or pending delivery now, with all of its attempts ahead of it."""
+        return self._call("outgoingWebhooks.retry", locals(), results.DeliveryInfo)
+
+    def test(self, name: str) -> results.DeliveryInfo:
+        """Send an event of the type `test`."""
+        return self._call("outgoingWebhooks.test", locals(), results.DeliveryInfo)
+
+    def update(
+        self,
+        name: str,
+        *,
+        url: str = UNSET,
+        events: Sequence[
+            Literal[
+                "agent.answered",
+                "agent.failed",
+                "approval.requested",
+                "approval.decided",
+                "execution.failed",
+            ]
+        ]
+        | None = UNSET,
+        agents: Sequence[str] | None = UNSET,
+        secret_name: str | None = UNSET,
+        enabled: bool = UNSET,
+        secret: str | None = UNSET,
+        rotate_secret: bool = UNSET,
+    ) -> results.SavedOutgoingWebhook:
+        """Change some of an outgoing webhook's fields, creating it if need be."""
+        return self._call("outgoingWebhooks.update", locals(), results.SavedOutgoingWebhook)
 
 
 class Pause(Group):
@@ -1132,6 +1216,7 @@ class Typed(JsonClient):
     guard = cached_property(Guard)
     live = cached_property(Live)
     mcp = cached_property(Mcp)
+    outgoing_webhooks = cached_property(OutgoingWebhooks)
     pause = cached_property(Pause)
     permits = cached_property(Permits)
     presets = cached_property(Presets)

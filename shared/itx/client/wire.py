@@ -76,6 +76,7 @@ class Wire:
             headers={"authorization": f"Bearer {target.token}"},
             timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
             transport=transport,
+            limits=httpx.Limits(max_connections=None),  # Each caller that waits holds one.
             trust_env=not target.is_loopback,  # A proxy cannot reach this machine's loopback.
             verify=target.url.startswith("https:"),  # Loading certificates is slow, and unneeded.
         )

@@ -17,6 +17,7 @@ from itx.executions.records import (
     record_key,
     transition,
 )
+from itx.platform.actors import AGENT
 from itx.platform.backend import Backend
 from itx.platform.clock import iso_time
 from itx.platform.errors import ItxError
@@ -26,6 +27,7 @@ from itx.platform.store import Stored, put, retry_on_conflict
 from itx.platform.table import Action, ConditionFailed, Expect
 from itx.platform.taint import Taint
 from itx.sandbox.behaviour import CURRENT_VERSION
+from itx.streams.announcements import Announcement, Listeners, listeners_key
 from itx.streams.events import Draft
 from itx.streams.streams import Streams
 from itx.streams.wakes import GRACE_SECONDS, Wake, send_wake
@@ -186,9 +188,31 @@ class Executions:
             put(execution.outcome_key, completed),
             *execution.audit(ok=completed.ok, calls=calls),
         ]
+        news = self._failure_to_announce(execution, outcome)
+        actions += news.added() if news else []
         try:
             self._streams.append(execution.stream, [completed.draft()], actions)
         except ItxError as error:
             if error.code != "NOT_FOUND":
                 raise
             self._store.write(*actions)  # Its thread is being deleted, and the record will follow.
+        if news:
+            send_wake(self._backend, news.wake)
+
+    def _failure_to_announce(self, execution: Execution, outcome: Outcome) -> Announcement | None:
+        """An agent is told of its own script's failure and goes on, so that is no news."""
+        if outcome.error is None or execution.cancelled_by or execution.actor.kind == AGENT:
+            return None
+        listeners = self._store.read(listeners_key(execution.project), Listeners)
+        if listeners is None or "execution.failed" not in listeners.topics:
+            return None
+        data = {
+            "executionId": execution.id,
+            "agent": execution.agent,
+            "actor": str(execution.actor),
+            "error": outcome.error.to_json(),
+        }
+        now = self._backend.clock.now()
+        return Announcement.of(
+            execution.project, "execution.failed", now, data, execution.agent, execution.cause
+        )

@@ -33,6 +33,7 @@ from itx.features.aws import cli as aws
 from itx.features.gmail import cli as gmail
 from itx.features.history import cli as history
 from itx.features.mcp_client import cli as mcp_client
+from itx.features.outgoing_webhooks import cli as outgoing_webhooks
 from itx.features.schedules import cli as schedules
 from itx.features.slack import cli as slack
 from itx.features.webhooks import cli as webhooks
@@ -77,6 +78,7 @@ COMMANDS: list[Member] = [
     ("presets", agents.presets),
     ("schedules", schedules.schedules),
     ("webhooks", webhooks.webhooks),
+    ("outgoing-webhooks", outgoing_webhooks.outgoing_webhooks),
     ("executions", scripts.executions),
     ("slack", slack.slack),
     ("streams", streams.streams),

@@ -12,6 +12,7 @@ import { auditPage } from "./pages/audit.js";
 import { capabilitiesPage } from "./pages/capabilities.js";
 import { executionsPage } from "./pages/executions.js";
 import { guardPage } from "./pages/guard.js";
+import { outgoingWebhooksPage } from "./pages/outgoing_webhooks.js";
 import { runPage } from "./pages/run.js";
 import { schedulesPage } from "./pages/schedules.js";
 import { secretsPage } from "./pages/secrets.js";
@@ -30,6 +31,7 @@ const SECTIONS = {
   capabilities: { title: "Capabilities", needs: "caps.list", page: capabilitiesPage },
   guard: { title: "Guard", needs: "pause.get", page: guardPage },
   schedules: { title: "Schedules", needs: "schedules.list", page: schedulesPage },
+  outgoing: { title: "Webhooks", needs: "outgoingWebhooks.list", page: outgoingWebhooksPage },
   secrets: { title: "Secrets", needs: "secrets.list", page: secretsPage },
   executions: { title: "Executions", needs: "executions.list", page: executionsPage },
   audit: { title: "Audit trail", needs: "audit.list", page: auditPage },

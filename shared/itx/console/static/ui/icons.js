@@ -16,6 +16,7 @@ const PATHS = {
   executions: "M3 5h7M6.5 10H17M11 15h4",
   guard: "M3 17V4h3.5v13ZM6.5 6.5h11v3h-11M10 6.5l-1.5 3M14 6.5l-1.5 3",
   menu: "M3 5.5h14M3 10h14M3 14.5h14",
+  outgoing: "M8.5 4.5h-5v12h12v-5M11.5 3.5h5v5M16.5 3.5 9 11",
   pause: "M7 4.5v11M13 4.5v11",
   plus: "M10 4v12M4 10h12",
   run: "M6 3.8v12.4L16 10Z",

@@ -1,0 +1,132 @@
+/** Where answers, approvals and failures are sent, and how each delivery went. */
+
+import { fill, h } from "../core/dom.js";
+import { relative } from "../core/format.js";
+import { agentLink, button, chips, copyButton, field, input, time, words } from "../ui/controls.js";
+import { confirmDanger, openDialog } from "../ui/dialog.js";
+import { emptyState, status } from "../ui/feedback.js";
+import { page } from "../ui/page.js";
+import { pagedTable } from "../ui/table.js";
+
+const EVENTS = "agent.answered, agent.failed, approval.requested, approval.decided, " +
+  "execution.failed";
+
+export function outgoingWebhooksPage(api) {
+  const deliveries = h("section.stack");
+
+  async function save(args) {
+    const { name, secret } = await api.call("outgoingWebhooks.update", args);
+    webhooks.reload();
+    if (!secret) return;
+    openDialog({
+      title: `The secret of ${name}`,
+      content: [h("p", "Give it to the receiver. It is never shown again."), h("pre.code", secret)],
+      aside: copyButton("the secret", secret),
+    });
+  }
+
+  function edit(webhook) {
+    const named = { value: webhook?.name, readonly: Boolean(webhook) };
+    const list = (name) => input(name, { value: webhook?.[name]?.join(", ") });
+    openDialog({
+      title: webhook ? `Change ${webhook.name}` : "Add a webhook",
+      content: [
+        field("Name", input("name", { required: true, ...named })),
+        field("URL", input("url", { required: true, type: "url", value: webhook?.url })),
+        field("Only these events", list("events"), `Any of ${EVENTS}.`),
+        field("Only these agents, by prefix", list("agents")),
+      ],
+      action: "Save",
+      aside: webhook && !webhook.secretName && button("New secret", () => rotate(webhook)),
+      async submit({ name, url, events, agents }) {
+        const { items } = await api.list("outgoingWebhooks.list", "webhooks");
+        if (!webhook && items.some((each) => each.name === name.trim())) {
+          throw new Error(`There is already a webhook ${name}. Change it, or pick another name.`);
+        }
+        await save({ name: name.trim(), url, events: words(events), agents: words(agents) });
+      },
+    });
+  }
+
+  function rotate({ name }) {
+    const consequence = "The present secret goes on signing beside the new one for 24 hours.";
+    confirmDanger("Replace secret", consequence, () => save({ name, rotateSecret: true }));
+  }
+
+  function remove({ name }) {
+    confirmDanger("Delete webhook", `What ${name} has yet to deliver is dropped.`, async () => {
+      await api.call("outgoingWebhooks.delete", { name });
+      fill(deliveries);
+      webhooks.reload();
+    });
+  }
+
+  async function sendTest({ name }) {
+    await api.call("outgoingWebhooks.test", { name });
+    showDeliveries(name);
+  }
+
+  function showDeliveries(name) {
+    const refresh = button("Refresh", () => showDeliveries(name), { kind: "quiet" });
+    fill(deliveries, h("h2", `Deliveries to ${name} `, refresh), deliveryTable(api, name));
+  }
+
+  const quiet = (label, act) => button(label, act, { kind: "quiet" });
+  const columns = {
+    Name: ({ name }) => button(name, () => showDeliveries(name), { kind: "link" }),
+    URL: ({ url }) => h("code", url),
+    Events: ({ events }) => events ? chips(events) : "All",
+    Agents: ({ agents }) => agents ? chips(agents.map((prefix) => `${prefix}*`)) : "All",
+    "": (webhook) =>
+      h(
+        "span.tools",
+        webhook.enabled ? quiet("Test", () => sendTest(webhook)) : status("off"),
+        quiet(
+          webhook.enabled ? "Turn off" : "Turn on",
+          () => save({ name: webhook.name, enabled: !webhook.enabled }),
+        ),
+        quiet("Change", () => edit(webhook)),
+        quiet("Delete", () => remove(webhook)),
+      ),
+  };
+  const how = h("p", "Add one to tell your own program what the agents have done.");
+  const webhooks = pagedTable(api, {
+    procedure: "outgoingWebhooks.list",
+    field: "webhooks",
+    columns,
+    empty: emptyState("outgoing", "No outgoing webhooks yet", how),
+  });
+  return page({
+    title: "Outgoing webhooks",
+    summary: "Answers, approvals and failures, signed and sent until they are taken.",
+    actions: button("Add a webhook", () => edit(), { kind: "primary", iconName: "plus" }),
+  }, [webhooks, deliveries]);
+}
+
+function deliveryTable(api, name) {
+  async function retry({ deliveryId }) {
+    await api.call("outgoingWebhooks.retry", { name, deliveryId });
+    table.reload();
+  }
+
+  const columns = {
+    Event: ({ type }) => h("code", type),
+    Agent: ({ agent }) => agentLink(api, agent),
+    When: ({ createdAt }) => time(createdAt, relative(createdAt)),
+    Status: (delivery) => status(delivery.status),
+    Attempts: ({ attempts, error, nextAt }) => [
+      `${attempts} `,
+      h("small", error, nextAt && ` Next ${relative(nextAt)}.`),
+    ],
+    "": (delivery) =>
+      delivery.status !== "delivered" && button("Retry", () => retry(delivery), { kind: "quiet" }),
+  };
+  const table = pagedTable(api, {
+    procedure: "outgoingWebhooks.deliveries",
+    field: "deliveries",
+    args: { name },
+    columns,
+    empty: h("p.muted", "Nothing was sent in the last week."),
+  });
+  return table;
+}

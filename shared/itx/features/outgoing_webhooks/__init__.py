@@ -1,0 +1,1 @@
+"""Outgoing webhooks: signed requests that tell a program of answers, approvals and failures."""
