@@ -124,6 +124,11 @@ class InputAdded(MarkedPayload):
     def is_outside(self) -> bool:
         return self.origin not in ("script", "runtime")
 
+    @property
+    def is_unattended(self) -> bool:
+        """Its sender will not see a failure and ask again."""
+        return self.origin in ("webhook", "schedule")
+
 
 class InputTaken(Payload):
     """The turn of the oldest message that waits has come."""

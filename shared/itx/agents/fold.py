@@ -198,7 +198,7 @@ def _input_added(state: AgentState, added: e.InputAdded, event: Event) -> AgentS
 
 def _with_failover_for(state: AgentState, added: e.InputAdded) -> AgentState:
     goes_on = state.model_is_busy or state.retry_at is not None
-    unattended = added.origin in ("webhook", "schedule") or (state.unattended and goes_on)
+    unattended = added.is_unattended or (state.unattended and goes_on)
     state = state.replace(unattended=unattended, later_tries=0)
     # If input started the models afresh in mid-turn, a trickle would never reach a fallback.
     return state if state.model_is_busy else state.replace(failed_models={}, fallback=None)
