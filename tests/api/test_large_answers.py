@@ -94,6 +94,7 @@ def test_parts_of_two_different_answers_are_never_joined(local_world):
 
 
 def test_an_mcp_result_that_cannot_fit_keeps_its_text_and_says_so(local_world):
+    local_world.restart(ITX_MAX_RESULT_CHARS="9000000")
     execution_id = local_world.start(QUOTES)
     local_world.settle()
     params = {"name": "get_execution", "arguments": {"executionId": execution_id}}

@@ -7,8 +7,8 @@ from itx.apply.sections import PRESETS, Format
 
 def test_limits_are_made_first_and_what_starts_work_last():
     assert ", ".join(kind.noun for kind in FORMAT.kinds) == (
-        "binding of secret, approval rule, budget, AWS role, repository, preset, capability, "
-        "Slack channel, schedule, webhook"
+        "binding of secret, approval rule, budget, outgoing webhook, AWS role, repository, "
+        "preset, capability, Slack channel, schedule, webhook"
     )
 
 

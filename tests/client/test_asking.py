@@ -44,7 +44,7 @@ def test_messages_sent_at_once_each_get_their_own_turn(client, model):
 
     assert list(third) == [Answer("Three.")]
     assert list(first) == [Progress("Hm."), Answer("One.")]
-    with pytest.raises(ItxError, match="The scripted model failed"):
+    with pytest.raises(ItxError, match="HTTP 401"):
         list(second)
     assert "Second?" not in model.requests[1].text
 

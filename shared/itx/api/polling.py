@@ -10,6 +10,9 @@ from itx.platform.waiting import current_waiter
 
 T = TypeVar("T")
 
+_CLOCK_STEP_SECONDS = 1e-6
+"""A shorter sleep may be lost in rounding, and leave the deadline as far off as before."""
+
 Wait = Annotated[float, Field(ge=0, le=25, description="Seconds to wait, at most 25.")]
 
 
@@ -26,7 +29,7 @@ def poll(backend: Backend, seconds: float, read: Callable[[], T], done: Callable
 
 def pause(backend: Backend, seconds: float, deadline: float) -> bool:
     """Wait between two reads. False if the answer is due now. `deadline` is a monotonic time."""
-    if (left := deadline - backend.clock.monotonic()) <= 0:
+    if (left := deadline - backend.clock.monotonic()) < _CLOCK_STEP_SECONDS:
         return False
     if waiter := current_waiter.get():
         return waiter.pause(seconds, left)
