@@ -26,6 +26,11 @@ Parameters:
     Description: Private hosts that scripts may reach, as host or host:port, separated by commas.
     Type: String
     Default: ""
+  AllowedOrigins:
+    Description: Origins whose web pages may call the API, as https://host, separated by commas.
+    Type: String
+    Default: ""
+    AllowedPattern: '( *(\*|[A-Za-z][A-Za-z0-9+.-]*://[A-Za-z0-9._-]+(:[0-9]{1,5})?/?) *(,|$))*'
   SubnetIds:
     Description: >-
       Subnets that give the runner a private network. They need a NAT gateway, since the runner
@@ -110,6 +115,7 @@ Globals:
         ITX_EGRESS_ALLOW: !Ref EgressAllow
         ITX_AGENT_CONCURRENCY: !Ref AgentConcurrency
         ITX_RUNNER_CONCURRENCY: !Ref RunnerConcurrency
+        ITX_ALLOWED_ORIGINS: !Ref AllowedOrigins
         # A script must meet its own limit before Lambda kills the runner for lack of memory.
         ITX_MAX_SCRIPT_MEMORY_MB: !If [HasLittleMemory, "96", ""]
         POWERTOOLS_SERVICE_NAME: itx
@@ -347,7 +353,9 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
-            Action: bedrock:InvokeModel
+            Action:
+              - bedrock:InvokeModel
+              - bedrock:InvokeModelWithResponseStream
             Resource:
               # An inference profile passes a request on to a model in another region.
               - !Sub arn:${AWS::Partition}:bedrock:*::foundation-model/*

@@ -19,6 +19,7 @@ from benchmarks import (
     scaling,
     slack,
     soak,
+    streaming,
     tools,
     turn,
 )
@@ -34,6 +35,7 @@ BENCHMARKS: dict[str, Callable[[Path], list[Row]]] = {
     "journal": journal.measure,
     "slack": slack.measure,
     "turn": turn.measure,
+    "streaming": streaming.measure,
     "history": history.measure,
     "scaling": scaling.measure,
     "crowd": crowd.measure,

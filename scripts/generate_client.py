@@ -4,6 +4,7 @@ Run it after adding or changing one: `python -m scripts.generate_client`. The cl
 not built at import, so that editors and type checkers see it and it loads no server code.
 """
 
+import ast
 import inspect
 import keyword
 import subprocess
@@ -30,6 +31,11 @@ _PROPERTIES = ("at", "total_tokens")
 """Results keep these properties of the server's models. The others serve only the server."""
 _SCALARS = {NoneType: "None", str: "str", Actor: "str", int: "int", float: "float", bool: "bool"}
 
+_ROUTES_HEAD = f'''"""Each procedure's route. {_NOTICE}"""
+
+# ruff: noqa: E501
+'''
+
 _RESULTS_HEAD = f'''"""What the procedures return. {_NOTICE}"""
 
 from typing import Any, Literal
@@ -49,6 +55,14 @@ from itx.client.groups import UNSET, Group
 from itx.client.json_client import JsonClient
 '''
 
+_ASYNC_HEAD = f'''"""The typed methods, as `AsyncClient` has them. {_NOTICE}"""
+
+from functools import cached_property
+
+from itx.client import typed
+from itx.client.threaded import Threaded, awaited, iterated
+'''
+
 Names = dict[type[BaseModel], str]
 """The name in the client of each model that a procedure returns."""
 
@@ -57,10 +71,12 @@ def sources() -> dict[Path, str]:
     procedures = sorted(declared_procedures().values(), key=lambda each: each.name)
     names = _result_names(procedures)
     routes = "".join(f'"{p.name}": "{p.method} {route_of(p)}",\n' for p in procedures)
+    typed = _TYPED_HEAD + _groups(procedures, names)
     files = {
-        "routes.py": f'"""Each procedure\'s route. {_NOTICE}"""\n\nROUTES = {{\n{routes}}}',
+        "routes.py": f"{_ROUTES_HEAD}ROUTES = {{\n{routes}}}",
         "results.py": _RESULTS_HEAD + "".join(_result_class(model, names) for model in names),
-        "typed.py": _TYPED_HEAD + _groups(procedures, names),
+        "typed.py": typed,
+        "async_typed.py": _ASYNC_HEAD + _async_classes(typed),
     }
     return {CLIENT / name: _formatted(CLIENT / name, text) for name, text in files.items()}
 
@@ -122,6 +138,29 @@ def _groups(procedures: list[Procedure], names: Names) -> str:
     return f"{classes}class Typed(JsonClient):\n{properties}{ungrouped}"
 
 
+def _async_classes(typed_source: str) -> str:
+    """Each class of the typed module, with its methods wrapped and so not written again."""
+    text = ""
+    for group in ast.parse(typed_source).body:
+        if isinstance(group, ast.ClassDef):
+            members = "".join(_async_member(group.name, each) for each in group.body)
+            text += f"class Async{group.name}(Threaded):\n{members}"
+    return text
+
+
+def _async_member(group: str, member: ast.stmt) -> str:
+    match member:
+        case ast.FunctionDef(name=name, returns=returns):
+            wrapper = "iterated" if isinstance(returns, ast.Subscript) else "awaited"
+            return f"    {name} = {wrapper}(typed.{group}.{name})\n"
+        case ast.Assign(targets=[ast.Name(id=name)], value=ast.Call(args=[ast.Name(id=inner)])):
+            return (
+                f"    @cached_property\n    def {name}(self) -> Async{inner}:\n"
+                f"        return Async{inner}(self._blocking.{name})\n"
+            )
+    raise ValueError(f"{group} has a member with no async form: {ast.unparse(member)}")
+
+
 def _group_class(procedure: Procedure) -> str:
     group = procedure.name.rpartition(".")[0]
     return group[:1].upper() + group[1:]
@@ -156,8 +195,11 @@ def _methods(procedure: Procedure, names: Names, group: str) -> str:
 
 def _parameters(procedure: Procedure, chosen: list[str], names: Names) -> str:
     fields = procedure.input_type.model_fields
+    # A field has an alias of its own where pydantic reserves its public name, such as `schema`.
+    public = {each: it.alias for each, it in fields.items() if it.alias and it.alias_priority == 2}
     typed = {
-        each: f"{_identifier(each)}: {_type(fields[each].annotation, names, is_argument=True)}"
+        each: f"{_identifier(public.get(each, each))}: "
+        f"{_type(fields[each].annotation, names, is_argument=True)}"
         for each in chosen
     }
     required = [each for each in chosen if fields[each].is_required()]

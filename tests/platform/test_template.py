@@ -112,7 +112,7 @@ def test_workers_know_their_number_and_may_put_a_wake_up_off(name):
 
 def test_bedrock_may_be_called_in_the_default_project():
     invoke, look_up = properties("BedrockPolicy")["PolicyDocument"]["Statement"]
-    assert invoke["Action"] == "bedrock:InvokeModel"
+    assert invoke["Action"] == ["bedrock:InvokeModel", "bedrock:InvokeModelWithResponseStream"]
     assert any(arn.endswith(":project/default") for arn in invoke["Resource"])
     assert look_up["Action"] == "bedrock:GetInferenceProfile"
 

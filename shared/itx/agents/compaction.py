@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from itx.agents import transcript
 from itx.agents.events import Compacted, TranscriptEntry
-from itx.agents.prompt import SUMMARY, fitted, render, tokens_of
+from itx.agents.prompt import SUMMARY, fitted, render, tokens_of, typed_instructions
 from itx.agents.quoting import labelled
 from itx.agents.state import AgentState
 from itx.models.model import Message, ModelRequest, PromptTooLong, estimate_tokens
@@ -22,7 +22,8 @@ _EXCERPTS = "Excerpts, which give only the start of each message and none of the
 def conversation_room(state: AgentState, system: str, window_tokens: int) -> int:
     """The tokens that the transcript may take, leaving a quarter of the window for the reply."""
     ceiling = min(window_tokens * 3 // 4, MAX_PROMPT_TOKENS, state.prompt_ceiling or window_tokens)
-    return max(ceiling - estimate_tokens(system + (state.summary or "")), _MIN_ROOM_TOKENS)
+    fixed = system + (state.summary or "") + typed_instructions(state)
+    return max(ceiling - estimate_tokens(fixed), _MIN_ROOM_TOKENS)
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,10 @@ class Compaction:
             parts.append(f"({missing} older entries are left out here.)")
         for entry in shown:
             said = entry.origin == "model"
-            parts.append(
-                labelled("The agent replied", entry.text) if said else render(entry).content
-            )
+            parts.append(labelled("The agent replied", entry.text) if said else render(entry).text)
         return ModelRequest(
             system=packaged_text("itx.agents", "prompts/compaction.md"),
-            messages=[Message(role="user", content="\n".join(parts))],
+            messages=[Message.of("user", "\n".join(parts))],
         )
 
     def result(self, summary: str) -> Compacted:
@@ -112,7 +111,7 @@ def retry_shorter(
     if state.retries >= (_MAX_RETRIES_OF_A_SUMMARY if is_summary else MAX_RETRIES):
         return None
     system = estimate_tokens(sent.system)
-    conversation = estimate_tokens("".join(each.content for each in sent.messages))
+    conversation = estimate_tokens("".join(each.text for each in sent.messages))
     if isinstance(error, PromptTooLong):
         return Retry((system + conversation) * 3 // 5, is_guess=False)
     if error.code != "BAD_REQUEST" or conversation < _SHORT_CONVERSATION_TOKENS:

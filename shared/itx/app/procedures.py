@@ -20,6 +20,7 @@ from itx.api.ungranted import UngrantedProcedures
 from itx.app.candidates import CandidateProcedures
 from itx.app.features import gmail_accounts, slack_workspaces
 from itx.app.kernel import Kernel
+from itx.app.reply_schemas import reply_schema
 from itx.app.triggers import run_outcomes, schedule_worker, schedules, triggers
 from itx.approvals.permits import Permits
 from itx.executions.pausing import Pauses
@@ -28,6 +29,8 @@ from itx.features.gmail.procedures import GmailProcedures
 from itx.features.history.procedures import HistoryProcedures
 from itx.features.live.procedures import LiveProcedures
 from itx.features.mcp_client.procedures import McpServerProcedures
+from itx.features.outgoing_webhooks.endpoints import MAX_ENDPOINTS, Endpoints
+from itx.features.outgoing_webhooks.procedures import OutgoingWebhookProcedures
 from itx.features.schedules.procedures import ScheduleProcedures
 from itx.features.slack.procedures import ChannelProcedures, WorkspaceProcedures
 from itx.features.webhooks.procedures import WebhookProcedures
@@ -42,10 +45,17 @@ def _of_kernel(kernel: Kernel) -> list[object]:
     return [
         AccessProcedures(kernel.projects, kernel.tokens, kernel.secrets, kernel.registry),
         AgentProcedures(
-            kernel.backend, kernel.streams, kernel.agents, kernel.directory, kernel.lifecycle
+            kernel.backend,
+            kernel.streams,
+            kernel.agents,
+            kernel.directory,
+            kernel.lifecycle,
+            reply_schema,
         ),
         AppliedProcedures(
-            kernel.store, kernel.registry, {"schedule": schedules(kernel).limits.max_schedules}
+            kernel.store,
+            kernel.registry,
+            {"schedule": schedules(kernel).limits.max_schedules, "outgoing webhook": MAX_ENDPOINTS},
         ),
         ApprovalProcedures(
             kernel.store,
@@ -80,10 +90,15 @@ def _of_kernel(kernel: Kernel) -> list[object]:
 
 
 def _of_features(kernel: Kernel) -> list[object]:
+    outgoing_webhooks = OutgoingWebhookProcedures(
+        kernel.backend, Endpoints(kernel.store), kernel.vault, kernel.secrets, kernel.egress
+    )
     return [
         AwsProcedures(kernel.store),
         GmailProcedures(gmail_accounts(kernel)),
-        CandidateProcedures(kernel, _schedule_procedures(kernel), _webhook_procedures(kernel)),
+        CandidateProcedures(
+            kernel, _schedule_procedures(kernel), _webhook_procedures(kernel), outgoing_webhooks
+        ),
         HistoryProcedures(kernel.backend, kernel.streams),
         LiveProcedures(kernel.backend, kernel.registry, kernel.executions),
         McpServerProcedures(kernel.store, kernel.vault, kernel.registry, kernel.definitions),
@@ -93,6 +108,7 @@ def _of_features(kernel: Kernel) -> list[object]:
         ),
         WorkspaceProcedures(slack_workspaces(kernel)),
         _webhook_procedures(kernel),
+        outgoing_webhooks,
         RepositoryProcedures(kernel.store),
     ]
 

@@ -50,6 +50,13 @@ class Done(Record):
     ok: bool = True
 
 
+class DraftInfo(Record):
+    request_id: str | None
+    text: str
+    length: int
+    head: int
+
+
 class Event(Record):
     offset: int
     type: str
@@ -82,6 +89,11 @@ class AgentLimits(Record):
 
 class AgentSettings(Record):
     model: str | None = None
+    fallback_models: list[str] | None = None
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = (
+        None
+    )
+    temperature: float | None = None
     instructions: str | None = None
     capabilities: list[str] | None = None
     grants: Grants | None = None
@@ -492,6 +504,53 @@ class McpConnected(Record):
     name: str
     url: str
     oauth: bool
+
+
+class DeliveryInfo(Record):
+    delivery_id: str
+    webhook_id: str
+    type: str
+    agent: str | None
+    created_at: str
+    status: Literal["pending", "delivered", "failed"]
+    attempts: int
+    next_at: str | None
+    response_status: int | None
+    error: str | None
+
+
+class DeliveryPage(Record):
+    deliveries: list[DeliveryInfo]
+    next: str | None
+
+
+class OutgoingWebhookSpec(Record):
+    name: str
+    url: str
+    events: (
+        list[
+            Literal[
+                "agent.answered",
+                "agent.failed",
+                "approval.requested",
+                "approval.decided",
+                "execution.failed",
+            ]
+        ]
+        | None
+    ) = None
+    agents: list[str] | None = None
+    secret_name: str | None = None
+    enabled: bool = True
+
+
+class OutgoingWebhookPage(Record):
+    webhooks: list[OutgoingWebhookSpec]
+    next: str | None
+
+
+class SavedOutgoingWebhook(OutgoingWebhookSpec):
+    secret: str | None
 
 
 class Pause(Record):
