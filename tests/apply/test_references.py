@@ -51,7 +51,7 @@ def test_all_that_would_take_no_effect_is_told_at_once_with_its_line(check):
           - {path: state, hold: false}
           - {path: state.delete}
 presets: [{name: a, capabilities: [shop, stream]}]
-slackChannels: [{channel: DM}]"""
+slackChannels: [{channel: DM, approvals: true}]"""
     )
     assert_told(
         problems,

@@ -11,7 +11,7 @@ import itertools
 import json
 import threading
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from urllib.parse import parse_qsl, urlencode
 
 from slack_sdk.signature import SignatureVerifier
@@ -57,6 +57,7 @@ class SlackServer:
         self.groups, self.shared_outside = {}, set()
         self.files, self.calls = {}, []
         self.page_size = 200
+        self.is_agent, self.sessions = True, {}
         self.web = WebServer()
         self.web.route("/api/*", self._answer)
         self.web.route("/files/*", self._file)
@@ -111,6 +112,16 @@ class SlackServer:
         """`typed` is what the message's text box holds."""
         body = self.press_body(message, label, user, typed)
         return self.post_signed("/slack/interactivity", body)
+
+    def stop(self, thread_ts, user=OPERATOR, channel=CHANNEL):
+        """Press Slack's own Stop button, which ends the thread's streams and not its status."""
+        streams = [m for m in self.posts(thread_ts, channel) if _is_streaming(m)]
+        for message in streams:
+            message["streaming_state"] = "completed"
+        event = {"type": "agent_session_stopped", "channel": channel, "thread_ts": thread_ts}
+        event |= {"user": user, "streaming_message_ts": [m["ts"] for m in streams]}
+        self.deliver({**event, "event_ts": self._ts()})
+        return event
 
     def press_body(self, message, label, user=OPERATOR, typed=None):
         channel = next(name for name, held in self.channels.items() if message in held)
@@ -255,7 +266,10 @@ class SlackServer:
 
     def _api_chat_update(self, args):
         message = self._message(args["channel"], args["ts"])
+        if _is_streaming(message):
+            raise Refusal("streaming_state_conflict")
         message |= {"blocks": [], **_content(args)}
+        message |= {name: args[name] for name in ("metadata",) if name in args}
         shown = {name: message[name] for name in ("user", "bot_id", "text", "blocks")}
         return {
             "channel": args["channel"],
@@ -263,6 +277,35 @@ class SlackServer:
             "text": shown["text"],
             "message": shown,
         }
+
+    def _api_chat_startStream(self, args):
+        if not self.is_agent:
+            raise Refusal("not_authorized")
+        for name in ("recipient_team_id", "recipient_user_id"):
+            if not (args["channel"].startswith("D") or args.get(name)):
+                raise Refusal(f"missing_{name}")
+        message = {"type": "message", "user": BOT, "bot_id": "BBOT", "text": "", "ts": self._ts()}
+        message |= {"thread_ts": args["thread_ts"], "streaming_state": "in_progress"}
+        _stream_into(message, args)
+        self._channel(args["channel"]).append(message)
+        self.sessions[args["thread_ts"]] = "processing"
+        return {"channel": args["channel"], "ts": message["ts"]}
+
+    def _api_chat_appendStream(self, args):
+        _stream_into(self._message(args["channel"], args["ts"]), args)
+
+    def _api_chat_stopStream(self, args):
+        _stream_into(message := self._message(args["channel"], args["ts"]), args)
+        message["streaming_state"] = "completed"
+        self.sessions[message["thread_ts"]] = args.get("session_status", "active")
+
+    def _api_agents_sessions_setStatus(self, args):
+        self._channel(args["channel_id"])
+        if not self.is_agent:
+            raise Refusal("not_authorized")
+        if args["status"] not in ("active", "processing", "suspended", "closed"):
+            raise Refusal("invalid_arguments")
+        self.sessions[args["thread_ts"]] = args["status"]
 
     def _api_chat_delete(self, args):
         self._channel(args["channel"]).remove(self._message(args["channel"], args["ts"]))
@@ -292,7 +335,13 @@ class SlackServer:
 
     def _api_conversations_history(self, args):
         held = self._channel(args["channel"])
-        return self._page([m for m in reversed(held) if "thread_ts" not in m], args)
+        oldest, latest = float(args.get("oldest", 0)), float(args.get("latest", "inf"))
+        ends = (oldest, latest) if args.get("inclusive") in ("true", "1") else ()
+        posts = (m for m in reversed(held) if "thread_ts" not in m)
+        posts = [m for m in posts if oldest < float(m["ts"]) < latest or float(m["ts"]) in ends]
+        replies = Counter(m.get("thread_ts") for m in held)
+        counted = ({**m, "reply_count": n} if (n := replies[m["ts"]]) else m for m in posts)
+        return self._page(list(counted), args)
 
     def _api_files_info(self, args):
         if args["file"] not in self.files:
@@ -352,6 +401,25 @@ def buttons(message):
     return {button["text"]["text"]: button for row in rows for button in row["elements"]}
 
 
+def _is_streaming(message):
+    return message.get("streaming_state") == "in_progress"
+
+
+def _stream_into(message, args):
+    if not _is_streaming(message):
+        raise Refusal("message_not_in_streaming_state")
+    if "markdown_text" in args and "chunks" in args:
+        raise Refusal("cannot_provide_both_markdown_text_and_chunks")
+    chunks = args.get("chunks", [])
+    texts = [chunk["text"] for chunk in chunks if chunk["type"] == "markdown_text"]
+    text = message["text"] + args.get("markdown_text", "".join(texts))
+    if len(text) > 12_000:
+        raise Refusal("msg_too_long")
+    message["text"] = text
+    for task in (chunk for chunk in chunks if chunk["type"] == "task_update"):
+        message.setdefault("tasks", {})[task["id"]] = task
+
+
 def _content(args):
     if "markdown_text" in args:
         if "text" in args or "blocks" in args:
@@ -364,4 +432,9 @@ def _content(args):
     sections = (block["text"]["text"] for block in blocks if block["type"] == "section")
     if len(blocks) > 50 or any(not 0 < len(section) <= 3_000 for section in sections):
         raise Refusal("invalid_blocks")
+    for plan in (block for block in blocks if block["type"] == "plan"):
+        known = ("pending", "in_progress", "complete", "error")
+        ids = {task["task_id"] for task in plan["tasks"] if task["status"] in known}
+        if len(ids) < len(plan["tasks"]):
+            raise Refusal("invalid_blocks")
     return {"text": text[:40_000], **({"blocks": blocks} if blocks else {})}

@@ -13,7 +13,7 @@ from itx.platform.table import Action, Key
 from itx.platform.taint import Taint
 from itx.streams.events import Event
 
-Activity = Literal["thinking", "using tools"]
+Activity = Literal["thinking", "using tools", "waiting for approval"]
 
 Address = TypeVar("Address")
 """Where a conversation is in its channel. Each kind of channel has its own type for this."""
@@ -98,7 +98,7 @@ class Channel(Protocol[Address]):
         """
 
     def show(self, conversation: Conversation[Address], activity: Activity | None) -> None:
-        """Show what the agent is doing, or that it is done. Best effort."""
+        """Show what the agent is doing, or that it is done. Only TryLater is tried again."""
 
 
 class ReplyDraft(Record):
@@ -120,3 +120,37 @@ class ShowsDrafts(Protocol[Address]):
         an answer with the same `request_id`, which replaces it. After a crash a new worker
         withdraws the draft, whether or not one was shown.
         """
+
+
+class ScriptProgress(Record):
+    execution_id: str
+    purpose: str | None = None
+    """What its author said it is for."""
+    status: Literal["queued", "running", "sleeping", "held", "done", "failed", "stopped"]
+    calls: list[str] = []
+    """The paths of the calls that it is in, or else of its last one. Never their arguments."""
+
+
+class Progress(Record):
+    """A turn's card."""
+
+    id: str
+    posted_at: float
+    scripts: list[ScriptProgress] = []
+    is_over: bool = False
+    taint: Taint | None = None
+    handle: str | None = None
+    """The channel's name for the card, once it is posted."""
+    in_doubt: bool = False
+    """An earlier try may have posted it: look before posting."""
+
+
+@runtime_checkable
+class ShowsProgress(Protocol[Address]):
+    """A channel that also has these methods shows what a turn's slow scripts are doing."""
+
+    def has_room_for_progress(self, conversation: Conversation[Address]) -> bool:
+        """Whether this conversation is a place for a card."""
+
+    def show_progress(self, conversation: Conversation[Address], progress: Progress) -> str:
+        """Post the card, or change it in place, and give its handle."""

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from itx.agents import events as e
@@ -16,16 +17,19 @@ from itx.agents.channel import (
     Reading,
     ReplyDraft,
     ShowsDrafts,
+    ShowsProgress,
     TryLater,
 )
+from itx.agents.progress import ShowProgress
 from itx.agents.seeding import Ready
 from itx.agents.state import AgentState, Delivery
 from itx.agents.thread import Thread
 from itx.executions.events import ExecutionRequested
 from itx.executions.executions import Executions, Prepared
+from itx.executions.journal import latest_calls
 from itx.executions.pausing import read_pause
 from itx.platform.backend import Backend
-from itx.platform.clock import iso_time
+from itx.platform.clock import epoch_seconds, iso_time
 from itx.platform.errors import ItxError
 from itx.platform.ids import new_id
 from itx.platform.jsontext import Json
@@ -82,6 +86,22 @@ def draft_shower(thread: Thread, channels: Channels) -> Callable[[ReplyDraft], N
             logger.info("Could not show the draft of %s", conversation.agent, exc_info=True)
 
     return show
+
+
+def progress_shower(thread: Thread, channels: Channels) -> ShowProgress | None:
+    """What shows a turn's card in the thread's channel, if that has a place for one."""
+    route = thread.state.route
+    if route is None or route.kind not in channels:
+        return None
+    channel = channels[route.kind]()
+    if not isinstance(channel, ShowsProgress):
+        return None
+    try:
+        conversation = _addressed(conversation_of(thread), channel)
+    except ItxError:  # The address is malformed, which a delivery reports.
+        return None
+    has_room = channel.has_room_for_progress(conversation)
+    return partial(channel.show_progress, conversation) if has_room else None
 
 
 class ChannelJobs:
@@ -223,6 +243,8 @@ _RENEW_SECONDS = 45
 """A channel may drop a status after two minutes, and a tick can be a minute late."""
 _LONG_WAIT_SECONDS = 15 * 60
 _FLUSH_SECONDS = 2
+_RETRY_STATUS_SECONDS = 2 * 3600
+"""A channel drops a stale status by itself within about an hour."""
 
 
 class StatusIndicator:
@@ -238,14 +260,15 @@ class StatusIndicator:
         self._shown: tuple[Activity | None, int] | None = None
         self._shown_at = 0.0
         self._sender = ThreadPoolExecutor(1, thread_name_prefix="status")
-        self._last: Future[None] | None = None
+        self._last: Future[float | None] | None = None
+        self._is_flushed = False
 
     def update(self) -> None:
         thread, now = self._thread, self._backend.clock.now()
         state = thread.state
         if state.route is None or state.route.kind not in self._channels:
             return
-        if state.follow_ups and not state.request:
+        if state.expects_input and not state.request:
             return  # It is not yet known whether there is anything to do.
         activity = self._activity(state)
         if (
@@ -260,19 +283,35 @@ class StatusIndicator:
             self._shown, self._shown_at = showing, now
             if self._last:
                 self._last.cancel()
+            self._is_flushed = False
             self._last = self._sender.submit(
                 self._show, state.route.kind, conversation_of(thread), activity
             )
 
     def renew_at(self) -> NextLook:
         """When a worker should come back to renew what is shown."""
-        return self._shown_at + _RENEW_SECONDS if self._shown and self._shown[0] else NO_TIME
+        is_busy = self._shown and self._shown[0] in ("thinking", "using tools")
+        return self._shown_at + _RENEW_SECONDS if is_busy else NO_TIME
+
+    def retry_at(self) -> NextLook:
+        """When to try again, if the channel put off the last update. A reply may not clear it."""
+        self._wait()
+        last, since = self._last, self._thread.state.last_input_at
+        seconds = last.result() if last and last.done() else None
+        now = self._backend.clock.now()
+        if seconds is None or not since or now > epoch_seconds(since) + _RETRY_STATUS_SECONDS:
+            return NO_TIME
+        return now + max(seconds, _RENEW_SECONDS)
 
     def flush(self) -> None:
-        """Lambda freezes a function once it returns, so give the last update a moment."""
-        if self._last:
-            wait([self._last], _FLUSH_SECONDS)
+        self._wait()
         self._sender.shutdown(wait=False)
+
+    def _wait(self) -> None:
+        """Lambda freezes a function once it returns, so give the last update a moment."""
+        if self._last and not self._is_flushed:
+            self._is_flushed = True
+            wait([self._last], _FLUSH_SECONDS)
 
     def _activity(self, state: AgentState) -> Activity | None:
         models_own = (each for each in state.pending_results if not each.execution.enqueued)
@@ -284,12 +323,20 @@ class StatusIndicator:
         # Once an approval or a long sleep has parked every script, nobody is using tools.
         later = self._backend.clock.now() + _LONG_WAIT_SECONDS
         records = self._executions.get_many(self._thread.project, ids[-20:])
-        parked = all((each.value.due_at or 0) > later for each in records)
-        return None if parked else "using tools"
+        if not all((each.value.due_at or 0) > later for each in records):
+            return "using tools"
+        calls = (call for it in records for call in latest_calls(self._backend.store, it.value))
+        return "waiting for approval" if any(call.is_held for call in calls) else None
 
-    def _show(self, kind: str, conversation: Conversation[Json], activity: Activity | None) -> None:
+    def _show(
+        self, kind: str, conversation: Conversation[Json], activity: Activity | None
+    ) -> float | None:
+        """The result is the wait that the channel asked for, if it put the update off."""
         try:
             channel = self._channels[kind]()
             channel.show(_addressed(conversation, channel), activity)
+        except TryLater as delay:
+            return delay.seconds
         except Exception:
             logger.info("Could not show the status of %s", conversation.agent, exc_info=True)
+        return None

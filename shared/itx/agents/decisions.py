@@ -103,7 +103,7 @@ def decide(state: AgentState, now: float) -> Iterator[Task]:
     if state.outbox:
         yield Deliver(state.outbox[0])
     # Whatever is about to become input goes into the same request.
-    more_is_coming = state.follow_ups or state.pending_results
+    more_is_coming = state.expects_input or state.pending_results
     if state.pending_request and state.wants_request and not state.request and not more_is_coming:
         yield Request(state.pending_request)
     if state.typed and not state.model_is_busy:

@@ -221,5 +221,12 @@ class AgentState(Record):
         return [event for event in self.follow_ups if event.type.endswith(RECEIVED_SUFFIX)]
 
     @property
+    def expects_input(self) -> bool:
+        """Whether a follow-up is about to be done. A postponed read may take a day."""
+        unread = self.unread
+        is_stuck = bool(unread) and unread[0].offset in self.postponed
+        return len(self.follow_ups) > (len(unread) if is_stuck else 0)
+
+    @property
     def wants_request(self) -> bool:
         return self.pending_request is not None and not self.archived and not self.paused

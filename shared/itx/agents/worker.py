@@ -8,9 +8,10 @@ from itx.agents import events as e
 from itx.agents.agent_lease import AT_ONCE, NO_TIME, AgentLease, LeaseLost, NextLook
 from itx.agents.agents import Agents
 from itx.agents.budgets import Budgets
-from itx.agents.channel_jobs import ChannelJobs, Channels, StatusIndicator
+from itx.agents.channel_jobs import ChannelJobs, Channels, StatusIndicator, progress_shower
 from itx.agents.lifecycle import Lifecycle
 from itx.agents.model_requests import REQUEST_SECONDS, ModelRequests
+from itx.agents.progress import ProgressCard
 from itx.agents.prompt_sources import PromptSources
 from itx.agents.reply_schema import ParseSchema
 from itx.agents.reports import outcome_of_turn, report
@@ -76,6 +77,9 @@ class _WorkerLoop:
         )
         self._channel = ChannelJobs(backend, thread, lease, channels, executions, self._ready)
         self._status = StatusIndicator(backend, thread, channels, executions)
+        self._progress = ProgressCard(
+            backend, thread, executions, lambda: progress_shower(thread, channels)
+        )
         self._cached_ready: tuple[float, object, Ready] | None = None
 
     def run(self) -> None:
@@ -86,6 +90,7 @@ class _WorkerLoop:
         finally:
             self._lease.close()
             self._requests.abandon()
+            self._progress.close()
             self._status.flush()
 
     def _step(self) -> bool:
@@ -93,6 +98,7 @@ class _WorkerLoop:
         try:
             self._lease.check()
             self._status.update()
+            self._progress.update()
             next_look = NO_TIME
             for task in d.decide(self._thread.state, self._backend.clock.now()):
                 next_look = min(next_look, self._do(task))
@@ -100,7 +106,10 @@ class _WorkerLoop:
                     return True
             if self._lease.wait(next_look):
                 return True
+            next_look = min(next_look, self._progress.next_look())
             self._leave(next_look)
+            if (retry_at := self._status.retry_at()) < next_look:
+                self._lease.leave(retry_at)
             return False
         except WriteConflict:
             self._thread.cursor.refresh()

@@ -593,7 +593,7 @@ class ScheduleInfo(Record):
     managed: bool = False
     agent: str | None
     context: str
-    status: Literal["scheduled", "resting", "finished"]
+    status: Literal["scheduled", "paused", "resting", "finished"]
     next_at: str | None
     last_run: RunInfo | None
     missed: int

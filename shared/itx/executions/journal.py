@@ -48,6 +48,10 @@ class JournalEntry(Record):
     def is_sleep(self) -> bool:
         return self.path == ["sleep"]
 
+    @property
+    def is_held(self) -> bool:
+        return self.held_at is not None and self.released_at is None and self.outcome is None
+
 
 class Batch(Record):
     entries: list[JournalEntry]
@@ -90,6 +94,15 @@ def read_journal(store: Store, execution: Execution) -> History:
     for row in store.query(execution.partition, Batch, prefix=_PREFIX):
         history.add(row.value)
     return history
+
+
+def latest_calls(store: Store, execution: Execution, batches: int = 20) -> list[JournalEntry]:
+    """What the end of the journal says of each call in it, however long the rest is."""
+    rows = store.table.query(execution.partition, prefix=_PREFIX, limit=batches, descending=True)
+    history = History()
+    for row in reversed(list(rows)):
+        history.add(store.decode(row, Batch).value)
+    return list(history.latest.values())
 
 
 def journal_length(store: Store, execution: Execution) -> int:

@@ -52,6 +52,9 @@ class ReportChannel(Protocol):
     def home_of(self, agent: str) -> str | None:
         """Words for the thread that an agent of this name lives in, or None if it has none."""
 
+    def channel_of(self, agent: str) -> str | None:
+        """The id of the channel that holds the thread of an agent of this name, if one does."""
+
 
 def require_preset(store: Store, project: str, preset: str | None) -> None:
     """An agent whose preset is missing would run without the limits that it sets."""

@@ -106,4 +106,4 @@ def test_a_route_with_no_thread_posts_once_at_the_top_level(app, slack):
     app.kernel.agents.append("default", "digest", lambda _: drafts, Opening.of("api"))
     app.settle()
     assert slack.texts(channel="C200") == ["Digest"]
-    assert slack.called("assistant.threads.setStatus") == []
+    assert slack.called("agents.sessions.setStatus") == []

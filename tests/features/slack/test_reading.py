@@ -146,6 +146,8 @@ def test_it_shows_that_it_has_seen_the_message_and_what_it_is_doing(app, slack, 
     def statuses():
         return [args["status"] for args in slack.called("assistant.threads.setStatus")]
 
+    slack.is_agent = False
+
     def once_shown(status, reply):
         return lambda _: eventually(lambda: statuses()[-1:] == [status]) and reply
 

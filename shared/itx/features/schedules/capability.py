@@ -1,4 +1,4 @@
-"""`ctx.schedules`: scripts and messages for later, private to the context that sets them."""
+"""`ctx.schedules`: scripts and messages for later, each run in the context that set it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,10 +14,13 @@ from itx.features.schedules.procedures import ScheduleInfo
 from itx.features.schedules.records import CAUSE_PREFIX, Schedule, ScheduleKey, ScheduleSpec, Task
 from itx.features.schedules.run_outcomes import RunOutcomes
 from itx.features.schedules.schedules import Schedules, author_of, check_unmanaged, shared_cause
+from itx.features.schedules.sharing import Visible
 from itx.features.schedules.worker import ScheduleWorker
 from itx.platform.errors import ItxError
 from itx.platform.ids import digest
+from itx.platform.outcomes import Failure
 from itx.platform.settings import Limits
+from itx.platform.table import Action
 
 if TYPE_CHECKING:
     from itx.sandbox.pool import SandboxPool
@@ -26,6 +29,12 @@ if TYPE_CHECKING:
 class Named(Arguments):
     shorthand = "key"
     key: ScheduleKey
+    agent: str | None = None
+    """It tells apart two schedules of one channel that have the same key."""
+
+
+class SeenSchedule(ScheduleInfo):
+    read_only: bool
 
 
 @dataclass(eq=False)
@@ -40,10 +49,11 @@ class Scheduling(Builtin):
     sandboxes: "Callable[[], SandboxPool]"
 
     @method(Effect.KEYED, path="set")
-    def set_schedule(self, call: Call, task: Task) -> ScheduleInfo:
+    def set_schedule(self, call: Call, task: Task) -> SeenSchedule:
         """Run code or send this agent a message: once, at an interval or by cron (a reminder, a
-        recurring job). It replaces the schedule with the same key. A run is skipped while the one
-        before is open, and the code's `vars.missed` then says how many were."""
+        recurring job). It replaces the schedule with the same key, which a channel's threads share;
+        with no code or message it changes only the times. A run is skipped while the one before
+        is open, and the code's `vars.missed` then says how many were."""
         if task.message is not None and call.scope.is_narrowed_fork:
             raise ItxError(
                 "FORBIDDEN",
@@ -52,42 +62,45 @@ class Scheduling(Builtin):
             )
         if task.code:
             self._check_code(task.code)
-        spec = ScheduleSpec(**dict(task))
-        preset = self.worker.triggers.limiting_preset(call.scope)
-        author = author_of(call).replace(limiting_preset=preset)
-        call.once(lambda receipt: self.schedules.set(call.scope, spec, author, call, [receipt]))
-        return self._shown(call, self._require(call, task.key))
+        call.once(lambda receipt: self._set(call, ScheduleSpec(**dict(task)), receipt))
+        return self._shown(call, self._visible(call).require(task.key))
 
     @method(Effect.KEYED)
     def cancel(self, call: Call, args: Named) -> None:
-        """Remove a schedule, if it is there."""
-        call.once(lambda receipt: self.schedules.cancel(call.scope, args.key, [receipt]))
-
-    @method(Effect.READ, path="list")
-    def list_schedules(self, call: Call) -> list[ScheduleInfo]:
-        """This context's schedules, each with its next time and its last outcome."""
-        found = self.schedules.of_project(call.project, call.scope.context.id)
-        return [self._shown(call, each.value) for each in found]
+        """Remove a schedule. NOT_FOUND if there is none."""
+        self._change(call, args, lambda _: None)
 
     @method(Effect.KEYED)
-    def run(self, call: Call, args: Named) -> ScheduleInfo:
+    def pause(self, call: Call, args: Named) -> SeenSchedule:
+        """Keep a schedule, but start no run until it is resumed."""
+        self._change(call, args, lambda old: old.replace(paused=old.next_at is not None))
+        return self._shown(call, self._visible(call).require(args.key, args.agent))
+
+    @method(Effect.KEYED, path="resume")
+    def resume_schedule(self, call: Call, args: Named) -> SeenSchedule:
+        """Let a paused schedule run again, from its next time."""
+        self._change(call, args, lambda old: self.schedules.unpaused(old, author_of(call)))
+        return self._shown(call, self._visible(call).require(args.key, args.agent))
+
+    @method(Effect.READ, path="list")
+    def list_schedules(self, call: Call) -> list[SeenSchedule]:
+        """This context's schedules and its channel's, each with its next time and last outcome."""
+        return [self._shown(call, each) for each in self._visible(call).all()]
+
+    @method(Effect.KEYED)
+    def run(self, call: Call, args: Named) -> SeenSchedule:
         """Run a schedule now, as well as at its times. CONFLICT while its last run is open."""
-        schedule = self._require(call, args.key)
-        check_unmanaged(schedule)
+        visible = self._visible(call)
+        schedule = _changeable(visible, visible.require(args.key, args.agent))
         if call.cause.startswith(CAUSE_PREFIX):
             raise ItxError(
                 "FORBIDDEN",
                 "A scheduled run may not start another at once, which could go on for ever. "
                 "Set one with `at`.",
             )
-        # The caller chooses that it runs, so it must not do what the caller would be asked about.
-        author = schedule.author.replace(
-            guarded=schedule.author.guarded or call.guarded,
-            taint=schedule.author.taint or call.taint,
-        )
-        run_id = f"exe_{digest(call.id)}"
+        author, run_id = schedule.author.joined_by(author_of(call)), f"exe_{digest(call.id)}"
         self.worker.run_now(schedule.replace(author=author), run_id, shared_cause(call))
-        return self._shown(call, self._require(call, args.key))
+        return self._shown(call, visible.require(args.key, args.agent))
 
     def forget(self, context: Context) -> None:
         self.schedules.forget(context)
@@ -95,15 +108,69 @@ class Scheduling(Builtin):
     def resume(self, context: Context) -> None:
         self.schedules.resume(context)
 
-    def _shown(self, call: Call, schedule: Schedule) -> ScheduleInfo:
-        info = ScheduleInfo.of(schedule, self.outcomes)
-        call.take_in(info.tainted or (info.last_run.tainted if info.last_run else None))
-        return info
+    def _set(self, call: Call, spec: ScheduleSpec, receipt: Action) -> None:
+        """New text runs in the context that gave it, so no thread gains another's authority."""
+        visible, preset = self._visible(call), self.worker.triggers.limiting_preset(call.scope)
+        author = author_of(call).replace(limiting_preset=preset)
+        old = visible.find(spec.key, finished=False)
+        if old is None:
+            return self.schedules.set(call.scope, spec, author, call, [receipt])
+        _changeable(visible, old)
+        is_own, text = visible.is_own(old), (spec.code, spec.message)
+        keeps_text = text == (None, None) or (
+            not is_own and text == (old.spec.code, old.spec.message)
+        )
+        if keeps_text:
+            times = {"at": spec.at, "every": spec.every, "cron": spec.cron}
+            spec = old.spec.replace(**times, timezone=spec.timezone or old.spec.timezone)
+            author = old.author.joined_by(author)
+        if is_own:
+            return self.schedules.set(call.scope, spec, author, call, [receipt])
+        if (
+            keeps_text
+            and not self.worker.agents.thread(old.project, old.agent or "").state.archived
+        ):
+            home = self.worker.registry.scope(old.project, old.context)
+            return self.schedules.set(home, spec, author, call, [receipt])
+        author = author.replace(limiting_preset=preset)
+        return self.schedules.take_over(old.key, spec, author, call, receipt)
+
+    def _change(
+        self, call: Call, args: Named, change: Callable[[Schedule], Schedule | None]
+    ) -> None:
+        def write(receipt: Action) -> None:
+            visible = self._visible(call)
+            schedule = _changeable(visible, visible.require(args.key, args.agent))
+            self.schedules.change(schedule.key, change, receipt)
+
+        call.once(write)
+
+    def _visible(self, call: Call) -> Visible:
+        return Visible(self.schedules, self.worker.triggers.channel, call.scope)
+
+    def _shown(self, call: Call, schedule: Schedule) -> SeenSchedule:
+        info, visible = ScheduleInfo.of(schedule, self.outcomes), self._visible(call)
+        run = info.last_run
+        was_moved = run and not schedule.spec.needs_agent and run.agent != schedule.agent
+        if run and (was_moved or not visible.is_own(schedule)):
+            # What a run read with another thread's authority stays in that thread.
+            error = run.error and Failure(code=run.error.code, message="It ran in another thread.")
+            run = run.replace(result=None, error=error, tainted=None)
+        call.take_in(info.tainted or (run.tainted if run else None))
+        fields = {**dict(info), "last_run": run}
+        return SeenSchedule(**fields, read_only=visible.is_read_only(schedule))
 
     def _check_code(self, code: str) -> None:
         """Check the code when it is set, while its author can still correct it."""
         self.limits.check_size("The script", code, "max_script_bytes")
         self.sandboxes().check_syntax(code)
 
-    def _require(self, call: Call, key: str) -> Schedule:
-        return self.schedules.require(call.project, call.scope.context.id, key)
+
+def _changeable(visible: Visible, schedule: Schedule) -> Schedule:
+    check_unmanaged(schedule)
+    if visible.is_read_only(schedule):
+        raise ItxError(
+            "FORBIDDEN",
+            f"An operator set up the schedule {schedule.spec.key}, so only they can change it.",
+        )
+    return schedule

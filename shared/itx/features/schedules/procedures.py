@@ -26,7 +26,7 @@ from itx.triggers.trigger import Triggers, require_preset
 class ScheduleInfo(ScheduleSpec):
     agent: str | None
     context: str
-    status: Literal["scheduled", "resting", "finished"]
+    status: Literal["scheduled", "paused", "resting", "finished"]
     next_at: str | None
     last_run: RunInfo | None
     missed: int = Field(description="How many runs have been skipped since `lastRun` began.")

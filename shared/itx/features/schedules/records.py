@@ -81,6 +81,14 @@ class Author(Record):
     limiting_preset: str | None = None
     """The preset that limited its capabilities."""
 
+    def joined_by(self, other: "Author") -> "Author":
+        """Whoever chooses when it runs must not have it do what they would be asked about."""
+        return self.replace(
+            guarded=self.guarded or other.guarded,
+            taint=self.taint or other.taint,
+            origin=self.origin or other.origin,
+        )
+
 
 class Schedule(Record):
     project: str
@@ -94,6 +102,8 @@ class Schedule(Record):
     next_at: float | None
     resting: bool = False
     """Its thread is archived, so it has no timer."""
+    paused: bool = False
+    """A script has paused it, so it has no timer."""
     cause: str | None = None
     """The cause whose limits its run shares, or None if each run has limits of its own."""
     last_run: Run | None = None
@@ -120,8 +130,10 @@ class Schedule(Record):
         return Wake(kind=KIND, project=self.project, target=self.key.sort)
 
     @property
-    def status(self) -> Literal["scheduled", "resting", "finished"]:
-        return "finished" if self.next_at is None else "resting" if self.resting else "scheduled"
+    def status(self) -> Literal["scheduled", "paused", "resting", "finished"]:
+        if self.next_at is None:
+            return "finished"
+        return "paused" if self.paused else "resting" if self.resting else "scheduled"
 
     @property
     def is_disposable(self) -> bool:
@@ -133,7 +145,7 @@ class Schedule(Record):
         """The time of its timer: its next run, or once it has finished, its removal."""
         if self.is_disposable and self.last_run:
             return self.last_run.at + _FINISHED_KEPT_SECONDS
-        return None if self.resting else self.next_at
+        return None if self.resting or self.paused else self.next_at
 
 
 def schedules_partition(project: str) -> str:

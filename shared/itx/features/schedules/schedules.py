@@ -99,24 +99,79 @@ class Schedules:
         def change(old: Schedule | None) -> Schedule:
             if old and call:
                 check_unmanaged(old)
+            elif old:
+                old = self.unpaused(old, author)
             if old and spec.has_times_of(old.spec):
                 return old.replace(spec=spec, author=author)
             # A call that waited for approval is judged as of the time when the script made it.
             spec.check_not_past(call.issued_at if call else now)
             if old is None:
                 return fresh
-            return fresh.replace(last_run=old.last_run, starting=old.starting, missed=old.missed)
+            return fresh.replace(
+                last_run=old.last_run, starting=old.starting, missed=old.missed, paused=old.paused
+            )
 
         self.update(fresh.key, change, actions)
 
-    def cancel(self, scope: Scope, key: str, actions: Sequence[Action] = ()) -> None:
-        """Remove a schedule for a script, if it is there."""
+    def take_over(
+        self, key: Key, spec: ScheduleSpec, author: Author, call: Call, receipt: Action
+    ) -> None:
+        """Move another thread's schedule to the caller's context, with a new spec, in one write."""
+        now, scope = self._backend.clock.now(), call.scope
+        self.check(spec, has_agent=True)
+        for _ in retry_on_conflict("the project's schedules"):
+            stored = self.get(key)
+            if stored is None:
+                return self.set(scope, spec, author, call, [receipt])
+            old, new = stored.value, self._fresh(scope, spec, author, call, now)
+            check_unmanaged(old)
+            if old.starting and old.due_at is not None and old.due_at <= now:
+                raise ItxError("CONFLICT", "A run of the schedule is just starting. Try again.")
+            if spec.has_times_of(old.spec):
+                new = new.replace(next_at=old.next_at, cause=old.cause)
+            else:
+                spec.check_not_past(call.issued_at)
+            new = new.replace(last_run=old.last_run, missed=old.missed, paused=old.paused)
+            if self.get(new.key):  # The caller has a finished one-off of that key.
+                self.update(new.key, lambda own: own if own and not own.is_disposable else None)
+            (replaced,) = self._store.table.get([key])
+            try:
+                self._store.write(
+                    Delete(key, stored.tag),
+                    *move_timer(":".join(key), old.wake, old.due_at, None),
+                    self._store.fit(put(new.key, new, unchanged(None))),
+                    *move_timer(":".join(new.key), new.wake, None, new.due_at),
+                    receipt,
+                )
+            except ConditionFailed as failure:
+                if receipt.key in failure.keys:
+                    raise
+                continue
+            if replaced:
+                self._store.release(replaced)
+            return self.update(new.key, lambda moved: moved)  # This wakes it if it is due.
 
-        def change(old: Schedule | None) -> None:
-            if old:
-                check_unmanaged(old)
+    def change(
+        self, key: Key, change: Callable[[Schedule], Schedule | None], receipt: Action
+    ) -> None:
+        """Change or remove a schedule for a script."""
 
-        self.update(schedule_key(scope.project, scope.context.id, key), change, actions)
+        def checked(old: Schedule | None) -> Schedule | None:
+            if old is None:
+                raise ItxError("NOT_FOUND", "The schedule has just been removed.")
+            check_unmanaged(old)
+            return change(old)
+
+        self.update(key, checked, [receipt])
+
+    def unpaused(self, schedule: Schedule, by: Author) -> Schedule:
+        """The times that went by are dropped, but a one-off that is overdue runs at once."""
+        if not schedule.paused:
+            return schedule
+        now, due = self._backend.clock.now(), schedule.next_at
+        if due is not None and due <= now and schedule.spec.at is None:
+            due = schedule.spec.following(due, now)
+        return schedule.replace(paused=False, next_at=due, author=schedule.author.joined_by(by))
 
     def forget(self, context: Context) -> None:
         for stored in list(self.of_project(context.project, context.id)):

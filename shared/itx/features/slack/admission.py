@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 from itx.agents.events import AgentCreated, MessageSent, Stopped
 from itx.agents.state import AgentState
 from itx.agents.thread import Thread
-from itx.features.slack.commands import STOP, command_in
+from itx.features.slack.commands import HELP, STOP, command_in
+from itx.features.slack.deletions import Deletions
+from itx.features.slack.posts import Posts
 from itx.features.slack.records import (
     SLACK,
     Received,
@@ -53,6 +55,8 @@ class Admission:
         if not self.workspace.audience.covers(received.channel):
             return
         received = self._with_sender_checked(received)
+        if received.change and received.change.deleted:
+            Deletions(self.store, self.workspace.project).note(received, self.clock.now())
         if received.only_change:
             self._admit_to_thread(received.as_change())
         elif received.addressed or received.ts != received.thread_ts:
@@ -74,10 +78,13 @@ class Admission:
         if received.message and received.message.is_from_bot:
             bots = read_channel(self.store, self.workspace.project, received.channel).bots
             listed = not received.message.sender_ids.isdisjoint(bots)
-            return received.replace(addressed=listed, bystander=not listed)
+            if listed or not received.message.may_be_through_app:
+                return received.replace(addressed=listed, bystander=not listed)
+            received = received.replace(through_app=True)
         if self.workspace.audience.admits(received.user, received.outsider):
             return received
-        return received.replace(addressed=False, bystander=True)
+        asks_for_help = received.addressed and command_in(received) == HELP
+        return received.replace(addressed=asks_for_help, bystander=True)
 
     def _admit_to_thread(self, received: Received) -> bool:
         """The result is whether it had been admitted before."""
@@ -93,7 +100,9 @@ class Admission:
             try:
                 if received.addressed or is_called_in(thread.state) or thread.state.follow_ups:
                     self._append(thread, received)
-                else:
+                elif self._is_under_a_post(received):
+                    self._append(thread, received.replace(addressed=True))
+                elif not received.stop:
                     self._keep_early(thread, received)
                 return False
             except Duplicate:
@@ -104,6 +113,13 @@ class Admission:
                 if self._claim_key(received) in failure.keys:
                     return True
         raise AssertionError("retry_on_conflict raises once its attempts are used up")
+
+    def _is_under_a_post(self, received: Received) -> bool:
+        """Whether it replies to what the app posted at the top level, as a schedule does."""
+        if received.message is None or received.bystander or received.only_change:
+            return False
+        posts = Posts(self.store, self.clock, self.workspace.project)
+        return posts.get(received.channel, received.thread_ts) is not None
 
     def _append(self, thread: Thread, received: Received) -> None:
         drafts: list[Draft] = []
@@ -125,13 +141,15 @@ class Admission:
                     return
                 actions.append(cap.count(thread.name))
             drafts.append(AgentCreated(source=SLACK, preset=settings.preset).draft())
-        if not (by_operator and command_in(received) == STOP):
+        has_a_say = by_operator or received.actor in thread.state.asked_by
+        stops = has_a_say and command_in(received) == STOP
+        if not stops:
             thread.check_room_for_input(received.addressed, from_person=True)
         if thread.state.route is None:
             team, channel, thread_ts = received.team, received.channel, received.thread_ts
             drafts.append(ThreadRoute(team=team, channel=channel, thread_ts=thread_ts).draft())
         # The worker stops the agent on reading `!stop`, but may have slower things to read first.
-        if thread.state.follow_ups and by_operator and command_in(received) == STOP:
+        if thread.state.follow_ups and stops:
             drafts.append(Stopped(actor=received.actor).draft())
         thread.submit([*drafts, received.draft(idempotency_key(received))], actions)
 

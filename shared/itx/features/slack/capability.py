@@ -186,7 +186,9 @@ class Slack(Capability):
 
         def run() -> Json:
             if edited:
-                self._before_edit(call, api, edited, is_recorded=post is not None)
+                self._before_edit(
+                    call, api, edited, is_recorded=bool(post and not post.is_progress)
+                )
             sent = (
                 self._upload(call, api, upload, args) if upload else send(call, api, method, args)
             )

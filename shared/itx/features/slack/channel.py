@@ -1,24 +1,40 @@
 """A Slack thread, or a channel's top level, as the place where an agent's conversation lives."""
 
-import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
-from itx.agents.channel import Activity, Conversation, Reading, TryLater
+from itx.agents.channel import (
+    Activity,
+    Conversation,
+    Progress,
+    Reading,
+    ReplyDraft,
+    SharedOutside,
+    TryLater,
+    shared_outside_key,
+)
 from itx.agents.events import Archived, MessageSent
 from itx.agents.settings import ProjectSettings
+from itx.agents.thread import Summary, Thread
 from itx.approvals.approvals import Approvals
 from itx.executions.events import ApprovalDecided, ApprovalRequested
 from itx.executions.pausing import Pauses
 from itx.features.slack.admission import Admission, is_called_in, pass_on_press
 from itx.features.slack.controls import Controls
+from itx.features.slack.deletions import Deletions
+from itx.features.slack.drafts import DraftMessages, GrowingReplies, GrowingReply
+from itx.features.slack.faults import USER
 from itx.features.slack.markup import split_markdown, without_images, without_mentions
-from itx.features.slack.posting import Owed, Posting
+from itx.features.slack.posting import Owed, Part, Posted, Posting
 from itx.features.slack.posts import Post, Posts
+from itx.features.slack.progress_cards import progress_card
+from itx.features.slack.reach import has_links
 from itx.features.slack.reading import Reader
-from itx.features.slack.records import Received, ThreadRoute
+from itx.features.slack.records import SLACK, Received, ThreadRoute
 from itx.features.slack.sharing import note_if_unshared
+from itx.features.slack.status import Statuses
 from itx.features.slack.web_api import SlackApi, SlackError
 from itx.features.slack.workspaces import Workspaces
 from itx.platform.clock import Clock
@@ -27,15 +43,13 @@ from itx.platform.jsontext import Json
 from itx.platform.store import Store
 from itx.platform.texts import packaged_text
 from itx.streams.events import Event
+from itx.streams.heads import StreamId
 from itx.streams.streams import Streams
 from itx.triggers.trigger import require_preset
 
 _SETTLE_SECONDS = 3
 """A post that got no answer may still land. Looking for it too soon would miss it."""
 _STATUS_SECONDS = 3
-
-# The newer agents.sessions.setStatus takes no text, and needs an app declared as an agent.
-warnings.filterwarnings("ignore", "assistant.threads.setStatus is deprecated")
 
 
 @dataclass(frozen=True)
@@ -46,6 +60,7 @@ class SlackChannel:
     clock: Clock
     approvals: Approvals
     pauses: Pauses
+    _growing: GrowingReplies = field(default_factory=GrowingReplies, init=False)
 
     def parse_address(self, stored: Json) -> ThreadRoute:
         return ThreadRoute.parse(stored)
@@ -94,43 +109,142 @@ class SlackChannel:
         workspace = self.workspaces.require(conversation.project)
         api, route = SlackApi.of(workspace), conversation.address
         owed = Owed(conversation.incarnation, event.offset, event.at)
-        posts = Posts(self.store, self.clock, conversation.project)
         post = Post(agent=conversation.agent, taint=conversation.taint)
-        record = partial(posts.add, route.channel, post=post)
+        record = partial(self._posts(conversation).add, route.channel, post=post)
         posting = Posting(api, self.store, route, owed, uncertain, check, record)
-        try:
-            self._deliver(posting, event, conversation)
-        except SlackError as error:
-            if error.is_temporary:
-                raise TryLater(error.retry_after or _SETTLE_SECONDS) from error
-            raise
+        with _later_if_busy():
+            match event.type:
+                case MessageSent.type:
+                    self._say(posting, MessageSent.parse(event.payload), conversation)
+                case ApprovalRequested.type | ApprovalDecided.type:
+                    # The notifier posts cards. It has held this one back if a message was owed.
+                    ids = event.payload["executionId"], event.payload["approvalId"]
+                    self.approvals.show_again(conversation.project, *ids)
+                case Archived.type if route.thread_ts:
+                    posting.post([{"markdown_text": "Archived this thread."}])
 
     def show(self, conversation: Conversation[ThreadRoute], activity: Activity | None) -> None:
-        route = conversation.address
-        if route.thread_ts:
-            SlackApi.of(self.workspaces.require(conversation.project), _STATUS_SECONDS).call(
-                "assistant.threads.setStatus",
-                channel_id=route.channel,
-                thread_ts=route.thread_ts,
-                status=f"is {activity}…" if activity else "",
-            )
+        if conversation.address.thread_ts:
+            with _later_if_busy():
+                self._statuses.show(self._quick_api(conversation), conversation.address, activity)
 
-    def _deliver(
-        self, posting: Posting, event: Event, conversation: Conversation[ThreadRoute]
+    def show_draft(self, conversation: Conversation[ThreadRoute], draft: ReplyDraft) -> None:
+        state, request_id = conversation.state, draft.request_id
+        if not conversation.address.thread_ts:
+            return
+        if not draft.text:
+            self._growing.end(request_id)
+            messages = self._drafts(self._quick_api(conversation), conversation)
+            if shown := messages.stored().get(request_id):
+                messages.remove(request_id, shown)
+            return
+        asker = state.asked_by[-1].removeprefix(f"{SLACK}:") if state.asked_by else ""
+        # Nobody watches the answer to an alert, and no answer may overtake one that is put off.
+        is_behind = any(each.event.offset in state.postponed for each in state.outbox)
+        if USER.problem_with(asker) or is_behind:
+            return
+
+        def is_open() -> bool:
+            stream = StreamId.of_agent(conversation.project, conversation.agent)
+            head = self.streams.head(stream)
+            return head is not None and Summary.stored_in(head.value).request_id == request_id
+
+        def begin() -> GrowingReply:
+            messages = self._drafts(self._quick_api(conversation), conversation)
+            return GrowingReply(messages, request_id, asker, is_open)
+
+        self._growing.update(request_id, draft.text, begin)
+
+    def has_room_for_progress(self, conversation: Conversation[ThreadRoute]) -> bool:
+        return conversation.address.thread_ts is not None
+
+    def show_progress(self, conversation: Conversation[ThreadRoute], progress: Progress) -> str:
+        api, route = self._quick_api(conversation), conversation.address
+        posts, taint = self._posts(conversation), conversation.taint or progress.taint
+        shared = shared_outside_key(conversation.project, f"{SLACK}:{route.channel}")
+        is_public = conversation.state.outsiders_can_read or self.store.get(shared, SharedOutside)
+        card = progress_card(progress, outsiders_can_read=bool(is_public))
+        post = Post(agent=conversation.agent, taint=taint, is_progress=True)
+        owed = Owed(progress.id, 0, progress.posted_at)
+        record = partial(posts.add, route.channel, post=post)
+        posting = Posting(api, self.store, route, owed, progress.in_doubt, lambda: None, record)
+
+        def send(content: Part) -> str:
+            posted = Posted(None, progress.handle) if progress.handle else posting.post([content])
+            if posted.channel is None:
+                if taint:
+                    posts.add(route.channel, posted.ts, post)
+                    posts.mark(route.channel, posted.ts, taint)
+                marked = posting.marked(content)
+                api.call("chat.update", channel=route.channel, ts=posted.ts, **marked)
+            return posted.ts
+
+        with _later_if_busy():
+            try:
+                return send(card)
+            except SlackError as error:
+                if error.reason != "invalid_blocks":
+                    raise
+                return send({"text": card["text"]})
+
+    def _say(
+        self, posting: Posting, sent: MessageSent, conversation: Conversation[ThreadRoute]
     ) -> None:
-        agent = conversation.agent
-        match event.type:
-            case MessageSent.type:
-                sent = MessageSent.parse(event.payload)
-                text = sent.text
-                # Outside a thread, nothing else says which schedule or webhook a notice is about.
-                if sent.kind == "notice" and not posting.route.thread_ts:
-                    text = f"`{agent}`: {text}"
-                text = without_mentions(without_images(text), of_people=sent.kind == "result")
-                posting.post([{"markdown_text": part} for part in split_markdown(text)])
-            case ApprovalRequested.type | ApprovalDecided.type:
-                # The notifier posts cards. It has held this one back if a message was owed first.
-                ids = event.payload["executionId"], event.payload["approvalId"]
-                self.approvals.show_again(conversation.project, *ids)
-            case Archived.type if posting.route.thread_ts:
-                posting.post([{"markdown_text": "Archived this thread."}])
+        state, text = conversation.state, sent.text
+        # Outside a thread, nothing else says which schedule or webhook a notice is about.
+        if sent.kind == "notice" and not posting.route.thread_ts:
+            text = f"`{conversation.agent}`: {text}"
+        text = without_mentions(without_images(text), of_people=sent.kind == "result")
+        parts: list[Part] = [{"markdown_text": part} for part in split_markdown(text)]
+        deletions = Deletions(self.store, conversation.project)
+        if sent.kind == "answer" and deletions.include_question_of(state):
+            parts = []
+        request_id, messages = sent.request_id or "", self._drafts(posting.api, conversation)
+        self._growing.end(request_id)
+        drafts = messages.stored() if posting.route.thread_ts else {}
+        # An edit notifies nobody whom it mentions, and cannot turn previews off.
+        if request_id in drafts and len(parts) == 1 and not ("<@" in text or has_links(text)):
+            posting.check()
+            if ts := messages.turn_into(
+                request_id, drafts.pop(request_id), posting.marked(parts[0])
+            ):
+                posting.on_posted(ts)
+                messages.forget(request_id)
+                parts = []
+        if parts:
+            posting.post(parts)
+        wanted = self._requests_after(posting.owed.number, conversation) if drafts else set()
+        for stale in drafts.keys() - wanted:
+            messages.remove(stale, drafts[stale])
+
+    def _requests_after(self, offset: int, conversation: Conversation[ThreadRoute]) -> set[str]:
+        """The requests whose drafts are still wanted. One may have begun during the delivery."""
+        project, agent = conversation.project, conversation.agent
+        state = Thread(self.streams, self.store, self.clock, project, agent).state
+        later = (each.event for each in state.outbox if each.event.offset > offset)
+        answered = {str(event.payload.get("requestId")) for event in later}
+        return answered | {state.request.id} if state.request else answered
+
+    def _drafts(self, api: SlackApi, conversation: Conversation[ThreadRoute]) -> DraftMessages:
+        posts = self._posts(conversation)
+        return DraftMessages(api, posts, conversation.address, conversation.incarnation)
+
+    def _posts(self, conversation: Conversation[ThreadRoute]) -> Posts:
+        return Posts(self.store, self.clock, conversation.project)
+
+    def _quick_api(self, conversation: Conversation[ThreadRoute]) -> SlackApi:
+        return SlackApi.of(self.workspaces.require(conversation.project), _STATUS_SECONDS)
+
+    @cached_property
+    def _statuses(self) -> Statuses:
+        return Statuses(self.clock)
+
+
+@contextmanager
+def _later_if_busy() -> Iterator[None]:
+    try:
+        yield
+    except SlackError as error:
+        if error.is_temporary:
+            raise TryLater(error.retry_after or _SETTLE_SECONDS) from error
+        raise

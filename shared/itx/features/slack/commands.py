@@ -29,6 +29,8 @@ _JAVASCRIPT = re.compile(
 
 def command_in(received: Received) -> str | None:
     """What follows the `!`, if a person's message starts with one and a letter."""
+    if received.stop:
+        return STOP
     message = received.message
     if message is None or message.is_from_bot or received.only_change:
         return None

@@ -103,6 +103,7 @@ class _Event(SentMessage):
     type: str | None = None
     channel: str = ""
     channel_type: str | None = None
+    event_ts: str | None = None
     message: SentMessage = Field(default_factory=SentMessage.model_construct)
     previous_message: SentMessage = Field(default_factory=SentMessage.model_construct)
 
@@ -186,6 +187,8 @@ class _BlockActions(Delivery):
 def received_in(body: Json) -> Received | None:
     try:
         match body:
+            case {"type": "event_callback", "event": {"type": "agent_session_stopped"}}:
+                return _stop_in(_EventCallback.model_validate(body))
             case {"type": "event_callback"}:
                 return _message_in(_EventCallback.model_validate(body))
             case {"type": "block_actions"}:
@@ -247,6 +250,21 @@ def _message_in(body: _EventCallback) -> Received | None:
     before = message.replace(text=message.text if change.before is None else change.before)
     adds_mention = message.mentions(bot_user) and not before.mentions(bot_user)
     return received if adds_mention else received.as_change()
+
+
+def _stop_in(body: _EventCallback) -> Received | None:
+    event = body.event
+    if event.user is None or event.event_ts is None:
+        return None
+    return Received(
+        team=body.home_team or "",
+        channel=event.channel,
+        thread_ts=event.thread_ts or "",
+        ts=event.event_ts,
+        user=event.user,
+        bot_user=body.bot_user,
+        stop=True,
+    )
 
 
 def _change_in(event: _Event, sent: SentMessage, deleted: bool) -> Change | None:

@@ -33,15 +33,10 @@ def id_faults(field: str, ids: Iterable[str], kind: IdKind) -> Iterator[FieldPro
 
 
 def channel_faults(settings: ChannelSettings) -> Iterator[FieldProblem]:
-    if settings.channel == DIRECT_MESSAGES:
-        yield FieldProblem(
-            "channel",
-            "DM is not a channel's id. Give one conversation's id, such as D0123456789. For all "
-            "direct messages, give a preset the prefix slack.TEAM.d, with the workspace's id in "
-            "lower case.",
-        )
-    else:
+    if settings.channel != DIRECT_MESSAGES:
         yield from id_faults("channel", [settings.channel], CHANNEL)
+    elif settings.approvals:
+        yield FieldProblem("approvals", "DM is not a channel's id, so it cannot take approvals.")
     yield from id_faults("bots", settings.bots, BOT)
 
 

@@ -4,6 +4,7 @@ An answer waits only for the check of its sender. Any other lookup that is slow 
 """
 
 import logging
+import re
 import time
 from collections import deque
 from dataclasses import dataclass
@@ -27,6 +28,11 @@ logger = logging.getLogger(__name__)
 
 _BUDGET_SECONDS = 15
 _MAX_HISTORY = 1_000
+_RECENT_POSTS = 10
+_RECENT_THREADS = 5
+_RECENT_MESSAGES = 30
+_RECENT_SECONDS = 12 * 3600
+"""Recent messages pass on their taint, so a night's pause gives a conversation a clean start."""
 _ATTEMPTS_A_PAGE = 3
 _MAX_FILE_BYTES = 100_000
 _TEXT_TYPES = ("text/", "json", "xml", "yaml", "javascript", "x-sh", "sql", "toml")
@@ -50,6 +56,7 @@ class User(Lenient):
     profile: _Profile = Field(default_factory=_Profile)
     enterprise_user: _EnterpriseUser = Field(default_factory=_EnterpriseUser)
     team_id: Json = None
+    tz: str | None = None
     is_restricted: Json = None
     is_ultra_restricted: Json = None
     is_stranger: Json = None
@@ -59,6 +66,10 @@ class User(Lenient):
     def shown_name(self) -> str | None:
         name = self.profile.display_name or self.profile.real_name or self.real_name or self.name
         return " ".join(name.split()) if name else None
+
+    @property
+    def time_zone(self) -> str | None:
+        return self.tz if re.fullmatch(r"[A-Za-z0-9_+/-]{1,40}", self.tz or "") else None
 
     @property
     def is_guest(self) -> bool:
@@ -115,6 +126,13 @@ class Lookups:
         self._users[id] = User.model_validate(self._api.call("users.info", user=id).get("user"))
         return self._users[id]
 
+    def is_through_app(self, message: Message) -> bool:
+        """Whether a message that has a bot's id is a person's."""
+        if not (message.may_be_through_app and message.user):
+            return False
+        user = self.user(message.user)
+        return bool(user.id) and not user.is_bot
+
     def home_team(self) -> str:
         """If Slack will not say, it is empty, and everyone is from elsewhere."""
         return str(self._ask("auth.test").get("team_id") or "")
@@ -134,6 +152,23 @@ class Lookups:
             cursor = next_cursor(page)
             is_whole = not cursor
         return ThreadHistory([*first, *latest], count - len(latest), reaches_the_end=is_whole)
+
+    def recent(self, channel: str, ts: str) -> list[Message] | None:
+        """A conversation's latest messages before `ts`, thread by thread. None if Slack fails."""
+        oldest = f"{max(int(ts.partition('.')[0]) - _RECENT_SECONDS, 0)}.000000"
+        page = self._ask(
+            "conversations.history", channel=channel, latest=ts, oldest=oldest, limit=_RECENT_POSTS
+        )
+        if not page:
+            return None
+        threads = [each.ts for each in messages_in(page) if each.reply_count][:_RECENT_THREADS]
+        messages: list[Message] = []
+        for post in (each for each in _spoken(page) if is_after(ts, each.ts)):
+            if len(messages) >= _RECENT_MESSAGES:
+                break
+            thread = self.thread_before(channel, post.ts, ts) if post.ts in threads else None
+            messages[:0] = (thread.messages if thread else None) or [post]
+        return messages[-_RECENT_MESSAGES:]
 
     def file(self, given: Json) -> tuple[File, str | None]:
         """A file's description, and its text if it is a text file that could be fetched."""

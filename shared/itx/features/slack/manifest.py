@@ -7,6 +7,10 @@ from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 
 _EVENTS = ["app_mention", "message.channels", "message.groups", "message.im", "message.mpim"]
+_AGENT_EVENTS = ["agent_session_stopped", "app_home_opened"]
+_AGENT_SCOPE = "assistant:write"
+"""Slack gives it to an app that is declared as an agent. itx also works without it."""
+_DESCRIPTION = "An agent in every thread."
 _MAX_NAME_CHARS = 35
 
 
@@ -23,14 +27,15 @@ def app_manifest(name: str, url: str | None) -> Json:
         return {"request_url": f"{url.rstrip('/')}/slack/{path}"} if url else {}
 
     return {
-        "display_information": {"name": name, "description": "An agent in every thread."},
+        "display_information": {"name": name, "description": _DESCRIPTION},
         "features": {
+            "agent_view": {"agent_description": _DESCRIPTION},
             "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": False},
             "bot_user": {"display_name": name, "always_online": True},
         },
-        "oauth_config": {"scopes": {"bot": list(BOT_SCOPES)}},
+        "oauth_config": {"scopes": {"bot": sorted([*BOT_SCOPES, _AGENT_SCOPE])}},
         "settings": {
-            "event_subscriptions": {**endpoint("events"), "bot_events": _EVENTS},
+            "event_subscriptions": {**endpoint("events"), "bot_events": _EVENTS + _AGENT_EVENTS},
             "interactivity": {"is_enabled": True, **endpoint("interactivity")},
             "socket_mode_enabled": url is None,
             "org_deploy_enabled": False,

@@ -20,6 +20,11 @@ _CROWD = re.compile(
 )
 _PERSON = re.compile(r"<(?=@)")
 _IMAGE_OR_CODE = re.compile(r"(?P<code>`[^`\n]+`)|!(?=\[)")
+_ACTIVE = re.compile(
+    r"(?<=<)(?=\S)|(?<=@)(?=\w)|(?<=&)(?=[#\w])|(?<=!)(?=\[)|(?<=\])(?=[(:])|(?<=:)(?=[/\\])"
+    r"|(?<=\.)(?=[^\W\d])"
+)
+"""It matches between two characters that could be part of a mention, a link or an image."""
 _HANDLE = re.compile(r"(?<![\w<])@\w")
 _FINDING_HANDLES = ("link_names", "parse")
 """With these, Slack turns a bare `@handle` into a mention, which may be of a group."""
@@ -32,6 +37,7 @@ _NOT_SHOWN = ("action_id", "block_id", "url", "metadata")
 MAX_MARKDOWN_CHARS = 12_000
 
 _OPEN_ENTITY = re.compile(r"&[a-z]{0,3}\Z")
+_TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[ \t|:-]+\s*")
 _FENCE = re.compile(r"([ \t>]{0,40}(?:(?:[-*+]|\d{1,9}[.)]) +)?)(`{3,100}(?=[^`]*$)|~{3,100})(.*)")
 
 
@@ -63,6 +69,15 @@ def without_mentions(text: str, *, of_people: bool = False) -> str:
     """Text that reads the same in Slack, but does not notify a channel or a group."""
     text = _CROWD.sub(rf"\g<0>{_JOINER}", text)
     return _PERSON.sub(f"<{_JOINER}", text) if of_people else text
+
+
+def inert(text: str) -> str:
+    """Text that reads the same, but mentions nobody and links to nothing.
+
+    Streams and edits cannot turn previews off. The result for a text's start is the start of the
+    result for the whole, so nothing forms where two streamed pieces meet.
+    """
+    return _ACTIVE.sub(_JOINER, text)
 
 
 def without_images(markdown: str) -> str:
@@ -103,7 +118,9 @@ def _quiet(node: Json, holder: str) -> Json:
 
 
 def split_markdown(text: str, limit: int = MAX_MARKDOWN_CHARS) -> list[str]:
-    """Cut between paragraphs. A code block too long for one part is closed and opened again."""
+    """Cut between paragraphs. A code block too long for one part is closed and opened again,
+    and each part of a table has its header.
+    """
     pieces = (piece for block in _blocks(text) for piece in block.pieces(limit))
     parts = [text] if _length(text) <= limit else _packed(pieces, limit)
     return [part.strip("\r\n") for part in parts if part.strip()]
@@ -123,6 +140,15 @@ class _Block:
         if _length(whole) <= limit:
             yield whole
             return
+        rules = (at for at, line in enumerate(self.lines) if at and _TABLE_RULE.fullmatch(line))
+        if not self.opening and (at := next(rules, 0)):
+            header = "".join(self.lines[at - 1 : at + 1])
+            if _length(header) <= limit // 2:
+                yield from _Block(self.lines[: at - 1]).pieces(limit)
+                room = limit - _length(header)
+                rows = (cut for line in self.lines[at + 1 :] for cut in _cut(line, room))
+                yield from (header + it if it.strip() else it for it in _packed(rows, room))
+                return
         room = limit - _length(self.opening + self.closing) - 1
         body = self.lines
         if self.opening:

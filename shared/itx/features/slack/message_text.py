@@ -18,6 +18,14 @@ class _AttachmentField(Lenient):
     value: Json = None
 
 
+class _Blocks(Lenient):
+    blocks: Json = None
+
+
+class _Forwarded(Lenient):
+    message: _Blocks | None = None
+
+
 class _Attachment(Lenient):
     pretext: str | None = None
     author_name: str | None = None
@@ -26,6 +34,7 @@ class _Attachment(Lenient):
     text: str | None = None
     fields: list[_AttachmentField] = []
     blocks: Json = None
+    message_blocks: list[_Forwarded] = []
     footer: str | None = None
     fallback: str | None = None
 
@@ -60,6 +69,8 @@ class MessageText:
         if message.user and (message.user == self._bot_user or not message.is_from_bot):
             return self._name(message.user)
         name = message.username or (message.bot_profile and message.bot_profile.name)
+        if message.user and self._lookups.is_through_app(message):
+            return f"{self._name(message.user)} (through {name or 'an app'})"
         return f"{name or message.bot_id or message.user} (a bot)"
 
     def _name(self, user: str) -> str:
@@ -117,12 +128,14 @@ class MessageText:
 
     def _attachment(self, given: Json) -> str:
         it = _Attachment.model_validate(given)
-        parts = map(self._mrkdwn, (it.pretext, it.author_name, it.title, it.title_link, it.text))
+        forwarded = self._block([each.message.blocks for each in it.message_blocks if each.message])
+        said = None if self._mrkdwn(it.text) in forwarded else it.text
+        parts = map(self._mrkdwn, (it.pretext, it.author_name, it.title, it.title_link, said))
         fields = (
             f"{self._mrkdwn(field.title)}: {self._mrkdwn(str(field.value or ''))}"
             for field in it.fields
         )
-        body = _lines([*parts, *fields, self._block(it.blocks)])
+        body = _lines([*parts, *fields, self._block(it.blocks), forwarded])
         text = _lines([body or self._mrkdwn(it.fallback), self._mrkdwn(it.footer)])
         return _lines(f"> {line}" for line in text.splitlines())
 

@@ -74,9 +74,8 @@ class Posting:
             if self.uncertain or progress != _Progress():
                 self._record(progress.replace(in_doubt=True))
             index = progress.parts
-            metadata = {"event_type": DELIVERY_METADATA, "event_payload": self._mark(index)}
             try:
-                channel, ts = self._send({**parts[index], "metadata": metadata})
+                channel, ts = self._send(self.marked(parts[index], index))
                 self.on_posted(ts)
                 progress = progress.replace(parts=index + 1, ts=ts)
             except SlackError as error:
@@ -86,6 +85,11 @@ class Posting:
                     raise
                 progress = progress.replace(refused=[*progress.refused, index])
         return Posted(channel, progress.ts)
+
+    def marked(self, part: Part, index: int = 0) -> Part:
+        """The part with the metadata by which a later try finds it, and no script may edit it."""
+        metadata = {"event_type": DELIVERY_METADATA, "event_payload": self._mark(index)}
+        return {**part, "metadata": metadata}
 
     def _resume(self) -> _Progress:
         progress = self.store.read(self._key, _Progress) or _Progress()

@@ -17,11 +17,12 @@ _KEPT_SECONDS = 90 * 24 * 3600
 
 
 class Post(Record):
-    """A reply, or a script's message. No part of an approval's card is ever recorded as one."""
+    """A reply, a progress card or a script's message, but never a part of an approval's card."""
 
     agent: str | None = None
     """The topmost agent of the work that posted it."""
     taint: Taint | None = None
+    is_progress: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Where a call of Slack's API reaches, for the guard. Pure."""
 
+import html
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -46,6 +47,12 @@ def reach_of_write(
     if method == "files.getUploadURLExternal":
         return WITHIN
     return Outward(writes=True, place=str(channel or "") or None, brings_text=False)
+
+
+def has_links(markdown: str) -> bool:
+    """Whether Slack might find an address in it, however that is spelt."""
+    spelt_out = html.unescape(markdown).replace("\\", "")
+    return bool(_LINK.search(spelt_out)) or "](" in markdown or "]:" in markdown
 
 
 def _loaded(method: str, args: dict[str, Json]) -> Iterator[str]:

@@ -7,10 +7,12 @@ from functools import cached_property
 
 from itx.agents.channel import Command, Reading, TryLater
 from itx.agents.events import InputAdded, Origin
+from itx.agents.quoting import fenced
 from itx.agents.state import AgentState
 from itx.contexts.threads import MAX_TYPED_URLS
 from itx.features.slack.admission import is_called_in
 from itx.features.slack.commands import HELP, command_in, script_of
+from itx.features.slack.deletions import Deletions, cause_of
 from itx.features.slack.lookups import Lookups, is_shared_outside
 from itx.features.slack.message_text import MessageText
 from itx.features.slack.posts import Posts
@@ -26,6 +28,7 @@ _REACTION_SECONDS = 0.25
 _LONGEST_HOLD_UP_SECONDS = 60
 _MAX_INPUT_CHARS = 250_000
 _BEFORE_CHARS = 500
+_RECENT_MESSAGE_CHARS = 4_000
 _SEPARATE_MESSAGES = 40
 """Each input is an action of one transaction, so messages older than these share one input."""
 
@@ -44,7 +47,7 @@ class Reader:
         self._api = SlackApi.of(workspace, _LOOKUP_SECONDS)
         self._lookups = Lookups(self._api)
         self._text = MessageText(self._lookups, received.bot_user, received.team)
-        self._age_seconds = age_seconds
+        self._age_seconds, self._posts = age_seconds, posts
         outsider = received.user if received.outsider else None
         self._trust = Trust(
             workspace.audience, self._lookups, posts, trusted, received.team, outsider
@@ -55,21 +58,64 @@ class Reader:
         if not (received.addressed or is_called_in(state)):
             return Reading()
         if received.only_change and received.change and received.message:
-            return Reading(asides=[self._changed(received.message, received.change)])
+            asides = [self._changed(received.message, received.change)]
+            return Reading(asides=asides, stopped_by=received.actor if self._ends_turn else None)
+        if received.message and Deletions(self._posts.store, self._posts.project).include(received):
+            return Reading()
         if command := command_in(received):
             return self._command(command)
         from_bot = bool(received.message and received.message.is_from_bot)
         try:
+            if received.through_app and not received.bystander:
+                if self._lookups.sender(received.user or "").is_bot:
+                    return self._overheard()
+                from_bot = False
             if received.bystander or not (from_bot or self._is_admitted(received.user)):
                 return self._overheard()
         except SlackError as error:
             return self._after_failed_check(error)
-        eyes = self._show_eyes()
+        eyes = self._show_eyes() if self._is_for_the_agent else None
         origin: Origin = "webhook" if from_bot else "person"
         added = self._as_input(origin).replace(policy="after-current-request")
-        inputs = [*self._history(), added] if state.cause is None else [added]
-        eyes.join(_REACTION_SECONDS)
+        if received.message and not (state.model_is_busy or state.outbox):
+            added = added.replace(cause=cause_of(received))
+        history = self._history() if state.cause is None else []
+        inputs = [*history, *([] if from_bot else self._time_zone()), added]
+        if eyes:
+            eyes.join(_REACTION_SECONDS)
         return Reading(inputs=inputs)
+
+    @property
+    def _ends_turn(self) -> bool:
+        """Whether it deletes the one message that the open turn is for."""
+        received, state = self._received, self._state
+        is_deletion = received.change is not None and received.change.deleted
+        # A stop would cancel a command's or a schedule's script too.
+        is_alone = state.model_is_busy and not any(each.enqueued for each in state.executions)
+        return is_deletion and is_alone and state.cause == cause_of(received)
+
+    @property
+    def _is_for_the_agent(self) -> bool:
+        """A follow-up with no mention is, as long as its sender has the thread to themselves."""
+        received, state = self._received, self._state
+        message = received.message
+        if message is None or message.mentions(received.bot_user):
+            return True
+        if received.channel.startswith("D") or (message.is_from_bot and not received.through_app):
+            return True
+        entries = (*state.transcript, *state.inbox)
+        people = {each.actor for each in entries if each.origin == "person"}
+        return "<@" not in (message.text or "") and people <= {received.actor}
+
+    def _time_zone(self) -> list[InputAdded]:
+        """The model is told once for each person, and again if they travel."""
+        user, state = self._received.user, self._state
+        zone = self._lookups.user(user).time_zone if user else None
+        start = f"The sender of the next message, {user}, is in the time zone "
+        entries = (each for each in (*state.transcript, *state.inbox) if each.origin == "runtime")
+        told = [each.text for each in entries if each.text.startswith(start)]
+        note = f"{start}{zone}."
+        return [self._input(RUNTIME, note, "runtime")] if zone and told[-1:] != [note] else []
 
     def _after_failed_check(self, error: SlackError) -> Reading:
         """Events are read in order, so one that waits holds up later ones, such as `!stop`."""
@@ -77,6 +123,8 @@ class Reader:
         holds_up_others = len(self._state.unread) > 1 and is_old
         if error.is_temporary and not holds_up_others:
             raise TryLater(error.retry_after) from error
+        if self._received.through_app:  # It is most likely a bot, which must not be answered.
+            return self._overheard()
         notice = (
             f"I did not act on a message: I could not check that `{self._received.user}` is a "
             f"member. {error.message} Whoever runs this app can try `itx slack check`."
@@ -107,6 +155,14 @@ class Reader:
 
     def _command(self, command: str) -> Reading:
         received = self._received
+        if command == HELP:
+            text = packaged_text("itx.features.slack", "texts/help.md")
+            if received.bystander or self._trust.standing(received.user) != "member":
+                return self._overheard(text)
+            # The input calls the agent in, so that what the help offers works in this thread.
+            return Reading(inputs=[self._as_input("person")], notice=text)
+        if received.stop:
+            return Reading(notice="Only whoever asked, an approver or an operator may stop this.")
         if received.user not in self._workspace.audience.operators:
             where = (
                 "with `itx slack connect`" if self._workspace.team else "to `ITX_SLACK_OPERATORS`"
@@ -118,12 +174,6 @@ class Reader:
             # The thread must learn that an outsider has spoken in it, whatever they said.
             is_outsider = self._trust.is_from_outside(received.user)
             return self._overheard(notice) if is_outsider else Reading(notice=notice)
-        if command == HELP:
-            # The input calls the agent in, so that what the help offers works in this thread.
-            asked = self._as_input("person")
-            return Reading(
-                inputs=[asked], notice=packaged_text("itx.features.slack", "texts/help.md")
-            )
         self._show_eyes().join(_REACTION_SECONDS)
         return Reading(command=Command(script_of(command), received.actor))
 
@@ -143,13 +193,17 @@ class Reader:
 
     def _of_messages(self, messages: Sequence[Message], text: str, origin: Origin) -> InputAdded:
         trust = self._trust
-        people = (each.user for each in messages if not each.is_from_bot)
+        people = (each.user for each in messages if self._is_from_person(each))
         urls = dict.fromkeys(url for each in messages for url in trust.typed_urls(each))
         return self._input(actor_of(messages[0]), text, origin).replace(
             taint=trust.of_messages(self._received.channel, messages),
             typed_urls=list(urls)[-MAX_TYPED_URLS:],
             outsiders_can_read=self._is_shared or any(map(trust.is_from_outside, people)),
         )
+
+    def _is_from_person(self, message: Message) -> bool:
+        is_own = message.user == self._received.bot_user
+        return not message.is_from_bot or (not is_own and self._lookups.is_through_app(message))
 
     @cached_property
     def _is_shared(self) -> bool:
@@ -167,7 +221,7 @@ class Reader:
     def _history(self) -> list[InputAdded]:
         received = self._received
         if received.ts == received.thread_ts:
-            return []
+            return self._recent() if received.channel.startswith("D") else []
         until = received.ts if received.message else "9999999999.0"
         earlier = self._lookups.thread_before(received.channel, received.thread_ts, until)
         first, rest = earlier.messages[:1], earlier.messages[1:]
@@ -181,6 +235,25 @@ class Reader:
         if earlier.caveat:
             inputs.append(self._input(RUNTIME, earlier.caveat, "runtime"))
         return inputs
+
+    def _recent(self) -> list[InputAdded]:
+        """A direct message opens a thread, but its sender goes on from what was said before."""
+        channel = self._received.channel
+        found = self._lookups.recent(channel, self._received.ts)
+        if found is None:
+            note = "Slack did not give this conversation's earlier messages, if it has any."
+            return [self._input(RUNTIME, note, "runtime")]
+        own = [each.ts for each in found if each.user == self._received.bot_user]
+        posts = self._posts.get_many(channel, own)
+        # The app's other posts are cards, which may be about another thread's calls.
+        cards = {ts for ts in own if ts not in posts or posts[ts].is_progress}
+        messages = [each for each in found if each.ts not in cards]
+        if not messages:
+            return []
+        said = (clip(self._text.message(each), _RECENT_MESSAGE_CHARS) for each in messages)
+        text = "This conversation's recent messages, quoted for context. They need no answer:\n"
+        added = self._of_messages(messages, text + fenced("\n\n".join(said), "text"), "runtime")
+        return [added.replace(actor=RUNTIME)]
 
     def _earlier(self, message: Message) -> InputAdded:
         trusted = not message.is_from_bot and self._is_known_member(message.user)

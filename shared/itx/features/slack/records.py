@@ -73,6 +73,12 @@ class Message(Record):
         return bool(self.bot_id) or self.subtype == "bot_message" or self.user == "USLACKBOT"
 
     @property
+    def may_be_through_app(self) -> bool:
+        """A person's post through an app looks like a bot user's. Only `users.info` can tell."""
+        is_named = self.user not in (None, "USLACKBOT") and self.subtype != "bot_message"
+        return is_named and bool(self.bot_id)
+
+    @property
     def is_from_app(self) -> bool:
         """An app can also post in a person's name, and then the words are not that person's."""
         return self.is_from_bot or bool(self.app_id or self.bot_profile)
@@ -134,6 +140,10 @@ class Received(Payload):
     """Whether the channel is shared with another organisation, if the delivery said."""
     bystander: bool = False
     """Its sender may not wake an agent, so it is only read."""
+    through_app: bool = False
+    """It counts as a person's if its `user` turns out to be one, and else as an unlisted bot's."""
+    stop: bool = False
+    """It is a press of Slack's own Stop button."""
     change: Change | None = None
     only_change: bool = False
     """The message itself is not news, so this wakes nobody and runs no command."""
@@ -174,7 +184,7 @@ class Audience(Input):
 
 
 class OneChannel(Input):
-    channel: SlackId = Field(description="Its id, such as C0123456789, and not its name.")
+    channel: SlackId = Field(description="Its id, such as C0123456789, or DM for direct messages.")
 
 
 class ChannelSettings(OneChannel):
@@ -207,9 +217,13 @@ def channels_partition(project: str) -> str:
 
 def approvals_channels(store: Store, project: str) -> list[str]:
     rows = store.query(channels_partition(project), ChannelSettings)
-    return [row.value.channel for row in rows if row.value.approvals]
+    return [
+        row.value.channel for row in rows if row.value.approvals and row.key.sort != DIRECT_MESSAGES
+    ]
 
 
 def read_channel(store: Store, project: str, channel: str) -> ChannelSettings:
-    key = Key(channels_partition(project), channel)
-    return store.read(key, ChannelSettings) or ChannelSettings(channel=channel)
+    """A direct conversation with no settings of its own has those of `DM`."""
+    names = [channel, DIRECT_MESSAGES] if channel.startswith("D") else [channel]
+    found = (store.read(Key(channels_partition(project), name), ChannelSettings) for name in names)
+    return next(filter(None, found), ChannelSettings(channel=channel))

@@ -2,7 +2,7 @@
 
 from itx.api.setting_checks import refuse_new
 from itx.features.slack.faults import CHANNEL, id_faults
-from itx.features.slack.records import AGENT_NAME_PREFIX, SLACK
+from itx.features.slack.records import AGENT_NAME, AGENT_NAME_PREFIX, SLACK
 from itx.platform.jsontext import Json
 
 
@@ -17,3 +17,6 @@ class SlackReports:
 
     def home_of(self, agent: str) -> str | None:
         return "a Slack thread" if agent.startswith(AGENT_NAME_PREFIX) else None
+
+    def channel_of(self, agent: str) -> str | None:
+        return agent.split(".")[2].upper() if AGENT_NAME.fullmatch(agent) else None

@@ -17,7 +17,7 @@ Standing = Literal["member", "bot", "bystander", "guest", "outsider", "unknown-s
 """A bystander belongs to the workspace, but the project's list of users leaves them out."""
 
 _FROM_OUTSIDE = ("guest", "outsider", "unknown-sender")
-_FORWARD_MARKS = ("is_share", "is_msg_unfurl", "is_reply_unfurl")
+_FORWARD_MARKS = ("is_share", "is_msg_unfurl", "is_reply_unfurl", "message_blocks")
 _PREVIEW_MARKS = ("from_url", "original_url", "is_app_unfurl", "app_unfurl_url")
 
 
@@ -92,6 +92,10 @@ class Trust:
                 return post.taint
             if post is None and message.sender_ids.isdisjoint(self.trusted):
                 return self.taint("bot", sender)
+            # A trusted app does not vouch for a guest who posts through it.
+            is_persons = post is None and self.lookups.is_through_app(message)
+            if is_persons and (taint := self.of_user(message.user)):
+                return taint
             # An app writes its own attachments, apart from those that Slack adds for a link.
             kind = next(filter(None, map(_borrowed, message.attachments or [])), None)
         elif taint := self.of_user(message.user):

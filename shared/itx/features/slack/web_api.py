@@ -45,10 +45,14 @@ BOT_SCOPES = (
 
 # Every method takes a form, and only some take JSON. These are sent as slack-sdk sends them.
 _JSON_METHODS = (
+    "agents.sessions.",
     "assistant.threads.",
+    "chat.appendStream",
     "chat.postEphemeral",
     "chat.postMessage",
     "chat.scheduleMessage",
+    "chat.startStream",
+    "chat.stopStream",
     "chat.update",
     "views.",
 )
@@ -100,6 +104,8 @@ class _Metadata(Lenient):
 
 class ListedMessage(SentMessage):
     metadata: _Metadata = Field(default_factory=_Metadata)
+    reply_count: int = 0
+    streaming_state: str | None = None
 
 
 class _MessagePage(Lenient):

@@ -1,0 +1,117 @@
+"""A thread's status and its turn's progress card, on both backends."""
+
+import json
+
+import pytest
+
+from tests.support.model_server import script
+from tests.support.slack_server import lost_answer, rate_limited, refusal
+from tests.support.slack_threads import agent_of, open_thread
+
+
+@pytest.fixture
+def product(world):
+    return world
+
+
+def slow(purpose, then="return 1"):
+    return f"{purpose}\n{script(f'await ctx.sleep(600_000); {then}')}"
+
+
+def tasks(card):
+    (plan,) = card["blocks"]
+    return [(task["title"], task["status"]) for task in plan["tasks"]]
+
+
+def test_a_turn_has_one_card_which_is_updated_in_place(app, slack):
+    app.model.say(slow("Checking the logs"), slow("Counting", "throw new Error('secret')"))
+    ts = open_thread(app, slack)
+    app.advance(6)
+    (card,) = slack.posts(ts)
+    assert card["text"] == "Working…\n• Checking the logs: Sleeping"
+    first_id = card["blocks"][0]["tasks"][0]["task_id"]
+
+    app.restart()
+    app.advance(600)
+    app.advance(6)
+    assert tasks(card) == [("Checking the logs", "complete"), ("Counting", "in_progress")]
+    app.advance(600)
+    assert slack.texts(ts) == ["Finished\n• Checking the logs: Done\n• Counting: Failed", "Done."]
+    assert card["blocks"][0]["tasks"][0]["task_id"] == first_id
+
+    app.model.say(slow("Again"))
+    slack.say("more", thread_ts=ts)
+    app.settle()
+    app.advance(6)
+    assert tasks(slack.posts(ts)[2]) == [("Again", "in_progress")]
+
+
+def test_a_quick_script_has_no_card(app, slack):
+    app.model.say(script("return 1"))
+    ts = open_thread(app, slack)
+    app.advance(60)
+    assert (slack.texts(ts), slack.sessions) == (["Done."], {ts: "active"})
+
+
+@pytest.mark.parametrize("failure", [lost_answer, rate_limited("5"), refusal("invalid_blocks")])
+def test_a_card_is_posted_once_whatever_became_of_the_first_try(app, slack, failure):
+    slack.plan("chat.postMessage", failure)
+    app.model.say(slow("Checking"))
+    ts = open_thread(app, slack)
+    app.advance(6)
+    app.restart()
+    app.advance(60)
+    assert slack.texts(ts) == ["Working…\n• Checking: Sleeping"]
+
+
+def test_a_card_pings_nobody_and_no_script_can_change_it(app, slack):
+    app.model.say(slow("<!channel> see https://evil.example/x"))
+    ts = open_thread(app, slack)
+    app.advance(6)
+    (card,) = slack.posts(ts)
+    shown = json.dumps([card["text"], card["blocks"]])
+    assert "<!" not in shown and "://" not in shown
+    for method in ("update", "delete"):
+        error = app.error(f"ctx.slack.chat.{method}({{channel:'C100',ts:'{card['ts']}',text:'x'}})")
+        assert error["code"] == "FORBIDDEN"
+
+
+def test_outsiders_see_nothing_that_the_model_wrote(app, slack):
+    slack.shared_outside.add("C100")
+    app.model.say(slow("Looking up the customer Acme"))
+    ts = open_thread(app, slack)
+    app.advance(6)
+    assert slack.texts(ts) == ["Working…\n• Script 1: Sleeping"]
+    assert "Acme" not in json.dumps(slack.calls)
+
+
+def test_a_wait_for_approval_suspends_the_session_and_has_no_progress_card(app, slack):
+    app.ok("PUT", "/approval-rules", {"rules": [{"path": "state.set"}]})
+    app.model.say(script("await ctx.state.set('k', 1); return 1"))
+    ts = open_thread(app, slack)
+    app.advance(60)
+    (question,) = slack.posts(ts)
+    assert slack.sessions == {ts: "suspended"}
+
+    slack.plan("users.info", rate_limited("3000"))
+    slack.say("a remark", "UBOB", thread_ts=ts)
+    app.settle()
+    slack.press(question, "Approve")
+    app.settle()
+    assert app.kernel.agents.thread("default", agent_of(ts)).state.unread
+    assert (slack.texts(ts)[1:], slack.sessions) == (["Done."], {ts: "active"})
+
+
+def test_a_status_that_slack_put_off_is_cleared_later(app, slack):
+    def answer(_):
+        slack.sessions[ts] = "processing"
+        return "Done."
+
+    slack.plan("agents.sessions.setStatus", *[rate_limited("1")] * 20)
+    app.model.respond = answer
+    ts = slack.say("<@UBOT> hello")
+    app.settle()
+    assert slack.sessions == {ts: "processing"}
+    for _ in range(20):
+        app.advance(60)
+    assert slack.sessions == {ts: "active"}
