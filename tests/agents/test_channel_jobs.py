@@ -42,10 +42,10 @@ def test_an_event_that_the_channel_cannot_read_does_not_block_the_thread(local_w
     append(local_world, "slack/webhook-received", {})
     local_world.send("a", "hello")
     local_world.settle()
+    assert local_world.said("a") == ["Hi."]
     local_world.advance(600)
 
-    assert local_world.payloads("a", "agent/followed-up")[0]["error"]["code"] == "INTERNAL"
-    assert local_world.said("a") == ["Hi."]
+    assert local_world.payloads("a", "agent/followed-up")[-1]["error"]["code"] == "INTERNAL"
 
 
 def test_a_users_event_that_is_named_like_a_channels_has_no_effect(local_world):

@@ -48,9 +48,8 @@ def test_the_api_refuses_one_too_many(world, variable):
 @pytest.mark.parametrize("variable", CALLS)
 def test_a_script_is_refused_one_too_many(world, variable):
     world.restart(**{variable: "2"})
-    world.result(
-        f"async (ctx) => {{ await {CALLS[variable].format(n=0)}; await {CALLS[variable].format(n=1)} }}"
-    )
+    first, second = (CALLS[variable].format(n=n) for n in (0, 1))
+    world.result(f"async (ctx) => {{ await {first}; await {second} }}")
     assert variable in world.error(CALLS[variable].format(n=2))["message"]
 
 

@@ -29,7 +29,7 @@ class Quota:
     def admit_row(
         self, holder: str, things: str, field: str, advice: str, limits: Settings | None = None
     ) -> None:
-        """Make room for one more row, or raise as `check_count` does. A feature gives its limits."""
+        """Make room for one more row, or raise as `check_count` does. A feature passes limits."""
 
         def count() -> Amounts:
             return {"rows": sum(1 for _ in self._table.query(self._partition, prefix=self._prefix))}

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from itx.features.schedules.records import schedule_key
-from itx.platform.table import Put
+from itx.platform.table import Delete, Put
 from tests.support.guarding import model_runs, taint_after, tainted_model_runs
 
 A, B, ELSEWHERE = "slack.t1.c100.1.1", "slack.t1.c100.2.2", "slack.t1.c200.3.3"
@@ -90,11 +90,13 @@ def test_an_operators_schedule_for_the_channel_is_read_only(local_world, managed
 
 def test_two_schedules_of_format_1_with_one_key_can_be_told_apart(local_world):
     world, store = local_world, local_world.kernel.store
-    for agent, key in ((A, "digest"), (ELSEWHERE, "digest")):
+    for agent, key in ((A, "first"), ("slack.t1.c100.4.4", "second")):
         made = world.result(setting(key=key, every="1h", code=COUNT), agent=agent)
         (row,) = store.table.get([schedule_key("default", made["context"], key)])
         old = {k: v for k, v in json.loads(row.data).items() if k not in ("author", "paused")}
-        store.write(Put(row.key, json.dumps({**old, "agent": agent.replace("c200", "c100")})))
+        old["spec"]["key"] = "digest"
+        renamed = schedule_key("default", made["context"], "digest")
+        store.write(Delete(row.key), Put(renamed, json.dumps(old)))
 
     assert world.error("ctx.schedules.cancel('digest')", agent=B)["code"] == "CONFLICT"
     world.result(f"ctx.schedules.cancel({{ key: 'digest', agent: '{A}' }})", agent=B)

@@ -51,8 +51,10 @@ def test_the_draft_grows_and_becomes_the_answer(app, slack, is_agent):
     assert slack.sessions == ({ts: "active"} if is_agent else {})
 
 
-def test_a_quick_reply_is_one_post(app, slack, monkeypatch):
-    monkeypatch.setattr(drafts, "QUICK_SECONDS", 600)
+@pytest.mark.parametrize("why", ["it is quick", "outsiders can read"])
+def test_a_reply_is_one_post(app, slack, monkeypatch, why):
+    monkeypatch.setattr(drafts, "QUICK_SECONDS", 600 if why == "it is quick" else 0)
+    slack.shared_outside = {"C100"} if why == "outsiders can read" else set()
     stream, ts = begin(app, slack)
     with app.working(1):
         eventually(lambda: app.ok("GET", f"/agents/{agent_of(ts)}/draft")["text"])

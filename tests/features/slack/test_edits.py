@@ -76,6 +76,7 @@ def test_a_deletion_is_told(app, slack):
     ts = open_thread(app, slack)
     event = slack.write("refund 5000", thread_ts=ts)
     slack.deliver(event)
+    app.settle()
     gone = {"subtype": "message_deleted", "deleted_ts": event["ts"], "previous_message": event}
     slack.deliver({"type": "message", "channel": "C100", "ts": EDITED["ts"], **gone})
     app.settle()

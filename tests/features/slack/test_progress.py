@@ -1,12 +1,17 @@
 """A thread's status and its turn's progress card, on both backends."""
 
 import json
+import threading
 
 import pytest
 
+from itx.features.slack.manifest import app_manifest
+from itx.streams.timers import tick
 from tests.support.model_server import script
 from tests.support.slack_server import lost_answer, rate_limited, refusal
 from tests.support.slack_threads import agent_of, open_thread
+from tests.support.web_server import Reply
+from tests.support.world import eventually
 
 
 @pytest.fixture
@@ -44,6 +49,22 @@ def test_a_turn_has_one_card_which_is_updated_in_place(app, slack):
     app.settle()
     app.advance(6)
     assert tasks(slack.posts(ts)[2]) == [("Again", "in_progress")]
+
+
+def test_a_running_script_shows_its_calls_and_not_their_arguments(app, slack, web):
+    reached, release = threading.Event(), threading.Event()
+    web.route("/private", lambda _: reached.set() or (release.wait(30) and Reply()))
+    request = f"fetch('{web.url('/private')}', {{ method: 'POST' }})"
+    app.model.say(script(f"await {request}; return 1"))
+    ts = slack.say("<@UBOT> go")
+    with app.working():
+        assert reached.wait(30)
+        app.clock.advance(6)
+        (text,) = eventually(lambda: (tick(app.backend), slack.texts(ts))[1])
+        release.set()
+        eventually(lambda: slack.texts(ts) == ["Finished\n• Script 1: Done", "Done."])
+    assert text.replace("\u2060", "") == "Working…\n• Script 1: Running (ctx.fetch)"
+    assert "private" not in json.dumps(slack.calls)
 
 
 def test_a_quick_script_has_no_card(app, slack):
@@ -115,3 +136,10 @@ def test_a_status_that_slack_put_off_is_cleared_later(app, slack):
     for _ in range(20):
         app.advance(60)
     assert slack.sessions == {ts: "active"}
+
+
+def test_the_manifest_declares_an_agent_with_a_stop_button():
+    manifest = app_manifest("itx", None)
+    assert manifest["features"]["agent_view"]["agent_description"]
+    assert "assistant:write" in manifest["oauth_config"]["scopes"]["bot"]
+    assert "agent_session_stopped" in manifest["settings"]["event_subscriptions"]["bot_events"]

@@ -122,7 +122,8 @@ class Schedules:
         for _ in retry_on_conflict("the project's schedules"):
             stored = self.get(key)
             if stored is None:
-                return self.set(scope, spec, author, call, [receipt])
+                self.set(scope, spec, author, call, [receipt])
+                return
             old, new = stored.value, self._fresh(scope, spec, author, call, now)
             check_unmanaged(old)
             if old.starting and old.due_at is not None and old.due_at <= now:
@@ -149,7 +150,8 @@ class Schedules:
                 continue
             if replaced:
                 self._store.release(replaced)
-            return self.update(new.key, lambda moved: moved)  # This wakes it if it is due.
+            self.update(new.key, lambda moved: moved)  # This wakes it if it is due.
+            return
 
     def change(
         self, key: Key, change: Callable[[Schedule], Schedule | None], receipt: Action

@@ -144,14 +144,16 @@ class SlackChannel:
         if USER.problem_with(asker) or is_behind:
             return
 
-        def is_open() -> bool:
+        def may_show() -> bool:
+            if self._outsiders_can_read(conversation):
+                return False  # The words may lead up to a script, and name what it will send.
             stream = StreamId.of_agent(conversation.project, conversation.agent)
             head = self.streams.head(stream)
             return head is not None and Summary.stored_in(head.value).request_id == request_id
 
         def begin() -> GrowingReply:
             messages = self._drafts(self._quick_api(conversation), conversation)
-            return GrowingReply(messages, request_id, asker, is_open)
+            return GrowingReply(messages, request_id, asker, may_show)
 
         self._growing.update(request_id, draft.text, begin)
 
@@ -161,9 +163,7 @@ class SlackChannel:
     def show_progress(self, conversation: Conversation[ThreadRoute], progress: Progress) -> str:
         api, route = self._quick_api(conversation), conversation.address
         posts, taint = self._posts(conversation), conversation.taint or progress.taint
-        shared = shared_outside_key(conversation.project, f"{SLACK}:{route.channel}")
-        is_public = conversation.state.outsiders_can_read or self.store.get(shared, SharedOutside)
-        card = progress_card(progress, outsiders_can_read=bool(is_public))
+        card = progress_card(progress, outsiders_can_read=self._outsiders_can_read(conversation))
         post = Post(agent=conversation.agent, taint=taint, is_progress=True)
         owed = Owed(progress.id, 0, progress.posted_at)
         record = partial(posts.add, route.channel, post=post)
@@ -224,6 +224,10 @@ class SlackChannel:
         later = (each.event for each in state.outbox if each.event.offset > offset)
         answered = {str(event.payload.get("requestId")) for event in later}
         return answered | {state.request.id} if state.request else answered
+
+    def _outsiders_can_read(self, conversation: Conversation[ThreadRoute]) -> bool:
+        key = shared_outside_key(conversation.project, f"{SLACK}:{conversation.address.channel}")
+        return conversation.state.outsiders_can_read or bool(self.store.get(key, SharedOutside))
 
     def _drafts(self, api: SlackApi, conversation: Conversation[ThreadRoute]) -> DraftMessages:
         posts = self._posts(conversation)

@@ -151,12 +151,12 @@ class GrowingReply:
     """Sends one request's latest text at Slack's pace, in real time, as the model writes it."""
 
     def __init__(
-        self, messages: DraftMessages, request_id: str, recipient: str, is_open: Callable[[], bool]
+        self, messages: DraftMessages, request_id: str, recipient: str, may_show: Callable[[], bool]
     ) -> None:
         self._messages = messages
         self._request_id = request_id
         self._recipient = recipient
-        self._is_open = is_open
+        self._may_show = may_show
         self._sending = threading.Lock()
         self._changed = threading.Event()
         self._ended = threading.Event()
@@ -184,7 +184,7 @@ class GrowingReply:
             while not self._ended.wait(pause):
                 # A worker that loses its lease never ends the reply, so a lull is checked.
                 has_news = self._changed.wait(10 * EDIT_SECONDS)
-                if not (has_news and self._shown) and not self._is_open():
+                if not (has_news and self._shown) and not self._may_show():
                     return
                 with self._sending:
                     if self._ended.is_set():
