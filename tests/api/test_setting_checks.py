@@ -81,7 +81,7 @@ def test_other_settings_that_can_never_take_effect_are_refused(local_world):
         ("/agents/a/settings", {"capabilities": ["fecth"]}, "Did you mean fetch?"),
         ("/secrets/K", {**SECRET, "capabilities": ["fetch"]}, "built in"),
         ("/secrets/K", {**SECRET, "capabilities": ["my-shop"]}, "never match"),
-        ("/slack/channels/DM", {}, "prefix slack.TEAM.d"),
+        ("/slack/channels/DM", {"approvals": True}, "cannot take approvals"),
         ("/slack/channels/U123", {}, "channel's id"),
         ("/slack/channels/C1", {"bots": ["C2"]}, "a bot"),
         ("/slack/workspace", {**workspace, "operators": ["C1"]}, "user's id"),
