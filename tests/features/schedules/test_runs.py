@@ -223,3 +223,16 @@ def test_a_run_whose_models_all_failed_succeeds_with_its_later_try(local_world):
     assert job(world)["lastRun"]["error"]["code"] == "RATE_LIMITED"
     world.advance(31)
     assert job(world)["lastRun"]["result"] == "The digest."
+
+
+@pytest.mark.parametrize("typed_reply", ["7", Failure(401)], ids=["answered", "failed"])
+def test_a_run_that_waits_behind_a_typed_turn_has_its_own_outcome(local_world, typed_reply):
+    world = local_world
+    world.model.say(script("await ctx.sleep(9e6); return 1"), typed_reply, "The digest.")
+    world.send("a", "How many?", schema={"type": "integer"})
+    world.settle()
+    put(world, at=iso_time(world.clock.now()), agent="a", message="Write the digest.")
+    world.settle()
+    assert job(world)["lastRun"]["status"] == "waiting"
+    world.advance(9_010)
+    assert (job(world)["lastRun"]["ok"], job(world)["lastRun"]["result"]) == (True, "The digest.")

@@ -100,18 +100,21 @@ def _posts_of_script(events: Iterator[Event], execution_id: str) -> _Posts:
 class _Turn:
     """The turn that a message began. It lasts while its scripts do, whoever else speaks."""
 
+    offset: int
     outcome: Outcome | None = None
     """None while no event shows that the turn has ended."""
     posts: _Posts = field(default_factory=_Posts)
     setback: Failure | None = None
     """Why every model failed, until a later try succeeds."""
+    _waits: bool = False
+    """The message waits for another's turn to end."""
     _is_read: bool = False
     """The model has been sent the message. A request that was already open does not count."""
     _awaits_model: bool = True
     _scripts: set[str] = field(default_factory=set)
 
     def read(self, events: Iterable[Event], *, has_channel: bool) -> None:
-        """Take in the events that follow the message."""
+        """Take in the message and the events that follow it."""
         rest = iter(events)
         while self.outcome is None and (event := next(rest, None)):
             self.outcome = self._ended_by(event)
@@ -125,10 +128,16 @@ class _Turn:
         if not (self._awaits_model or self._scripts) and _begins_other_work(event):
             return Outcome()  # The model had chosen silence.
         match event.type:
-            case e.Paused.type:
-                return Outcome(error=Failure(code="LIMIT_EXCEEDED", message=payload["reason"]))
+            case e.InputAdded.type if event.offset == self.offset:
+                self._waits = _added(event).waits
+            case e.InputTaken.type if payload["offset"] == self.offset:
+                self._waits = False
             case e.Stopped.type | e.Archived.type:
                 return Outcome(error=Failure(code="CANCELLED", message="The turn was cut short."))
+            case _ if self._waits:
+                pass
+            case e.Paused.type:
+                return Outcome(error=Failure(code="LIMIT_EXCEEDED", message=payload["reason"]))
             case e.RequestStarted.type:
                 self._is_read, self._awaits_model = payload["purpose"] == "reply", True
             case _ if not self._is_read:
@@ -225,8 +234,8 @@ class RunOutcomes:
     def _of_message(self, thread: Thread, offset: int) -> _Progress:
         if not thread.cursor.exists:
             return _Progress()
-        state, turn = thread.state, _Turn()
-        events = self.streams.events(thread.head, offset, _EVENTS_READ)
+        state, turn = thread.state, _Turn(offset)
+        events = self.streams.events(thread.head, offset - 1, _EVENTS_READ)
         turn.read(events, has_channel=state.route is not None)
         if turn.outcome is None and (status := self._status_of_turn(thread)):
             return _Progress(status)
@@ -240,7 +249,7 @@ class RunOutcomes:
             return "running"
         own = [each.id for each in state.executions if not each.enqueued]
         if not own:
-            return None
+            return "running" if state.waiting else None
         records = self.executions.get_many(thread.project, own)
         return "waiting" if all(each.value.status == "waiting" for each in records) else "running"
 
