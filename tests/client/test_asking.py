@@ -8,6 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from itx import Answer, AsyncClient, Client, Draft, ItxError, Progress
+from itx.streams.timers import tick
 from tests.support.in_process import client_of, run_cli
 from tests.support.model_server import Failure, Gate, ModelServer, Stream, script
 from tests.support.served import Served
@@ -56,6 +57,32 @@ def test_a_message_is_answered_while_an_earlier_ones_script_is_parked(world, cli
     assert client.ask("a", "Still there?") == "Meanwhile."
     world.advance(9_010)
     assert list(first) == [Answer("Awake.")]
+
+
+def test_a_script_that_ends_as_another_message_comes_has_a_request_to_itself(world, client, model):
+    model.say(script("await ctx.sleep(9e6); return 'rested'"), "Meanwhile.", "Awake.")
+    first = client.stream("a", "Sleep.", timeout=30)
+    world.settle()
+    world.clock.advance(9_010)
+    second = client.stream("a", "Still there?", timeout=30)
+    tick(world.backend)
+    while world.step(world.backend.executions):
+        pass
+    world.settle()
+    assert (list(first), list(second)) == ([Answer("Awake.")], [Answer("Meanwhile.")])
+    assert "results will follow" in model.requests[1].last
+
+
+def test_two_callers_scripts_that_end_together_are_answered_apart(world, client, model):
+    model.say(*[script(f"await ctx.sleep(9e6); return {n}") for n in (111, 222)])
+    model.respond = lambda request: re.findall(r"result: (\d+)", request.last)[-1]
+    asked = []
+    for text in ("First?", "Second?"):
+        asked.append(client.stream("a", text, timeout=30))
+        world.settle()
+    world.clock.advance(9_010)
+    world.restart().advance(1)
+    assert [list(each) for each in asked] == [[Answer("111")], [Answer("222")]]
 
 
 @pytest.mark.parametrize(

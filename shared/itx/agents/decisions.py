@@ -90,20 +90,20 @@ Task = (
 
 def decide(state: AgentState, now: float) -> Iterator[Task]:
     """The tasks that are due, most urgent first. Each kind goes oldest first, and one at a time."""
-    unread = state.unread
+    unread, results = state.unread, state.results_to_report
     follow_ups = [event for event in state.follow_ups if not event.type.endswith(RECEIVED_SUFFIX)]
     if state.request:
         yield Await(state.request)
     if follow_ups:
         yield FollowUp(follow_ups[0])
-    if state.pending_results:
-        yield Report(state.pending_results[0])
+    if results:
+        yield Report(results[0])
     if unread:
         yield Read(unread[0])
     if state.outbox:
         yield Deliver(state.outbox[0])
     # Whatever is about to become input goes into the same request.
-    more_is_coming = state.follow_ups or state.pending_results
+    more_is_coming = state.follow_ups or results
     if state.pending_request and state.wants_request and not state.request and not more_is_coming:
         yield Request(state.pending_request)
     if state.typed and not state.model_is_busy:

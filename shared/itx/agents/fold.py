@@ -161,6 +161,7 @@ def _apply(state: AgentState, payload: e.AgentPayload, event: Event) -> AgentSta
 
 def _input_added(state: AgentState, added: e.InputAdded, event: Event) -> AgentState:
     state = transcript.with_input(state, added, event)
+    state = state.replace(own_turn=_own_turn_after(state, added, event))
     if added.typed_urls:
         earlier = [url for url in state.typed_urls if url not in added.typed_urls]
         state = state.replace(typed_urls=[*earlier, *added.typed_urls][-MAX_TYPED_URLS:])
@@ -194,6 +195,17 @@ def _input_added(state: AgentState, added: e.InputAdded, event: Event) -> AgentS
     if added.policy == "interrupt-current-request":
         state = _cancel_request(state, "interrupted")
     return _await_request(state, event, debounced=added.is_outside)
+
+
+def _own_turn_after(state: AgentState, added: e.InputAdded, event: Event) -> int | None:
+    if added.policy == "dont-trigger-request":
+        return state.own_turn
+    if added.own_turn:
+        return event.offset
+    for each in state.pending_results:
+        if each.execution.id == added.execution_id:
+            return each.execution.own_turn
+    return None if added.is_outside and not state.model_is_asked else state.own_turn
 
 
 def _with_failover_for(state: AgentState, added: e.InputAdded) -> AgentState:
@@ -331,6 +343,7 @@ def _execution_requested(state: AgentState, asked: ExecutionRequested, event: Ev
         enqueued=asked.enqueued,
         announce=asked.announce,
         actor=asked.actor,
+        own_turn=state.own_turn,
     )
     return state.replace(executions=[*state.executions, execution])
 

@@ -69,7 +69,10 @@ def reply_request(
         messages.insert(0, Message.of("user", labelled(SUMMARY, state.summary)))
     if left:
         messages.append(_notice(f"{left} more messages are waiting, and follow after your reply."))
-    if scripts := [_open_script(e, waits[e.id]) for e in state.executions if e.id in waits]:
+    scripts = [_open_script(e, waits[e.id]) for e in state.executions if e.id in waits]
+    # These have ended, but their outcomes are kept out of this turn.
+    scripts += [_open_script(each.execution, []) for each in state.pending_results]
+    if scripts:
         heading = "These scripts have not finished. Do not repeat them: results will follow."
         messages.append(_notice("\n".join([heading, *scripts])))
     if not left and (asked := typed_instructions(state)):

@@ -65,6 +65,12 @@ class OpenExecution(Record):
     stopped: bool = False
     spoke: bool = False
     """It has sent the user a message."""
+    own_turn: int | None = None
+    """The state's `own_turn` when it was asked for."""
+
+    @property
+    def may_wake(self) -> bool:
+        return not (self.enqueued or self.stopped)
 
 
 class PendingResult(Record):
@@ -161,6 +167,8 @@ class AgentState(Record):
     later_tries: int = 0
     typed: TypedQuestion | None = None
     """The message that this turn is for, until it has its answer or its failure."""
+    own_turn: int | None = None
+    """The offset of the message that the latest request is for, if it asked for its own turn."""
     waiting: list[Event] = []
     """Messages that wait for a turn of their own, oldest first."""
     paused: str | None = None
@@ -196,9 +204,24 @@ class AgentState(Record):
         return min((at for at in (self.archive_by, self.retry_at) if at is not None), default=None)
 
     @property
+    def model_is_asked(self) -> bool:
+        return bool(self.wants_request or self.request)
+
+    @property
+    def results_to_report(self) -> list[PendingResult]:
+        """The outcome of one turn's script stays out of the requests of another's own turn."""
+        if self.own_turn is None or not self.model_is_asked:
+            return self.pending_results
+        return [
+            each
+            for each in self.pending_results
+            if each.execution.own_turn == self.own_turn or not each.execution.may_wake
+        ]
+
+    @property
     def model_is_busy(self) -> bool:
         scripts = [*self.executions, *(each.execution for each in self.pending_results)]
-        return bool(self.wants_request or self.request or any(not it.enqueued for it in scripts))
+        return self.model_is_asked or any(not it.enqueued for it in scripts)
 
     @property
     def in_turn(self) -> bool:
