@@ -98,3 +98,16 @@ def test_a_bad_schema_is_refused_when_sent(local_world, fields):
     answer = local_world.http("POST", "/agents/a/messages", {"text": "?", **fields})
     assert answer.error == (400, "BAD_REQUEST")
     assert local_world.http("GET", "/agents/a").status == 404
+
+
+def test_a_message_does_not_wait_for_the_parked_script_of_an_older_turn(local_world):
+    world = local_world
+    world.model.say(script("await ctx.sleep(9e6); return 1"), "Two.", "Three.", "Four.")
+    world.send("a", "first")
+    world.settle()
+    world.send("a", "second", ownTurn=True)
+    world.send("a", "third", ownTurn=True)
+    world.send("a", "fourth")
+    world.send("a", "fifth", schema=COUNT)
+    world.settle()
+    assert world.said("a") == ["Two.", "Three.", "Four."]

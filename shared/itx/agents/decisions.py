@@ -110,7 +110,7 @@ def decide(state: AgentState, now: float) -> Iterator[Task]:
         yield FailTyped()
     if state.asks and (state.archived or not state.replace(waiting=[]).in_turn):
         yield Answer(state.asks)
-    elif state.waiting and not (state.typed or state.model_is_busy or state.asks):
+    elif state.waiting and _turn_has_come(state):
         yield Take(state.waiting[0])
     if state.retry_at is not None and now >= state.retry_at:
         yield Retry()
@@ -118,6 +118,16 @@ def decide(state: AgentState, now: float) -> Iterator[Task]:
         yield GiveUpArchive()
     elif state.archive_by is not None and not state.in_turn:
         yield Archive()
+
+
+def _turn_has_come(state: AgentState) -> bool:
+    """Only a message with a schema also waits for the scripts of older turns."""
+    if state.typed or state.asks:
+        return False
+    if state.waiting[0].payload.get("schema") is None:
+        latest = [each for each in state.executions if each.offset > state.last_input_offset]
+        state = state.replace(executions=latest)
+    return not state.model_is_busy
 
 
 def request_time(pending: PendingRequest, debounce_seconds: float) -> float:
