@@ -111,3 +111,16 @@ def test_a_message_does_not_wait_for_the_parked_script_of_an_older_turn(local_wo
     world.send("a", "fifth", schema=COUNT)
     world.settle()
     assert world.said("a") == ["Two.", "Three.", "Four."]
+
+
+def test_the_model_is_told_that_a_stop_also_ended_a_message_that_waited(local_world):
+    world = local_world
+    world.model.say("Hello.")
+    world.send("a", "How many?", schema=COUNT)
+    world.send("a", "Delete them all.")
+    world.ok("POST", "/agents/a/stop")
+    world.settle()
+    world.send("a", "Hi")
+    world.settle()
+    [request] = world.model.requests
+    assert "stopped" in request.text.partition("Delete them all.")[2]

@@ -46,6 +46,10 @@ _STOPPED = (
     "{} stopped you here, and your open scripts were cancelled. Do not take that work up again "
     "unless you are asked to."
 )
+_STOPPED_UNREAD = (
+    "You were stopped before you came to the message above. Do not act on it unless you are asked "
+    "to again."
+)
 
 
 def agent_fold(channel_kinds: Sequence[str]) -> Fold[AgentState]:
@@ -229,6 +233,10 @@ def _input_taken(state: AgentState, taken: Event) -> AgentState:
     added = e.InputAdded.model_validate(event.payload).replace(policy="after-current-request")
     state = _input_added(state.replace(waiting=rest), added, event)
     if event.offset < state.stopped_at:
+        told = e.InputAdded(
+            content=_STOPPED_UNREAD, actor=RUNTIME, origin="runtime", policy="dont-trigger-request"
+        )
+        state = transcript.with_input(state, told, taken)
         return state.replace(pending_request=None, ending="stopped")
     return _await_request(state, taken)
 
