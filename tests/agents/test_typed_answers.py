@@ -124,3 +124,10 @@ def test_the_model_is_told_that_a_stop_also_ended_a_message_that_waited(local_wo
     world.settle()
     [request] = world.model.requests
     assert "stopped" in request.text.partition("Delete them all.")[2]
+
+
+def test_a_typed_turn_whose_script_is_parked_is_waiting(local_world):
+    local_world.model.say(script("await ctx.sleep(9e6); return 1"))
+    local_world.send("a", "How many?", schema=COUNT)
+    local_world.settle()
+    assert local_world.agent("a")["status"] == "waiting"

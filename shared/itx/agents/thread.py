@@ -49,7 +49,8 @@ class Summary(Record):
 
     @classmethod
     def of(cls, state: AgentState) -> "Summary":
-        busy = state.pending_results or state.replace(executions=[]).in_turn
+        typed = None if state.model_is_busy else state.typed
+        busy = state.pending_results or state.replace(executions=[], typed=typed).in_turn
         request = state.request
         return cls(
             activity="working" if busy else "paused" if state.paused else "idle",
