@@ -118,3 +118,23 @@ def test_a_script_falls_back_unless_it_names_its_model(local_world):
     named = "ctx.ai.run('scripted', {{ prompt: 'Hi', fallbackModels: ['{}'] }}).model"
     assert world.result(named.format("b")) == "openai:b"
     assert world.error(named.format("unlisted"))["code"] == "NOT_FOUND"
+
+
+def test_a_bedrock_fallback_with_its_own_server_is_not_given_the_shared_key(
+    local_world, monkeypatch
+):
+    monkeypatch.setenv("AWS_BEARER_TOKEN_BEDROCK", "shared-key")
+    with ModelServer() as other:
+        world = local_world.restart(
+            AWS_ACCESS_KEY_ID="id",
+            AWS_SECRET_ACCESS_KEY="secret",
+            ITX_FALLBACK_MODELS="bedrock:spare",
+            ITX_MODEL_ENDPOINTS=json.dumps({"bedrock:spare": {"baseUrl": other.url}}),
+        )
+        world.model.say(Failure(401))
+        other.say("From the spare.")
+        world.send("a", "Hi")
+        world.settle()
+    assert world.said("a") == ["From the spare."]
+    signature = other.requests[0].headers["authorization"]
+    assert signature.startswith("AWS4-HMAC-SHA256") and "/bedrock/aws4_request" in signature

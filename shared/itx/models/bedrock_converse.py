@@ -264,7 +264,8 @@ def _connect(endpoint: Endpoint, service: str, url: str | None, timeout_seconds:
         region_name=session.region_name or "us-east-1",
         endpoint_url=url,
         config=Config(
-            signature_version=None if signs else botocore.UNSIGNED,
+            # Left to choose, botocore would send the process's Bedrock API key to any server.
+            signature_version="v4" if signs else botocore.UNSIGNED,
             connect_timeout=CONNECT_SECONDS,
             read_timeout=timeout_seconds,
             retries={"total_max_attempts": 1},
