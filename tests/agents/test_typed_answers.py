@@ -98,3 +98,36 @@ def test_a_bad_schema_is_refused_when_sent(local_world, fields):
     answer = local_world.http("POST", "/agents/a/messages", {"text": "?", **fields})
     assert answer.error == (400, "BAD_REQUEST")
     assert local_world.http("GET", "/agents/a").status == 404
+
+
+def test_a_message_does_not_wait_for_the_parked_script_of_an_older_turn(local_world):
+    world = local_world
+    world.model.say(script("await ctx.sleep(9e6); return 1"), "Two.", "Three.", "Four.")
+    world.send("a", "first")
+    world.settle()
+    world.send("a", "second", ownTurn=True)
+    world.send("a", "third", ownTurn=True)
+    world.send("a", "fourth")
+    world.send("a", "fifth", schema=COUNT)
+    world.settle()
+    assert world.said("a") == ["Two.", "Three.", "Four."]
+
+
+def test_the_model_is_told_that_a_stop_also_ended_a_message_that_waited(local_world):
+    world = local_world
+    world.model.say("Hello.")
+    world.send("a", "How many?", schema=COUNT)
+    world.send("a", "Delete them all.")
+    world.ok("POST", "/agents/a/stop")
+    world.settle()
+    world.send("a", "Hi")
+    world.settle()
+    [request] = world.model.requests
+    assert "stopped" in request.text.partition("Delete them all.")[2]
+
+
+def test_a_typed_turn_whose_script_is_parked_is_waiting(local_world):
+    local_world.model.say(script("await ctx.sleep(9e6); return 1"))
+    local_world.send("a", "How many?", schema=COUNT)
+    local_world.settle()
+    assert local_world.agent("a")["status"] == "waiting"

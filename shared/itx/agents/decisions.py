@@ -90,27 +90,27 @@ Task = (
 
 def decide(state: AgentState, now: float) -> Iterator[Task]:
     """The tasks that are due, most urgent first. Each kind goes oldest first, and one at a time."""
-    unread = state.unread
+    unread, results = state.unread, state.results_to_report
     follow_ups = [event for event in state.follow_ups if not event.type.endswith(RECEIVED_SUFFIX)]
     if state.request:
         yield Await(state.request)
     if follow_ups:
         yield FollowUp(follow_ups[0])
-    if state.pending_results:
-        yield Report(state.pending_results[0])
+    if results:
+        yield Report(results[0])
     if unread:
         yield Read(unread[0])
     if state.outbox:
         yield Deliver(state.outbox[0])
     # Whatever is about to become input goes into the same request.
-    more_is_coming = state.expects_input or state.pending_results
+    more_is_coming = state.expects_input or results
     if state.pending_request and state.wants_request and not state.request and not more_is_coming:
         yield Request(state.pending_request)
     if state.typed and not state.model_is_busy:
         yield FailTyped()
     if state.asks and (state.archived or not state.replace(waiting=[]).in_turn):
         yield Answer(state.asks)
-    elif state.waiting and not (state.typed or state.model_is_busy or state.asks):
+    elif state.waiting and _turn_has_come(state):
         yield Take(state.waiting[0])
     if state.retry_at is not None and now >= state.retry_at:
         yield Retry()
@@ -118,6 +118,16 @@ def decide(state: AgentState, now: float) -> Iterator[Task]:
         yield GiveUpArchive()
     elif state.archive_by is not None and not state.in_turn:
         yield Archive()
+
+
+def _turn_has_come(state: AgentState) -> bool:
+    """Only a message with a schema also waits for the scripts of older turns."""
+    if state.typed or state.asks:
+        return False
+    if state.waiting[0].payload.get("schema") is None:
+        latest = [each for each in state.executions if each.offset > state.last_input_offset]
+        state = state.replace(executions=latest)
+    return not state.model_is_busy
 
 
 def request_time(pending: PendingRequest, debounce_seconds: float) -> float:

@@ -46,6 +46,10 @@ _STOPPED = (
     "{} stopped you here, and your open scripts were cancelled. Do not take that work up again "
     "unless you are asked to."
 )
+_STOPPED_UNREAD = (
+    "You were stopped before you came to the message above. Do not act on it unless you are asked "
+    "to again."
+)
 
 
 def agent_fold(channel_kinds: Sequence[str]) -> Fold[AgentState]:
@@ -161,6 +165,7 @@ def _apply(state: AgentState, payload: e.AgentPayload, event: Event) -> AgentSta
 
 def _input_added(state: AgentState, added: e.InputAdded, event: Event) -> AgentState:
     state = transcript.with_input(state, added, event)
+    state = state.replace(own_turn=_own_turn_after(state, added, event))
     if added.typed_urls:
         earlier = [url for url in state.typed_urls if url not in added.typed_urls]
         state = state.replace(typed_urls=[*earlier, *added.typed_urls][-MAX_TYPED_URLS:])
@@ -196,6 +201,17 @@ def _input_added(state: AgentState, added: e.InputAdded, event: Event) -> AgentS
     return _await_request(state, event, debounced=added.is_outside)
 
 
+def _own_turn_after(state: AgentState, added: e.InputAdded, event: Event) -> int | None:
+    if added.policy == "dont-trigger-request":
+        return state.own_turn
+    if added.own_turn:
+        return event.offset
+    for each in state.pending_results:
+        if each.execution.id == added.execution_id:
+            return each.execution.own_turn
+    return None if added.is_outside and not state.model_is_asked else state.own_turn
+
+
 def _with_failover_for(state: AgentState, added: e.InputAdded) -> AgentState:
     goes_on = state.model_is_busy or state.retry_at is not None
     unattended = added.is_unattended or (state.unattended and goes_on)
@@ -217,6 +233,10 @@ def _input_taken(state: AgentState, taken: Event) -> AgentState:
     added = e.InputAdded.model_validate(event.payload).replace(policy="after-current-request")
     state = _input_added(state.replace(waiting=rest), added, event)
     if event.offset < state.stopped_at:
+        told = e.InputAdded(
+            content=_STOPPED_UNREAD, actor=RUNTIME, origin="runtime", policy="dont-trigger-request"
+        )
+        state = transcript.with_input(state, told, taken)
         return state.replace(pending_request=None, ending="stopped")
     return _await_request(state, taken)
 
@@ -331,6 +351,7 @@ def _execution_requested(state: AgentState, asked: ExecutionRequested, event: Ev
         enqueued=asked.enqueued,
         announce=asked.announce,
         actor=asked.actor,
+        own_turn=state.own_turn,
     )
     return state.replace(executions=[*state.executions, execution])
 
