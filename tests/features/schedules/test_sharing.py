@@ -101,3 +101,24 @@ def test_two_schedules_of_format_1_with_one_key_can_be_told_apart(local_world):
     assert world.error("ctx.schedules.cancel('digest')", agent=B)["code"] == "CONFLICT"
     world.result(f"ctx.schedules.cancel({{ key: 'digest', agent: '{A}' }})", agent=B)
     assert world.result(setting(every="2h"), agent=B)["tainted"]["kind"] == "upgrade"
+
+
+def test_one_offs_that_have_one_key_by_chance_all_run(local_world):
+    world, agents = local_world, (A, B, "slack.t1.c100.4.4")
+    at = int(world.clock.now() + 3_600) * 1000
+    for number, agent in enumerate(agents):
+        code = f"ctx.state.set('runs', {number})"
+        assert world.result(setting(at=at, code=code), agent=agent)["agent"] == agent
+    world.advance(3_601)
+    assert runs(world) == [0, 1]
+
+
+def test_a_one_off_is_moved_by_another_thread_but_not_by_one_that_repeats_its_own(local_world):
+    world, now = local_world, int(local_world.clock.now())
+    world.result(setting(at=(now + 100) * 1000, code=COUNT), agent=A)
+    assert world.result(setting(at=(now + 200) * 1000, code=COUNT), agent=B)["agent"] == A
+    world.advance(300)
+    for agent in (B, A):
+        world.result(setting(at=(now + 900) * 1000, code=COUNT), agent=agent)
+    world.advance(900)
+    assert runs(world) == [2, 1]

@@ -112,7 +112,7 @@ class Scheduling(Builtin):
         """New text runs in the context that gave it, so no thread gains another's authority."""
         visible, preset = self._visible(call), self.worker.triggers.limiting_preset(call.scope)
         author = author_of(call).replace(limiting_preset=preset)
-        old = visible.find(spec.key, finished=False)
+        old = visible.replaced_by(spec)
         if old is None:
             return self.schedules.set(call.scope, spec, author, call, [receipt])
         _changeable(visible, old)

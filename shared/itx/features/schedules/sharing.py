@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from itx.contexts.scope import Scope
-from itx.features.schedules.records import Schedule, schedule_key
+from itx.features.schedules.records import Schedule, ScheduleSpec, schedule_key
 from itx.features.schedules.schedules import Schedules
 from itx.platform.errors import ItxError
 from itx.triggers.trigger import ReportChannel
@@ -46,6 +46,22 @@ class Visible:
                 "one's agent: cancel those that are not wanted with { key, agent }.",
             )
         return next(iter(found), None)
+
+    def replaced_by(self, spec: ScheduleSpec) -> Schedule | None:
+        """What `set` replaces. Two threads' one-offs may have the same key by chance."""
+        text = (spec.code, spec.message)
+        if self._channel is None or text == (None, None):
+            return self.find(spec.key, finished=False)
+        named = [each for each in self.all() if each.spec.key == spec.key]
+        own = next(filter(self.is_own, named), None)
+
+        def is_unrelated(other: Schedule) -> bool:
+            is_one_off = other.spec.at is not None and not self.is_read_only(other)
+            return is_one_off and (own is not None or text != (other.spec.code, other.spec.message))
+
+        if all(self.is_own(each) or is_unrelated(each) for each in named):
+            return own
+        return self.find(spec.key, finished=False)
 
     def require(self, key: str, agent: str | None = None) -> Schedule:
         if schedule := self.find(key, agent):
