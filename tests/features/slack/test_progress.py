@@ -143,3 +143,14 @@ def test_the_manifest_declares_an_agent_with_a_stop_button():
     assert manifest["features"]["agent_view"]["agent_description"]
     assert "assistant:write" in manifest["oauth_config"]["scopes"]["bot"]
     assert "agent_session_stopped" in manifest["settings"]["event_subscriptions"]["bot_events"]
+
+
+def test_the_askers_stop_holds_when_anothers_message_is_unread(app, slack):
+    app.model.say(slow("Checking"))
+    ts = slack.say("<@UBOT> go", "UBOB")
+    app.settle()
+    slack.say("and this", thread_ts=ts)
+    slack.stop(ts, "UBOB")
+    app.settle()
+    assert slack.texts(ts)[-1] == "Stopped."
+    assert len(app.model.requests) == 1

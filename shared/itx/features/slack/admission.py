@@ -168,6 +168,7 @@ class Admission:
         # The worker stops the agent on reading `!stop`, but may have slower things to read first.
         if thread.state.follow_ups and stops:
             drafts.append(Stopped(actor=received.actor).draft())
+            received = received.replace(has_stopped=True)
         thread.submit([*drafts, received.draft(idempotency_key(received))], actions)
 
     def _keep_early(self, thread: Thread, received: Received) -> None:

@@ -39,7 +39,7 @@ class Controls:
 
     def _has_a_say(self, received: Received) -> bool:
         """Whether they asked for the work, or are an approver of what it waits for."""
-        if received.actor in self.conversation.state.asked_by:
+        if received.has_stopped or received.actor in self.conversation.state.asked_by:
             return True
         approvers = Approvers(self.workspace, SlackApi.of(self.workspace, _LOOKUP_SECONDS))
         pending = (each for _, each in self.approvals.pending(self.workspace.project))

@@ -144,6 +144,8 @@ class Received(Payload):
     """It counts as a person's if its `user` turns out to be one, and else as an unlisted bot's."""
     stop: bool = False
     """It is a press of Slack's own Stop button."""
+    has_stopped: bool = False
+    """It stopped the agent as it arrived, so its sender had a say, whoever has asked since."""
     change: Change | None = None
     only_change: bool = False
     """The message itself is not news, so this wakes nobody and runs no command."""
