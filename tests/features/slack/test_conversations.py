@@ -157,3 +157,12 @@ def test_a_reply_under_a_schedules_post_wakes_an_agent_that_knows_it(app, slack,
     assert "Three deploys" in inputs(app, post["ts"])[0]
     assert (wakes(app), slack.texts(post["ts"])) == (["Bob: which ones?"], ["Done."])
     assert taint_of(app, agent_of(post["ts"])) == taint
+
+
+def test_an_unlisted_bots_mentions_do_not_use_up_the_cap(app, slack):
+    slack.users["UROBOT"] = {"real_name": "Robot", "is_bot": True}
+    app.ok("PUT", "/slack/channels/C100", {"threadsPerHour": 2})
+    for user, fields in [*[("UROBOT", {"bot_id": "B9"})] * 3, ("UBOB", {})]:
+        ts = slack.say("<@UBOT> hello", user, **fields)
+        app.settle()
+    assert slack.texts(ts) == ["Done."]

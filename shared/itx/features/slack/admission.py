@@ -10,6 +10,7 @@ from itx.agents.state import AgentState
 from itx.agents.thread import Thread
 from itx.features.slack.commands import HELP, STOP, command_in
 from itx.features.slack.deletions import Deletions
+from itx.features.slack.known_bots import is_known_bot
 from itx.features.slack.posts import Posts
 from itx.features.slack.records import (
     SLACK,
@@ -78,7 +79,11 @@ class Admission:
         if received.message and received.message.is_from_bot:
             bots = read_channel(self.store, self.workspace.project, received.channel).bots
             listed = not received.message.sender_ids.isdisjoint(bots)
-            if listed or not received.message.may_be_through_app:
+            if (
+                listed
+                or not received.message.may_be_through_app
+                or is_known_bot(self.store, self.workspace.project, received.user or "")
+            ):
                 return received.replace(addressed=listed, bystander=not listed)
             received = received.replace(through_app=True)
         if self.workspace.audience.admits(received.user, received.outsider):

@@ -13,6 +13,7 @@ from itx.contexts.threads import MAX_TYPED_URLS
 from itx.features.slack.admission import is_called_in
 from itx.features.slack.commands import HELP, command_in, script_of
 from itx.features.slack.deletions import Deletions, cause_of
+from itx.features.slack.known_bots import note_bot
 from itx.features.slack.lookups import Lookups, is_shared_outside
 from itx.features.slack.message_text import MessageText
 from itx.features.slack.posts import Posts
@@ -68,6 +69,8 @@ class Reader:
         try:
             if received.through_app and not received.bystander:
                 if self._lookups.sender(received.user or "").is_bot:
+                    posts = self._posts
+                    note_bot(posts.store, posts.project, received.user or "", posts.clock.now())
                     return self._overheard()
                 from_bot = False
             if received.bystander or not (from_bot or self._is_admitted(received.user)):
