@@ -258,6 +258,7 @@ class StatusIndicator:
         self._channels = channels
         self._executions = executions
         self._shown: tuple[Activity | None, int] | None = None
+        self._request_id: str | None = None
         self._shown_at = 0.0
         self._sender = ThreadPoolExecutor(1, thread_name_prefix="status")
         self._last: Future[float | None] | None = None
@@ -278,8 +279,13 @@ class StatusIndicator:
         ):
             activity = None
         # Posting a message clears a status, so a delivery that ends calls for showing it again.
+        # So does a request that follows another, since withdrawing a draft clears it too.
+        request_id = state.request.id if state.request else None
+        is_next_request = bool(request_id and self._request_id not in (None, request_id))
+        self._request_id = (request_id or self._request_id) if activity == "thinking" else None
         showing = (activity, len(state.outbox) if activity else 0)
-        if showing != self._shown or (activity and now >= self._shown_at + _RENEW_SECONDS):
+        is_stale = is_next_request or now >= self._shown_at + _RENEW_SECONDS
+        if showing != self._shown or (activity and is_stale):
             self._shown, self._shown_at = showing, now
             if self._last:
                 self._last.cancel()

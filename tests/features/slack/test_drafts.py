@@ -143,3 +143,16 @@ def test_the_stop_button_works_for_whoever_asked_and_not_for_others(app, slack):
         assert stream.abandoned.wait(30)
         until(slack, ts, refused, "Stopped.")
     assert slack.sessions == {ts: "active"}
+
+
+def test_the_stop_button_comes_back_after_a_withdrawn_draft(app, slack):
+    stream, ts = begin(app, slack, second := Stream())
+    with app.working(1):
+        until(slack, ts, "One")
+        stream.end("length")
+        second.wait_until_reached()
+        try:
+            eventually(lambda: slack.sessions == {ts: "processing"}, seconds=20)
+        finally:
+            second.send("Two").end()
+        assert finished(app, slack, ts) == ["Two"]
