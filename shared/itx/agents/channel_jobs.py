@@ -22,7 +22,7 @@ from itx.agents.channel import (
 )
 from itx.agents.progress import ShowProgress
 from itx.agents.seeding import Ready
-from itx.agents.state import AgentState, Delivery
+from itx.agents.state import Delivery
 from itx.agents.thread import Thread
 from itx.executions.events import ExecutionRequested
 from itx.executions.executions import Executions, Prepared
@@ -242,6 +242,7 @@ class ChannelJobs:
 _RENEW_SECONDS = 45
 """A channel may drop a status after two minutes, and a tick can be a minute late."""
 _LONG_WAIT_SECONDS = 15 * 60
+_LATEST_CHILDREN = 10
 _FLUSH_SECONDS = 2
 _RETRY_STATUS_SECONDS = 2 * 3600
 """A channel drops a stale status by itself within about an hour."""
@@ -271,7 +272,7 @@ class StatusIndicator:
             return
         if state.expects_input and not state.request:
             return  # It is not yet known whether there is anything to do.
-        activity = self._activity(state)
+        activity = self._activity(thread)
         if (
             activity
             and not state.request
@@ -319,7 +320,8 @@ class StatusIndicator:
             self._is_flushed = True
             wait([self._last], _FLUSH_SECONDS)
 
-    def _activity(self, state: AgentState) -> Activity | None:
+    def _activity(self, thread: Thread) -> Activity | None:
+        state = thread.state
         models_own = (each for each in state.pending_results if not each.execution.enqueued)
         if state.request or state.wants_request or any(models_own):
             return "thinking"
@@ -332,7 +334,18 @@ class StatusIndicator:
         if not all((each.value.due_at or 0) > later for each in records):
             return "using tools"
         calls = (call for it in records for call in latest_calls(self._backend.store, it.value))
-        return "waiting for approval" if any(call.is_held for call in calls) else None
+        if any(call.is_held for call in calls):
+            return "waiting for approval"
+        # A script that has asked a sub-agent is parked too, while the work goes on there.
+        found = {self._activity(each) for each in self._asked_children(thread)}
+        if found & {"thinking", "using tools"}:
+            return "using tools"
+        return "waiting for approval" if "waiting for approval" in found else None
+
+    def _asked_children(self, thread: Thread) -> list[Thread]:
+        children = (thread.other(each.name) for each in thread.state.children[-_LATEST_CHILDREN:])
+        # The name of a child that was deleted may since have gone to another agent.
+        return [it for it in children if it.state.asks and it.state.created.parent == thread.name]
 
     def _show(
         self, kind: str, conversation: Conversation[Json], activity: Activity | None

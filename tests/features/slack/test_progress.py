@@ -154,3 +154,17 @@ def test_the_askers_stop_holds_when_anothers_message_is_unread(app, slack):
     app.settle()
     assert slack.texts(ts)[-1] == "Stopped."
     assert len(app.model.requests) == 1
+
+
+def test_the_session_follows_a_sub_agent_that_is_being_waited_for(app, slack):
+    app.ok("PUT", "/approval-rules", {"rules": [{"path": "state.set"}]})
+    ask = script("return await ctx.agents.create({}).ask({ message: 'go' })")
+    app.model.say(ask, slow("Waiting", "await ctx.state.set('k', 1); return 1"))
+    ts = open_thread(app, slack)
+    app.advance(60)
+    assert slack.sessions == {ts: "processing"}
+    app.advance(600)
+    assert slack.sessions == {ts: "suspended"}
+    slack.press(slack.posts(ts)[-1], "Approve")
+    app.settle()
+    assert (slack.texts(ts)[-1], slack.sessions) == ("Done.", {ts: "active"})
