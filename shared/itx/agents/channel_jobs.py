@@ -22,7 +22,7 @@ from itx.agents.channel import (
 )
 from itx.agents.progress import ShowProgress
 from itx.agents.seeding import Ready
-from itx.agents.state import AgentState, Delivery
+from itx.agents.state import Delivery
 from itx.agents.thread import Thread
 from itx.executions.events import ExecutionRequested
 from itx.executions.executions import Executions, Prepared
@@ -242,6 +242,7 @@ class ChannelJobs:
 _RENEW_SECONDS = 45
 """A channel may drop a status after two minutes, and a tick can be a minute late."""
 _LONG_WAIT_SECONDS = 15 * 60
+_LATEST_CHILDREN = 10
 _FLUSH_SECONDS = 2
 _RETRY_STATUS_SECONDS = 2 * 3600
 """A channel drops a stale status by itself within about an hour."""
@@ -258,6 +259,7 @@ class StatusIndicator:
         self._channels = channels
         self._executions = executions
         self._shown: tuple[Activity | None, int] | None = None
+        self._request_id: str | None = None
         self._shown_at = 0.0
         self._sender = ThreadPoolExecutor(1, thread_name_prefix="status")
         self._last: Future[float | None] | None = None
@@ -270,7 +272,7 @@ class StatusIndicator:
             return
         if state.expects_input and not state.request:
             return  # It is not yet known whether there is anything to do.
-        activity = self._activity(state)
+        activity = self._activity(thread)
         if (
             activity
             and not state.request
@@ -278,8 +280,13 @@ class StatusIndicator:
         ):
             activity = None
         # Posting a message clears a status, so a delivery that ends calls for showing it again.
+        # So does a request that follows another, since withdrawing a draft clears it too.
+        request_id = state.request.id if state.request else None
+        is_next_request = bool(request_id and self._request_id not in (None, request_id))
+        self._request_id = (request_id or self._request_id) if activity == "thinking" else None
         showing = (activity, len(state.outbox) if activity else 0)
-        if showing != self._shown or (activity and now >= self._shown_at + _RENEW_SECONDS):
+        is_stale = is_next_request or now >= self._shown_at + _RENEW_SECONDS
+        if showing != self._shown or (activity and is_stale):
             self._shown, self._shown_at = showing, now
             if self._last:
                 self._last.cancel()
@@ -313,7 +320,8 @@ class StatusIndicator:
             self._is_flushed = True
             wait([self._last], _FLUSH_SECONDS)
 
-    def _activity(self, state: AgentState) -> Activity | None:
+    def _activity(self, thread: Thread) -> Activity | None:
+        state = thread.state
         models_own = (each for each in state.pending_results if not each.execution.enqueued)
         if state.request or state.wants_request or any(models_own):
             return "thinking"
@@ -326,7 +334,18 @@ class StatusIndicator:
         if not all((each.value.due_at or 0) > later for each in records):
             return "using tools"
         calls = (call for it in records for call in latest_calls(self._backend.store, it.value))
-        return "waiting for approval" if any(call.is_held for call in calls) else None
+        if any(call.is_held for call in calls):
+            return "waiting for approval"
+        # A script that has asked a sub-agent is parked too, while the work goes on there.
+        found = {self._activity(each) for each in self._asked_children(thread)}
+        if found & {"thinking", "using tools"}:
+            return "using tools"
+        return "waiting for approval" if "waiting for approval" in found else None
+
+    def _asked_children(self, thread: Thread) -> list[Thread]:
+        children = (thread.other(each.name) for each in thread.state.children[-_LATEST_CHILDREN:])
+        # The name of a child that was deleted may since have gone to another agent.
+        return [it for it in children if it.state.asks and it.state.created.parent == thread.name]
 
     def _show(
         self, kind: str, conversation: Conversation[Json], activity: Activity | None
