@@ -39,6 +39,7 @@ def shown(world, monkeypatch):
         "parse_address": lambda _, stored: stored,
         "briefing": lambda *_: "",
         "show": lambda *_: None,
+        "has_room_for_progress": lambda *_: False,
         "show_draft": lambda _, __, draft: told.append(draft),
         "deliver": lambda _, __, event, *___: told.append(event.payload),
     }

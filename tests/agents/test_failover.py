@@ -73,6 +73,16 @@ def test_unattended_input_is_tried_again_after_a_restart(world, origin):
     assert world.model.requests[-1].text.count("Disk full") == 1
 
 
+def test_a_typed_message_does_not_swallow_an_alert_that_awaits_its_try(local_world):
+    local_world.model.say(*[DOWN] * 4, "Handled.", "7")
+    alert(local_world)
+    local_world.send("a", "How many?", schema={"type": "integer"})
+    local_world.settle()
+
+    assert local_world.said("a")[1:] == ["Handled.", "7"]
+    assert "How many?" not in local_world.model.requests[-2].text
+
+
 def test_the_later_tries_are_bounded(local_world):
     local_world.model.respond = lambda _: Failure(402)
     alert(local_world)

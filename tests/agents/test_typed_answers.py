@@ -113,6 +113,15 @@ def test_a_message_does_not_wait_for_the_parked_script_of_an_older_turn(local_wo
     assert world.said("a") == ["Two.", "Three.", "Four."]
 
 
+def test_nor_for_that_of_the_turn_behind_which_it_queued(local_world):
+    world = local_world
+    world.model.say(script("await ctx.sleep(9e6); return 1"), "Two.")
+    world.send("a", "first", ownTurn=True)
+    world.send("a", "second", ownTurn=True)
+    world.settle()
+    assert world.said("a") == ["Two."]
+
+
 def test_the_model_is_told_that_a_stop_also_ended_a_message_that_waited(local_world):
     world = local_world
     world.model.say("Hello.")

@@ -134,15 +134,17 @@ class World:
         message = queue.receive(0, 10**4)
         if message is None:
             return False
+        self._deliver(queue, message, deadline)
+        return True
+
+    def _deliver(self, queue, message, deadline=None):
         try:
             wake = Wake.model_validate_json(message.body)
-            early = Delay.model_validate_json(message.body).not_before - self.clock.now()
-            if early > 0:
+            if (early := _due_at(message) - self.clock.now()) > 0:
                 self.clock.sleep(early + 0.001)
             self.workers[wake.kind](wake, deadline or WorkDeadline())
         finally:
             queue.delete(message.receipt)
-        return True
 
     def settle(self):
         """Work on this thread until both queues are empty."""
@@ -172,14 +174,44 @@ class World:
     @contextmanager
     def working(self, threads=2):
         """Keep workers running in the background, for a test that acts while one is busy."""
-        done = threading.Event()
+        done, lock = threading.Event(), threading.Lock()
+        both = [self.backend.turns, self.backend.executions]
+        delayed, busy = [], []
+
+        def receive(queue):
+            while (message := queue.receive(0, 10**4)) and _due_at(message) > self.clock.now():
+                delayed.append((queue, message))
+            return message and (queue, message)
+
+        def take(queue):
+            """The clock jumps to a delayed wake-up only when there is nothing else to do."""
+            if found := receive(queue):
+                return found
+            if not delayed:
+                return None
+            first = min(delayed, key=lambda each: _due_at(each[1]))
+            if _due_at(first[1]) > self.clock.now():
+                if busy:
+                    return None
+                if found := next(filter(None, map(receive, both)), None):
+                    return found
+            delayed.remove(first)
+            return first
 
         def pump(queue):
             while not done.is_set():
-                if not self.step(queue):
+                with lock:
+                    if found := take(queue):
+                        busy.append(found)
+                if not found:
                     done.wait(0.01)
+                    continue
+                try:
+                    self._deliver(*found)
+                finally:
+                    busy.remove(found)
 
-        queues = [self.backend.turns, self.backend.executions] * threads
+        queues = both * threads
         with ThreadPoolExecutor(len(queues)) as pool:
             pumps = [pool.submit(pump, queue) for queue in queues]
             try:
@@ -189,6 +221,13 @@ class World:
         for each in pumps:
             each.result()
         self.settle()
+        for each in sorted(delayed, key=lambda each: _due_at(each[1])):
+            self._deliver(*each)
+            self.settle()
+
+
+def _due_at(message):
+    return Delay.model_validate_json(message.body).not_before
 
 
 def eventually(look, seconds=60):

@@ -121,12 +121,12 @@ def decide(state: AgentState, now: float) -> Iterator[Task]:
 
 
 def _turn_has_come(state: AgentState) -> bool:
-    """Only a message with a schema also waits for the scripts of older turns."""
-    if state.typed or state.asks:
+    """Only a message with a schema also waits for scripts, which may be parked for days."""
+    first = state.waiting[0]
+    if state.typed or state.asks or (state.retry_at is not None and state.retry_at <= first.at):
         return False
-    if state.waiting[0].payload.get("schema") is None:
-        latest = [each for each in state.executions if each.offset > state.last_input_offset]
-        state = state.replace(executions=latest)
+    if first.payload.get("schema") is None:
+        state = state.replace(executions=[])
     return not state.model_is_busy
 
 

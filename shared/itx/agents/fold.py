@@ -223,7 +223,9 @@ def _with_failover_for(state: AgentState, added: e.InputAdded) -> AgentState:
 def _input_waits(state: AgentState, added: e.InputAdded, event: Event) -> AgentState:
     if added.policy == "interrupt-current-request" and state.request:
         state = _cancel_request(state, "interrupted").replace(pending_request=None)
-    return state.replace(waiting=[*state.waiting, event])
+    # Input that awaits a later try has it now, or this message's turn would carry it unanswered.
+    retry_at = state.retry_at and min(state.retry_at, event.at)
+    return state.replace(waiting=[*state.waiting, event], retry_at=retry_at)
 
 
 def _input_taken(state: AgentState, taken: Event) -> AgentState:

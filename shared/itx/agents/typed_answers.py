@@ -30,8 +30,8 @@ def held_back(state: AgentState, drafts: Sequence[Draft]) -> list[Draft]:
             return False
         if added.own_turn and (state.wants_request or state.request or state.pending_results):
             return True
-        has_schema = added.json_schema is not None
-        return bool(state.waiting or state.typed or (has_schema and state.model_is_busy))
+        is_taken = state.model_is_busy or state.retry_at is not None
+        return bool(state.waiting or state.typed or (added.json_schema is not None and is_taken))
 
     return [
         replace(each, payload={**each.payload, "waits": True}) if must_wait(each) else each

@@ -53,6 +53,15 @@ def test_new_text_runs_in_the_thread_that_gave_it(world):
     assert (only(world)["agent"], runs(world)) == (B, [None, 1])
 
 
+def test_new_text_keeps_the_time_zone_and_says_what_it_replaced(local_world):
+    local_world.result(setting(cron="0 8 * * *", timezone="Europe/Paris", message="Old."), agent=A)
+    moved = local_world.result(setting(cron="0 9 * * *"), agent=B)
+    taken = local_world.result(setting(cron="0 9 * * *", message="New."), agent=B)
+
+    assert (moved["replaced"], taken["timezone"]) == (None, "Europe/Paris")
+    assert (taken["replaced"]["agent"], taken["replaced"]["message"]) == (A, "Old.")
+
+
 def test_a_change_of_times_neither_cleans_a_schedule_nor_makes_it_an_operators(world):
     tainted_model_runs(world, f"await {setting(every='1h', code=COUNT)}; return 1", agent=A)
     assert taint_after(world, "ctx.schedules.list()", agent=B) is not None

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from pydantic import Field
+
 from itx.capabilities.builtin import Builtin
 from itx.contexts.arguments import Arguments
 from itx.contexts.calls import Call, Effect
@@ -37,6 +39,12 @@ class SeenSchedule(ScheduleInfo):
     read_only: bool
 
 
+class SetSchedule(SeenSchedule):
+    replaced: SeenSchedule | None = Field(
+        None, description="Another thread's different job that had this key. Tell the user."
+    )
+
+
 @dataclass(eq=False)
 class Scheduling(Builtin):
     name = "schedules"
@@ -49,7 +57,7 @@ class Scheduling(Builtin):
     sandboxes: "Callable[[], SandboxPool]"
 
     @method(Effect.KEYED, path="set")
-    def set_schedule(self, call: Call, task: Task) -> SeenSchedule:
+    def set_schedule(self, call: Call, task: Task) -> SetSchedule:
         """Run code or send this agent a message: once, at an interval or by cron (a reminder, a
         recurring job). It replaces the schedule with the same key, which a channel's threads share;
         with no code or message it changes only the times. A run is skipped while the one before
@@ -62,8 +70,14 @@ class Scheduling(Builtin):
             )
         if task.code:
             self._check_code(task.code)
-        call.once(lambda receipt: self._set(call, ScheduleSpec(**dict(task)), receipt))
-        return self._shown(call, self._visible(call).require(task.key))
+        spec, visible = ScheduleSpec(**dict(task)), self._visible(call)
+        old = visible.replaced_by(spec)
+        is_anothers = old and not visible.is_own(old)
+        before = self._shown(call, old) if old and is_anothers else None
+        call.once(lambda receipt: self._set(call, spec, receipt))
+        now = self._shown(call, self._visible(call).require(task.key))
+        is_lost = before and (before.code, before.message) != (now.code, now.message)
+        return SetSchedule(**dict(now), replaced=before if is_lost else None)
 
     @method(Effect.KEYED)
     def cancel(self, call: Call, args: Named) -> None:
@@ -113,6 +127,12 @@ class Scheduling(Builtin):
         visible, preset = self._visible(call), self.worker.triggers.limiting_preset(call.scope)
         author = author_of(call).replace(limiting_preset=preset)
         old = visible.replaced_by(spec)
+        if old is None and spec.code is None and spec.message is None:
+            raise ItxError(
+                "BAD_REQUEST",
+                f"There is no schedule {spec.key} whose times could be changed. To make one, give "
+                "exactly one of code and message.",
+            )
         if old is None:
             return self.schedules.set(call.scope, spec, author, call, [receipt])
         _changeable(visible, old)
@@ -133,6 +153,7 @@ class Scheduling(Builtin):
             home = self.worker.registry.scope(old.project, old.context)
             return self.schedules.set(home, spec, author, call, [receipt])
         author = author.replace(limiting_preset=preset)
+        spec = spec.replace(timezone=spec.timezone or old.spec.timezone)
         return self.schedules.take_over(old.key, spec, author, call, receipt)
 
     def _change(
