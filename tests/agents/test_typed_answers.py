@@ -119,6 +119,8 @@ def test_nor_for_that_of_the_turn_behind_which_it_queued(local_world):
     world.send("a", "first", ownTurn=True)
     world.send("a", "second", ownTurn=True)
     world.settle()
+    assert world.said("a") == []
+    world.advance(11)
     assert world.said("a") == ["Two."]
 
 

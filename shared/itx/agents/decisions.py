@@ -110,7 +110,7 @@ def decide(state: AgentState, now: float) -> Iterator[Task]:
         yield FailTyped()
     if state.asks and (state.archived or not state.replace(waiting=[]).in_turn):
         yield Answer(state.asks)
-    elif state.waiting and _turn_has_come(state):
+    elif state.waiting and _turn_has_come(state, now):
         yield Take(state.waiting[0])
     if state.retry_at is not None and now >= state.retry_at:
         yield Retry()
@@ -120,12 +120,12 @@ def decide(state: AgentState, now: float) -> Iterator[Task]:
         yield Archive()
 
 
-def _turn_has_come(state: AgentState) -> bool:
-    """Only a message with a schema also waits for scripts, which may be parked for days."""
+def _turn_has_come(state: AgentState, now: float) -> bool:
+    """Only a message with a schema waits long for scripts, which may be parked for days."""
     first = state.waiting[0]
     if state.typed or state.asks or (state.retry_at is not None and state.retry_at <= first.at):
         return False
-    if first.payload.get("schema") is None:
+    if first.payload.get("schema") is None and now >= (state.scripts_awaited_until or 0):
         state = state.replace(executions=[])
     return not state.model_is_busy
 

@@ -349,6 +349,7 @@ def _execution_requested(state: AgentState, asked: ExecutionRequested, event: Ev
     execution = OpenExecution(
         id=asked.execution_id,
         offset=event.offset,
+        at=event.at,
         excerpt=clip(asked.code, _EXCERPT_CHARS),
         enqueued=asked.enqueued,
         announce=asked.announce,

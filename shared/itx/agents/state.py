@@ -14,6 +14,8 @@ from itx.platform.jsontext import Json
 from itx.platform.records import Record
 from itx.streams.events import Event
 
+_SCRIPT_AWAITED_SECONDS = 10
+
 
 class Backlog(Record):
     """Input that is queued behind the inbox. Its text is only in the stream."""
@@ -57,6 +59,7 @@ class TypedQuestion(Record):
 class OpenExecution(Record):
     id: str
     offset: int
+    at: float = 0
     excerpt: str
     """Part of its code, to remind the model which script it is."""
     enqueued: bool
@@ -201,7 +204,20 @@ class AgentState(Record):
     @property
     def due_at(self) -> float | None:
         """When a task comes due by the passing of time alone."""
-        return min((at for at in (self.archive_by, self.retry_at) if at is not None), default=None)
+        times = (self.archive_by, self.retry_at, self.scripts_awaited_until)
+        return min((at for at in times if at is not None), default=None)
+
+    @property
+    def scripts_awaited_until(self) -> float | None:
+        """When a plain message stops waiting for the turn before it, if only scripts are open."""
+        if not self.waiting or self.typed or self.asks or self.model_is_asked:
+            return None
+        if self.waiting[0].payload.get("schema") is not None:
+            return None
+        latest = (it for it in self.executions if it.offset > self.last_input_offset)
+        return max(
+            (it.at + _SCRIPT_AWAITED_SECONDS for it in latest if not it.enqueued), default=None
+        )
 
     @property
     def model_is_asked(self) -> bool:
