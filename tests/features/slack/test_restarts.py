@@ -65,6 +65,8 @@ class Power:
 
 MOMENTS = 34
 """How many there are, from the mention's arrival to the end of its reply."""
+FIRST_MOMENTS = MOMENTS + 2
+"""A project's first thread also writes the count of its agents."""
 
 
 @pytest.fixture
@@ -100,8 +102,8 @@ def test_a_crash_at_any_step_neither_loses_nor_repeats_a_reply(app, survives):
 
 @pytest.mark.crash
 @pytest.mark.parametrize("backend", ["aws"], indirect=True)
-@pytest.mark.parametrize("cut", range(MOMENTS + 1))
+@pytest.mark.parametrize("cut", range(FIRST_MOMENTS + 1))
 def test_nor_does_one_on_aws(app, survives, cut):
     """Each cut gets a table of its own, because moto copies the table for every transaction."""
-    assert survives(cut) == (cut >= MOMENTS)
+    assert survives(cut) == (cut >= FIRST_MOMENTS)
     assert len(wakes(app)) == 1
