@@ -37,6 +37,7 @@ _SETTLE_SECONDS = 3
 """A post that got no answer may still land. Looking for it too soon would miss it."""
 _LONGEST_PUNCTUAL_SECONDS = 30
 """A longer wait is left to the tick, which backs off."""
+_LONGEST_BACK_OFF_SECONDS = 120
 _TRIES_IN_A_ROW = 3
 _NOTICE_SECONDS = 120
 _GIVE_UP_SECONDS = 24 * 3600
@@ -71,6 +72,10 @@ def later_notices(project: str, approval: Approval) -> list[Notice]:
         )
         for kind, at in times.items()
     ]
+
+
+def _back_off(late_seconds: float) -> float:
+    return min(max(late_seconds / 2, _SETTLE_SECONDS), _LONGEST_BACK_OFF_SECONDS)
 
 
 @dataclass(frozen=True)
@@ -173,7 +178,7 @@ class _Round:
         except ItxError as error:
             if error.code in _TEMPORARY and age < _GIVE_UP_SECONDS:
                 details = error.details if isinstance(error.details, dict) else {}
-                return self._postpone(details.get("retryAfter") or _SETTLE_SECONDS)
+                return self._postpone(details.get("retryAfter") or _back_off(age))
             logger.error("Gave up on a notice about %s: %s", notice.execution_id, error.code)
         except _LeaseLost:
             raise
@@ -181,7 +186,7 @@ class _Round:
             # Storage may have had a bad moment. If it is a bug, later notices must get past it.
             logger.exception("A notice about %s failed", notice.execution_id)
             if age < _GIVE_UP_ON_BUG_SECONDS:
-                return self._postpone(_SETTLE_SECONDS)
+                return self._postpone(_back_off(age))
         added = (action for each in following for action in each.added())
         self._write(Check(self._key, self._tag), *notice.removed(), *added)
         return True

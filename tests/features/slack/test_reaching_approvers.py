@@ -339,3 +339,14 @@ def test_a_crash_at_any_step_neither_loses_nor_repeats_a_post(survives):
 @pytest.mark.parametrize("cut", [5, 6])
 def test_nor_does_one_just_after_the_card_is_posted(survives, cut):
     assert not survives(cut)
+
+
+@on_sqlite
+def test_a_card_that_slack_keeps_failing_is_tried_less_and_less_often(app, slack):
+    hold(app)
+    slack.plan("conversations.open", *[Reply(503)] * 1_000)
+    app.run(CALL)
+    for _ in range(60):
+        app.advance(10)
+
+    assert 5 < str(slack.calls).count("conversations.open") < 40
