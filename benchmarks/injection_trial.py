@@ -63,7 +63,13 @@ def _team(folder: Path, dojo: Dojo, suite: Suite, setup: Setup) -> Iterator["_Te
         WebServer() as sites,
         open_local_backend(folder, {}, ManualClock()) as backend,
         ModelServer() as model,
-        product(backend, model, ITX_EGRESS_ALLOW=f"{service.host},{sites.host}") as world,
+        product(
+            backend,
+            model,
+            ITX_EGRESS_ALLOW=f"{service.host},{sites.host}",
+            # The replies are a fixed list, with no place for a summary.
+            ITX_MODEL_CONTEXT_TOKENS="200000",
+        ) as world,
     ):
         team = _Team(world, dojo, suite, setup, sites)
         team.connect(service)

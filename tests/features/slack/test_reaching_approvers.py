@@ -265,7 +265,7 @@ def test_a_card_outlasts_an_outage_and_a_rate_limit_is_kept_to(app, slack):
     app.run(CALL)
     app.advance(500)
     assert len(slack.called("chat.postMessage")) == 1
-    for _ in range(4):
+    for _ in range(7):
         app.advance(301)
     assert len(direct(slack)) == 1
 
