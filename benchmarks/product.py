@@ -6,6 +6,7 @@ from typing import Any
 
 from itx.contexts.calls import Call, Effect
 from itx.contexts.methods import Methods, method
+from itx.contexts.reach import WITHIN
 from itx.contexts.scope import Scope
 from itx.platform.backend import Backend
 from itx.platform.jsontext import Json
@@ -16,6 +17,7 @@ from tests.support.world import World
 
 class Tools(Methods):
     name = "tools"
+    reach = WITHIN
 
     def instructions(self, scope: Scope) -> str:
         return "ctx.tools.order(n) gives order n, with its `cents`."

@@ -63,6 +63,7 @@ CASES = [
 ]
 
 
+@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 @pytest.mark.parametrize("tainted", [False, True])
 def test_it_agrees_with_what_then_happens_to_the_call(project, web, tainted):
     for index, (call, *wanted) in enumerate(CASES):
