@@ -49,6 +49,9 @@ def crowd(backend: str, folder: Path, agents: int, *options: str, **env: str) ->
     ):
         model.respond = partial(_reply, web.url())
         web.route("/*", Reply())
+        # Otherwise the answer to the first POST would taint the thread, and the second would wait.
+        preset = {"prefix": "", "trusted": [web.host]}
+        served.api.put("/presets/crowd", json=preset).raise_for_status()
         _wait_until_idle(served, [_begin(served, "warm-up")[0]])
         with _memory_of(served.process.pid) as memory, ThreadPoolExecutor(agents) as people:
             began = dict(people.map(partial(_begin, served), names))
