@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from itx.access.people import People
 from itx.access.projects import Projects
 from itx.access.tokens import Tokens
 from itx.access.vault import Vault
@@ -10,7 +11,7 @@ from tests.support.refusals import refused
 
 
 def tokens_of(backend):
-    return Tokens(backend, Projects(backend), Vault(backend))
+    return Tokens(backend, Projects(backend), Vault(backend), People(backend))
 
 
 def test_a_token_stands_for_its_project_agent_and_capabilities(backend):

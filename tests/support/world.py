@@ -77,6 +77,11 @@ class World:
         assert answer.status < 300, answer.body
         return answer.json
 
+    def person(self, id, role="member", **fields):
+        """Add a person, and give a token of theirs."""
+        self.ok("PUT", f"/people/{id}", {"name": id.title(), "role": role, **fields})
+        return self.ok("POST", "/tokens", {"person": id})["token"]
+
     def send(self, name, text, **fields):
         return self.ok("POST", f"/agents/{name}/messages", {"text": text, **fields})["offset"]
 

@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field
 from itx.access.hosts import HostPattern, check_host_pattern, parse_host_pattern
 from itx.access.urls import Url
 from itx.access.vault import Vault
+from itx.platform.actors import PersonRef
 from itx.platform.backend import Backend
 from itx.platform.clock import iso_time
 from itx.platform.decoding import without_bom
@@ -38,6 +39,8 @@ class Requester:
     """Only a project's own definition sets this, since an agent can give its own any name."""
     cause: str | None = None
     """The allowance of the script that sends it, if one does."""
+    person: PersonRef | None = None
+    """Whose own credentials it may use."""
 
 
 class SecretInput(Input):

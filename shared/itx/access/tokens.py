@@ -9,9 +9,10 @@ from typing import Literal
 
 from pydantic import Field
 
+from itx.access.people import People, Person
 from itx.access.projects import PROJECT_ID, Projects
 from itx.access.vault import Vault
-from itx.platform.actors import ADMINISTRATOR, TOKEN, Actor
+from itx.platform.actors import ADMINISTRATOR, TOKEN, Actor, PersonRef
 from itx.platform.backend import Backend
 from itx.platform.clock import epoch_seconds, iso_time
 from itx.platform.errors import ItxError
@@ -46,10 +47,14 @@ class Principal(Record):
     capabilities: list[str] | None = None
     """None means that the token is not narrowed; an empty list allows none."""
     token_id: str | None = None
+    person: Person | None = None
+    """A person's token has their role, as it is now. One with no person has all its power."""
 
     @property
     def actor(self) -> Actor:
         """How events and the audit trail name this principal."""
+        if self.person:
+            return self.person.actor
         return ADMINISTRATOR if self.kind == "admin" else Actor.of(TOKEN, self.token_id or "")
 
 
@@ -71,6 +76,7 @@ class TokenInfo(Record):
     agent: str | None = None
     capabilities: list[str] | None = None
     label: str | None = None
+    person: PersonRef | None = None
     created_at: str
     expires_at: str
 
@@ -81,10 +87,10 @@ class _StoredToken(Record):
 
 
 class Tokens:
-    def __init__(self, backend: Backend, projects: Projects, vault: Vault) -> None:
+    def __init__(self, backend: Backend, projects: Projects, vault: Vault, people: People) -> None:
         self._backend = backend
         self._store, self._clock = backend.store, backend.clock
-        self._projects, self._vault = projects, vault
+        self._projects, self._vault, self._people = projects, vault, people
         self._admin_token = AdminSettings.from_env(backend.env).admin_token
 
     def mint(
@@ -94,6 +100,7 @@ class Tokens:
         capabilities: Sequence[str] | None = None,
         ttl_seconds: float | None = None,
         label: str | None = None,
+        person: PersonRef | None = None,
     ) -> MintedToken:
         """The answer is the only place where the token itself ever appears."""
         ttl_seconds = DEFAULT_TTL_SECONDS if ttl_seconds is None else ttl_seconds
@@ -112,6 +119,7 @@ class Tokens:
             agent=agent,
             capabilities=None if capabilities is None else list(dict.fromkeys(capabilities)),
             label=label,
+            person=person,
             created_at=iso_time(now),
             expires_at=iso_time(now + ttl_seconds),
         )
@@ -142,12 +150,16 @@ class Tokens:
             raise ItxError(
                 "UNAUTHORIZED", f"This token expired at {info.expires_at}. Mint a new one."
             )
+        person = self._people.of_account(project, info.person.account) if info.person else None
+        if info.person and not (person and person.role):
+            raise _not_valid()
         return Principal(
             kind="project" if info.agent is None else "agent",
             project=project,
             agent=info.agent,
             capabilities=info.capabilities,
             token_id=token_id,
+            person=person,
         )
 
     def list(self, project: str) -> list[TokenInfo]:

@@ -12,7 +12,7 @@ from itx.executions.events import (
     ExecutionRequested,
 )
 from itx.models.model import Usage
-from itx.platform.actors import UNKNOWN, Actor
+from itx.platform.actors import UNKNOWN, Actor, PersonRef
 from itx.platform.jsontext import Json
 from itx.platform.outcomes import Failure
 from itx.platform.records import Record
@@ -104,6 +104,8 @@ class InputAdded(MarkedPayload):
     content: str
     policy: Policy = "after-current-request"
     actor: Actor = UNKNOWN
+    person: PersonRef | None = None
+    """Who sent it, or for whom it was sent."""
     origin: Origin = "person"
     cause: str | None = None
     """The allowance that the work which follows draws on."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
+from itx.access.people import People
 from itx.access.projects import Project, Projects
 from itx.access.secrets import Binding, SecretInfo, SecretInput, Secrets
 from itx.access.tokens import MintedToken, TokenInfo, Tokens
@@ -35,6 +36,7 @@ class MintToken(Input):
     )
     ttl_seconds: float | None = Field(None, description="90 days by default.")
     label: str | None = None
+    person: str | None = Field(None, description="The token is this person, with their role.")
 
 
 class TokenPage(Record):
@@ -80,6 +82,7 @@ class AccessProcedures:
     tokens: Tokens
     secrets: Secrets
     registry: Registry
+    people: People
 
     @procedure("projects.create", "POST /projects", access="admin", status=201, audit="id")
     def create_project(self, caller: Caller, args: CreateProject) -> Project:
@@ -98,8 +101,9 @@ class AccessProcedures:
         """Mint a token for the project or for one agent. It is shown only this once."""
         agent = None if args.agent is None else check_agent_name(args.agent)
         check_token_capabilities(args.capabilities or [])
+        person = self.people.require(caller.project, args.person).ref if args.person else None
         return self.tokens.mint(
-            caller.project, agent, args.capabilities, args.ttl_seconds, args.label
+            caller.project, agent, args.capabilities, args.ttl_seconds, args.label, person
         )
 
     @procedure("tokens.list", "GET /tokens")
@@ -119,7 +123,7 @@ class AccessProcedures:
     def whoami(self, caller: Caller, _: Nothing) -> Identity:
         """What this token is for."""
         assert caller.principal, "no script is offered this"
-        return Identity(**caller.principal.model_dump(exclude={"token_id"}))
+        return Identity(**caller.principal.model_dump(exclude={"token_id", "person"}))
 
     @procedure("secrets.put", "PUT /secrets/{key}", audit="key")
     def put_secret(self, caller: Caller, args: PutSecret) -> SecretInfo:

@@ -131,6 +131,7 @@ class AgentProcedures:
             content=args.text,
             policy=args.policy,
             actor=caller.actor,
+            person=caller.person,
             origin="agent" if caller.scope else "person",
             cause=caller.cause,
             taint=taint,

@@ -14,7 +14,7 @@ from itx.contexts.registry import Registry, no_such_context
 from itx.contexts.scope import Scope
 from itx.executions.executions import Executions
 from itx.executions.records import Execution
-from itx.platform.actors import AGENT, Actor
+from itx.platform.actors import AGENT, Actor, PersonRef
 from itx.platform.errors import ItxError
 from itx.platform.ids import digest, new_id
 from itx.platform.taint import Taint
@@ -36,6 +36,13 @@ class Caller:
     idempotency_key: str | None = None
     cause: str | None = None
     call: Call | None = None
+
+    @property
+    def person(self) -> PersonRef | None:
+        """The holder of a person's token, or whom a script acts for."""
+        if self.call:
+            return self.call.person
+        return self.principal.person.ref if self.principal and self.principal.person else None
 
     @property
     def guarded(self) -> bool:

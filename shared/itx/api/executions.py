@@ -153,6 +153,7 @@ class ExecutionProcedures:
             code=args.code,
             vars=args.vars,
             actor=caller.actor,
+            person=caller.person,
             enqueued=True,
             guarded=caller.guarded,
             taint=caller.taint,

@@ -190,6 +190,7 @@ class ProcedureTable(Mapping[str, Procedure]):
                 id=new_id("aud"),
                 at=iso_time(self._clock.now()),
                 actor=caller.actor,
+                person=caller.person,
                 action=name,
                 subject=fields.get(found.audit) if isinstance(found.audit, str) else None,
                 agent=fields.get("agent"),

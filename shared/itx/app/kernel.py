@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from itx.access.egress import Egress
+from itx.access.people import People
 from itx.access.projects import Projects
 from itx.access.secrets import Secrets
 from itx.access.tokens import Tokens
@@ -62,6 +63,7 @@ class Kernel:
         self.directory = Directory(self.store, self.executions)
         self.budgets = Budgets(backend)
         self.projects = Projects(backend)
+        self.people = People(backend)
         self.procedures = ProcedureTable(self.store, self.clock, lambda: load_procedures(self))
         self.callers = Callers(self.agents, self.executions, self.registry)
 
@@ -90,7 +92,7 @@ class Kernel:
 
     @cached_property
     def tokens(self) -> Tokens:
-        return Tokens(self.backend, self.projects, self.vault)
+        return Tokens(self.backend, self.projects, self.vault, self.people)
 
     @cached_property
     def vault(self) -> Vault:

@@ -11,6 +11,7 @@ from itx.api.doctor import DoctorProcedures
 from itx.api.executions import ExecutionProcedures
 from itx.api.explanations import ExplanationProcedures
 from itx.api.pausing import PauseProcedures
+from itx.api.people import PeopleProcedures
 from itx.api.permits import PermitProcedures
 from itx.api.reporting import ReportingProcedures
 from itx.api.rule_checks import RuleChecks
@@ -43,7 +44,9 @@ def procedures(kernel: Kernel) -> list[object]:
 
 def _of_kernel(kernel: Kernel) -> list[object]:
     return [
-        AccessProcedures(kernel.projects, kernel.tokens, kernel.secrets, kernel.registry),
+        AccessProcedures(
+            kernel.projects, kernel.tokens, kernel.secrets, kernel.registry, kernel.people
+        ),
         AgentProcedures(
             kernel.backend,
             kernel.streams,
@@ -72,6 +75,7 @@ def _of_kernel(kernel: Kernel) -> list[object]:
         _execution_procedures(kernel),
         ExplanationProcedures(kernel.backend, kernel.agents),
         PauseProcedures(Pauses(kernel.backend)),
+        PeopleProcedures(kernel.people),
         PermitProcedures(Permits(kernel.store)),
         ReportingProcedures(kernel.store, kernel.clock, kernel.budgets, kernel.executions),
         SettingsProcedures(

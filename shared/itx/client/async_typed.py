@@ -142,6 +142,10 @@ class AsyncPause(Threaded):
     start = awaited(typed.Pause.start)
 
 
+class AsyncPeople(Threaded):
+    put = awaited(typed.People.put)
+
+
 class AsyncPermits(Threaded):
     delete = awaited(typed.Permits.delete)
     list = awaited(typed.Permits.list)
@@ -298,6 +302,10 @@ class AsyncTyped(Threaded):
     @cached_property
     def pause(self) -> AsyncPause:
         return AsyncPause(self._blocking.pause)
+
+    @cached_property
+    def people(self) -> AsyncPeople:
+        return AsyncPeople(self._blocking.people)
 
     @cached_property
     def permits(self) -> AsyncPermits:

@@ -215,10 +215,17 @@ class ApprovalPage(Record):
     next: str | None = None
 
 
+class PersonRef(Record):
+    id: str
+    name: str
+    account: str
+
+
 class AuditEntry(Record):
     id: str
     at: str
     actor: str
+    person: PersonRef | None = None
     action: str
     subject: str | None = None
     agent: str | None = None
@@ -560,6 +567,14 @@ class Pause(Record):
     reason: str | None = None
 
 
+class PersonInfo(Record):
+    id: str
+    name: str
+    email: str | None
+    role: Literal["viewer", "member", "admin"] | None
+    slack: str | None
+
+
 class Permit(Record):
     path: list[str] | None = None
     method: str | None = None
@@ -716,6 +731,7 @@ class TokenInfo(Record):
     agent: str | None = None
     capabilities: list[str] | None = None
     label: str | None = None
+    person: PersonRef | None = None
     created_at: str
     expires_at: str
 

@@ -78,6 +78,7 @@ ROUTES = {
     "pause.end": "POST /v1/projects/{project}/resume",
     "pause.get": "GET /v1/projects/{project}/pause",
     "pause.start": "POST /v1/projects/{project}/pause",
+    "people.put": "PUT /v1/projects/{project}/people/{id}",
     "permits.delete": "DELETE /v1/projects/{project}/permits/{permitId}",
     "permits.list": "GET /v1/projects/{project}/permits",
     "presets.delete": "DELETE /v1/projects/{project}/presets/{name}",

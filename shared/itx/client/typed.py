@@ -737,6 +737,20 @@ class Pause(Group):
         return self._call("pause.start", locals(), results.Pause)
 
 
+class People(Group):
+    def put(
+        self,
+        id: str,
+        name: str,
+        role: Literal["viewer", "member", "admin"],
+        *,
+        email: str | None = UNSET,
+        slack: str | None = UNSET,
+    ) -> results.PersonInfo:
+        """Add a person, or change one."""
+        return self._call("people.put", locals(), results.PersonInfo)
+
+
 class Permits(Group):
     def delete(self, permit_id: str, *, agent: str | None = UNSET) -> results.Done:
         """Withdraw a permit, so that the calls which it allowed ask again."""
@@ -1117,6 +1131,7 @@ class Tokens(Group):
         capabilities: Sequence[str] | None = UNSET,
         ttl_seconds: float | None = UNSET,
         label: str | None = UNSET,
+        person: str | None = UNSET,
     ) -> results.MintedToken:
         """Mint a token for the project or for one agent. It is shown only this once."""
         return self._call("tokens.create", locals(), results.MintedToken)
@@ -1218,6 +1233,7 @@ class Typed(JsonClient):
     mcp = cached_property(Mcp)
     outgoing_webhooks = cached_property(OutgoingWebhooks)
     pause = cached_property(Pause)
+    people = cached_property(People)
     permits = cached_property(Permits)
     presets = cached_property(Presets)
     projects = cached_property(Projects)

@@ -10,7 +10,7 @@ from itx.access.secrets import Requester
 from itx.contexts.contexts import Revision
 from itx.contexts.reach import Reach
 from itx.contexts.scope import Scope
-from itx.platform.actors import Actor
+from itx.platform.actors import Actor, PersonRef
 from itx.platform.jsontext import Json
 from itx.platform.outcomes import Outcome
 from itx.platform.store import Store
@@ -107,6 +107,8 @@ class Call:
     """The run of a script that makes this call: its execution, or a call of a definition."""
     seen_version: str | None = None
     """The `Outcome.version` that its script last saw of the value which this call changes."""
+    person: PersonRef | None = None
+    """Whom it acts for, and so whose own credentials it uses."""
     guarded: bool = True
     """Its code is not an operator's: a model, an MCP client or a member is behind it."""
     taint: Taint | None = None
@@ -128,7 +130,7 @@ class Call:
         """The identity that egress checks. Only a project's definition can hold a bound secret."""
         within = self.within
         bound = within.definition.name if within and within.owner == self.project else None
-        return Requester(self.project, self.scope.root_agent, capability=bound, cause=self.cause)
+        return Requester(self.project, self.scope.root_agent, bound, self.cause, self.person)
 
     def once(self, write: Callable[[Put], object]) -> None:
         """Make a write idempotent. `write` must add the given receipt to its transaction."""

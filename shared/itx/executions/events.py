@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from itx.platform.actors import UNKNOWN, Actor
+from itx.platform.actors import UNKNOWN, Actor, PersonRef
 from itx.platform.jsontext import Json
 from itx.platform.outcomes import Failure
 from itx.platform.records import Record
@@ -43,6 +43,8 @@ class ExecutionRequested(MarkedPayload):
     code: str
     vars: Json = None
     actor: Actor = UNKNOWN
+    person: PersonRef | None = None
+    """Whom it acts for. This never comes from text or from a script."""
     enqueued: bool = False
     """False for a model's own script."""
     announce: Announce = "never"

@@ -62,6 +62,7 @@ class Executions:
             root_agent=scope.root_agent,
             position=position,
             actor=request.actor,
+            person=request.person,
             asked_by=request.asked_by,
             cause=cause,
             created_at=iso_time(now),

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import model_validator
 
 from itx.contexts.calls import execution_partition
-from itx.platform.actors import AGENT, Actor
+from itx.platform.actors import AGENT, Actor, PersonRef
 from itx.platform.jsontext import Json
 from itx.platform.records import Record
 from itx.platform.store import Stored, put, unchanged
@@ -59,6 +59,8 @@ class Execution(Record):
     position: int
     """Its place in the agent's lane."""
     actor: Actor
+    person: PersonRef | None = None
+    """Whom it acts for: whoever ran it, set its schedule, or alone sent the turn's input."""
     asked_by: list[Actor] = []
     """For a model's script, those whose input the turn carried."""
     cause: str
@@ -155,6 +157,7 @@ class Execution(Record):
             id=self.id,
             at=self.created_at,
             actor=self.actor,
+            person=self.person,
             action=EXECUTION_RAN,
             subject=self.id,
             agent=self.agent,

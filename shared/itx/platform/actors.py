@@ -5,6 +5,8 @@ from typing import Self
 from pydantic import GetCoreSchemaHandler
 from pydantic_core import CoreSchema, core_schema
 
+from itx.platform.records import Record
+
 
 class Actor(str):
     """A kind of actor and its name, stored as `token:tok_1`, or a kind alone, such as `admin`.
@@ -33,7 +35,16 @@ class Actor(str):
         return core_schema.no_info_after_validator_function(cls, text, serialization=as_text)
 
 
-TOKEN, AGENT, EXECUTION = "token", "agent", "execution"
-"""These kinds go with a token's id, an agent's name and an execution's id."""
+class PersonRef(Record):
+    """A person as a record keeps them: their id and name at the time."""
+
+    id: str
+    name: str
+    account: str
+    """What they own is stored under this. It stays if their id changes, and is never used again."""
+
+
+TOKEN, AGENT, EXECUTION, PERSON = "token", "agent", "execution", "person"
+"""These kinds go with a token's id, an agent's name, an execution's id and a person's id."""
 
 ADMINISTRATOR, RUNTIME, UNKNOWN = Actor("admin"), Actor("runtime"), Actor("unknown")

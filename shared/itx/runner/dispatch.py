@@ -123,6 +123,7 @@ class Dispatcher:
             scope=scope,
             execution_id=execution.id,
             actor=execution.actor,
+            person=execution.person,
             cause=execution.cause,
             issued_at=entry.issued_at,
             store=self._backend.store,

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterator, Sequence
 
-from itx.platform.actors import Actor
+from itx.platform.actors import Actor, PersonRef
 from itx.platform.clock import iso_time
 from itx.platform.jsontext import Json
 from itx.platform.records import Record
@@ -18,6 +18,8 @@ class AuditEntry(Record):
     id: str
     at: str
     actor: Actor
+    person: PersonRef | None = None
+    """Who did it, or for whom it was done."""
     action: str
     """A dotted name, such as `message.sent`, `execution.ran` or `approval.approved`."""
     subject: str | None = None

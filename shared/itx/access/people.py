@@ -1,0 +1,190 @@
+"""A project's people: their roles, and the identities by which they are known."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Literal
+
+from itx.platform.actors import PERSON, Actor, PersonRef
+from itx.platform.backend import Backend
+from itx.platform.errors import ItxError
+from itx.platform.ids import NAME, digest, new_id
+from itx.platform.quota import Quota
+from itx.platform.records import Record
+from itx.platform.store import Stored, put, retry_on_conflict, unchanged
+from itx.platform.table import Action, ConditionFailed, Delete, Key
+
+Role = Literal["viewer", "member", "admin"]
+
+_ACCOUNT = "account"
+
+
+class Person(Record):
+    id: str
+    account: str
+    """As in `PersonRef`."""
+    name: str
+    email: str | None = None
+    timezone: str | None = None
+    role: Role | None = None
+    """None for someone who has only spoken in a chat."""
+    identities: list[Actor] = []
+    """Who they are elsewhere, such as the actor of their chat messages."""
+
+    @property
+    def ref(self) -> PersonRef:
+        return PersonRef(id=self.id, name=self.name, account=self.account)
+
+    @property
+    def actor(self) -> Actor:
+        return Actor.of(PERSON, self.id)
+
+
+class _Link(Record):
+    person: str
+
+
+class People:
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self._store = backend, backend.store
+
+    def get(self, project: str, person_id: str) -> Person | None:
+        stored = self._stored(project, person_id)
+        return stored.value if stored else None
+
+    def require(self, project: str, person_id: str) -> Person:
+        if person := self.get(project, person_id):
+            return person
+        raise ItxError("NOT_FOUND", f"There is no person {person_id[:100]!r}.")
+
+    def all(self, project: str, after: str | None = None) -> Iterator[Person]:
+        """In the order of their ids."""
+        return (row.value for row in self._store.query(_partition(project), Person, after=after))
+
+    def of_account(self, project: str, account: str) -> Person | None:
+        """The person as they are now, or None if they have been deleted."""
+        return self.of_actor(project, Actor.of(_ACCOUNT, account))
+
+    def of_actor(self, project: str, actor: Actor) -> Person | None:
+        if actor.kind == PERSON:
+            return self.get(project, actor.name)
+        link = self._store.read(_link_key(project, actor), _Link)
+        return self.get(project, link.person) if link else None
+
+    def meet(self, project: str, identity: Actor, name: str, timezone: str | None = None) -> Person:
+        """The person who has this identity. A stranger becomes a person with no role."""
+        if known := self.of_actor(project, identity):
+            return known
+        plain = f"{identity.kind}-{identity.name}".lower()
+        is_free = NAME.fullmatch(plain) and not self.get(project, plain)
+        person_id = plain if is_free else f"{identity.kind}-{digest(identity, new_id('try'))}"
+        stranger = Person(
+            id=person_id,
+            account=new_id("acc"),
+            name=name,
+            timezone=timezone,
+            identities=[identity],
+        )
+        self._admit(project)
+        try:
+            self._store.write(*self._changes(project, None, stranger, take_over=False))
+        except ConditionFailed:
+            return self.meet(project, identity, name, timezone)  # Another worker met them first.
+        return stranger
+
+    def save(self, project: str, person_id: str, change: Callable[[Person], Person]) -> Person:
+        """Change a person. For a new one, `change` gets a person with nothing but their id.
+
+        Someone with no role who has one of the identities is merged into this person.
+        """
+        if not NAME.fullmatch(person_id):
+            raise ItxError(
+                "BAD_REQUEST",
+                "A person's id has up to 100 lower-case letters, digits, '.', '_' and '-'.",
+            )
+        races = retry_on_conflict(f"the person {person_id}")
+        while True:
+            next(races)
+            old = self._stored(project, person_id)
+            if old is None:
+                self._admit(project)
+            blank = Person(id=person_id, account=new_id("acc"), name=person_id)
+            person = change(old.value if old else blank)
+            with suppress(ConditionFailed):
+                self._store.write(*self._changes(project, old, person, take_over=True))
+                return self.require(project, person_id)
+
+    def delete(self, project: str, person_id: str) -> None:
+        for _ in retry_on_conflict(f"the person {person_id}"):
+            stored = self._stored(project, person_id)
+            with suppress(ConditionFailed):
+                self._store.write(*_removal(project, stored, keep=()) if stored else ())
+                return
+
+    def _changes(
+        self, project: str, old: Stored[Person] | None, person: Person, take_over: bool
+    ) -> list[Action]:
+        merged = self._holders(project, person) if take_over else []
+        if merged and old is None:
+            # What they own under their old id, such as their connections, stays theirs.
+            person = person.replace(account=merged[0].value.account)
+        links, had = _links(person), _links(old.value) if old else []
+        moved = [link for each in merged for link in _links(each.value)]
+        return [
+            put(Key(_partition(project), person.id), person, unchanged(old)),
+            *(
+                put(
+                    _link_key(project, each),
+                    _Link(person=person.id),
+                    None if each in moved else unchanged(None),
+                )
+                for each in links
+                if each not in had
+            ),
+            *(Delete(_link_key(project, each)) for each in had if each not in links),
+            *(action for each in merged for action in _removal(project, each, keep=links)),
+        ]
+
+    def _holders(self, project: str, person: Person) -> list[Stored[Person]]:
+        """The others who have one of a person's identities. None of them may have a role."""
+        holders = {}
+        for identity in person.identities:
+            link = self._store.read(_link_key(project, identity), _Link)
+            other = self._stored(project, link.person) if link else None
+            if other is None or other.value.id == person.id:
+                continue
+            if other.value.role:
+                raise ItxError(
+                    "CONFLICT",
+                    f"{identity} already belongs to the person {other.value.id}. Take it from "
+                    "them first.",
+                )
+            holders[other.value.id] = other
+        return list(holders.values())
+
+    def _admit(self, project: str) -> None:
+        Quota(self._backend, _partition(project)).admit_row(
+            "The project", "people", "max_people", "Delete someone first."
+        )
+
+    def _stored(self, project: str, person_id: str) -> Stored[Person] | None:
+        if not NAME.fullmatch(person_id):
+            return None
+        return self._store.get(Key(_partition(project), person_id), Person)
+
+
+def _removal(project: str, stored: Stored[Person], keep: Sequence[Actor]) -> list[Action]:
+    links = (each for each in _links(stored.value) if each not in keep)
+    return [Delete(stored.key, stored.tag), *(Delete(_link_key(project, each)) for each in links)]
+
+
+def _links(person: Person) -> list[Actor]:
+    return [Actor.of(_ACCOUNT, person.account), *dict.fromkeys(person.identities)]
+
+
+def _partition(project: str) -> str:
+    return f"people#{project}"
+
+
+def _link_key(project: str, identity: Actor) -> Key:
+    """An identity from outside may be longer than a key can be."""
+    return Key(f"identities#{project}", digest(identity))
