@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from pydantic import ConfigDict, Field
 
@@ -72,6 +73,8 @@ class SecretInfo(Record):
     hosts: list[str]
     capabilities: list[str] | None = None
     agents: list[str] | None = None
+    per: Literal["project", "person"] = "project"
+    """Whether the value is the project's, or that of the person whom a script acts for."""
     updated_at: str
 
     def serves(self, agent: str | None) -> bool:

@@ -673,6 +673,7 @@ class SecretInfo(Record):
     hosts: list[str]
     capabilities: list[str] | None = None
     agents: list[str] | None = None
+    per: Literal["project", "person"] = "project"
     updated_at: str
 
 
