@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Literal
+from typing import Literal, Protocol
 
 from itx.platform.actors import PERSON, Actor, PersonRef
 from itx.platform.backend import Backend
@@ -14,6 +14,7 @@ from itx.platform.store import Stored, put, retry_on_conflict, unchanged
 from itx.platform.table import Action, ConditionFailed, Delete, Key
 
 Role = Literal["viewer", "member", "admin"]
+"""Each role may do all that those before it may."""
 
 _ACCOUNT = "account"
 
@@ -37,6 +38,13 @@ class Person(Record):
     @property
     def actor(self) -> Actor:
         return Actor.of(PERSON, self.id)
+
+
+class Belongings(Protocol):
+    """Something that a person can own, which ends when they are deleted."""
+
+    def forget_person(self, project: str, person: PersonRef) -> None:
+        """Remove all that is kept under the person's account. It is repeated after a crash."""
 
 
 class _Link(Record):

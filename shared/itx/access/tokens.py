@@ -183,6 +183,12 @@ class Tokens:
         for key in keys:
             self._store.write(Delete(key))
 
+    def forget_person(self, project: str, person: PersonRef) -> None:
+        for stored in list(self._stored(project)):
+            holder = stored.value.info.person
+            if holder and holder.account == person.account:
+                self._store.write(Delete(stored.key))
+
     def ensure_admin_token(self) -> tuple[str, bool]:
         """The admin's token, and whether this call generated it.
 

@@ -119,7 +119,7 @@ class AccessProcedures:
         self.tokens.revoke(caller.project, args.token_id)
         return Done()
 
-    @procedure("whoami", "GET /whoami", access="anyone")
+    @procedure("whoami", "GET /whoami", role="viewer", access="anyone")
     def whoami(self, caller: Caller, _: Nothing) -> Identity:
         """What this token is for."""
         assert caller.principal, "no script is offered this"
@@ -137,7 +137,7 @@ class AccessProcedures:
         self._check_capabilities(caller, args.key, args.capabilities)
         return self.secrets.bind(caller.project, args.key, args, args.expected)
 
-    @procedure("secrets.list", "GET /secrets", scripts=True)
+    @procedure("secrets.list", "GET /secrets", role="member", scripts=True)
     def list_secrets(self, caller: Caller, args: Paged) -> SecretPage:
         """The names of the secrets and where each may be sent. Never their values."""
         found = self.secrets.list(caller.project)

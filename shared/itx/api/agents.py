@@ -112,6 +112,7 @@ class AgentProcedures:
     @procedure(
         "agents.sendMessage",
         "POST /agents/{agent}/messages",
+        role="member",
         access="agent",
         capability="agents",
         scripts=True,
@@ -145,7 +146,14 @@ class AgentProcedures:
         event = self.agents.send(caller.project, name, added, opening, caller.idempotency_key)
         return Sent(offset=event.offset)
 
-    @procedure("agents.list", "GET /agents", access="agent", capability="agents", scripts=True)
+    @procedure(
+        "agents.list",
+        "GET /agents",
+        role="viewer",
+        access="agent",
+        capability="agents",
+        scripts=True,
+    )
     def list_agents(self, caller: Caller, args: ListAgents) -> AgentPage:
         """List the agents that are not archived."""
         directory = self.directory
@@ -164,7 +172,12 @@ class AgentProcedures:
         return AgentPage(agents=agents, next=following)
 
     @procedure(
-        "agents.get", "GET /agents/{agent}", access="agent", capability="agents", scripts=True
+        "agents.get",
+        "GET /agents/{agent}",
+        role="viewer",
+        access="agent",
+        capability="agents",
+        scripts=True,
     )
     def get_agent(self, caller: Caller, args: OneAgent) -> AgentInfo:
         """An agent's status, context, usage and taint."""
@@ -173,6 +186,7 @@ class AgentProcedures:
     @procedure(
         "agents.events",
         "GET /agents/{agent}/events",
+        role="viewer",
         access="agent",
         capability="agents",
         scripts=True,
@@ -191,7 +205,13 @@ class AgentProcedures:
         caller.take_in(head.taint)
         return EventPage.read(self.streams, head, args.after, args.limit)
 
-    @procedure("agents.draft", "GET /agents/{agent}/draft", access="agent", capability="agents")
+    @procedure(
+        "agents.draft",
+        "GET /agents/{agent}/draft",
+        role="viewer",
+        access="agent",
+        capability="agents",
+    )
     def get_draft(self, caller: Caller, args: ReadDraft) -> DraftInfo:
         """The whole of an agent's reply so far. `wait` waits for it to change."""
         name, clock = caller.agent_name(args.agent), self.backend.clock
@@ -213,6 +233,7 @@ class AgentProcedures:
     @procedure(
         "agents.stop",
         "POST /agents/{agent}/stop",
+        role="member",
         access="agent",
         capability="agents",
         scripts=True,
@@ -228,6 +249,7 @@ class AgentProcedures:
     @procedure(
         "agents.archive",
         "POST /agents/{agent}/archive",
+        role="member",
         access="agent",
         capability="thread",
         keyed=True,
@@ -247,6 +269,7 @@ class AgentProcedures:
     @procedure(
         "agents.unarchive",
         "POST /agents/{agent}/unarchive",
+        role="member",
         access="agent",
         capability="thread",
         audit="agent",

@@ -96,7 +96,7 @@ class ApprovalProcedures:
         self.store.write(put(rules_key(caller.project), rules))
         return rules
 
-    @procedure("approvalRules.get", "GET /approval-rules", scripts=True)
+    @procedure("approvalRules.get", "GET /approval-rules", role="member", scripts=True)
     def get_rules(self, caller: Caller, _: Nothing) -> RuleSet:
         """The project's approval rules."""
         return read_rules(self.store, caller.project)
@@ -108,13 +108,15 @@ class ApprovalProcedures:
         found = self.rule_checks.findings(caller.project, args.rules, stored, args)
         return RuleFindings(findings=list(found))
 
-    @procedure("approvals.list", "GET /approvals", capability="approvals")
+    @procedure("approvals.list", "GET /approvals", role="viewer", capability="approvals")
     def list_approvals(self, caller: Caller, args: Paged) -> ApprovalPage:
         """The pending approvals, oldest first, with the exact path and arguments of each call."""
         found, following = page(self.approvals.pending(caller.project, args.after), args.limit)
         return ApprovalPage(approvals=found, next=following)
 
-    @procedure("approvals.get", "GET /approvals/{approvalId}", capability="approvals")
+    @procedure(
+        "approvals.get", "GET /approvals/{approvalId}", role="viewer", capability="approvals"
+    )
     def get_approval(self, caller: Caller, args: OneApproval) -> Approval:
         """An approval, pending or decided."""
         approval = self.approvals.get(caller.project, args.approval_id)

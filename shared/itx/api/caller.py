@@ -4,7 +4,10 @@ Anything that a caller may not access is reported as not found, so that they can
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import get_args
 
+from itx.access.people import People, Person, Role
 from itx.access.tokens import Principal
 from itx.agents.agents import Agents, Opening
 from itx.agents.thread import Thread, check_agent_name
@@ -27,6 +30,7 @@ class Caller:
     _agents: Agents
     _executions: Executions
     _registry: Registry
+    _people: People
     project: str
     actor: Actor
     principal: Principal | None = None
@@ -44,12 +48,34 @@ class Caller:
             return self.call.person
         return self.principal.person.ref if self.principal and self.principal.person else None
 
+    @cached_property
+    def role(self) -> Role:
+        """A token with no person, and an operator's code, are limited only by their reach."""
+        if self.person is None or (self.call and not self.call.guarded):
+            return "admin"
+        # Someone who was deleted has the least role, and someone known only from chat is a member.
+        return (self._person_now.role or "member") if self._person_now else "viewer"
+
+    def has_role(self, role: Role) -> bool:
+        return get_args(Role).index(self.role) >= get_args(Role).index(role)
+
+    @property
+    def is_operator(self) -> bool:
+        """Whether it is an admin, or a project's token with no person. No script is."""
+        return self.scope is None and self.own_agent is None and self.role == "admin"
+
+    @cached_property
+    def _person_now(self) -> Person | None:
+        if self.principal:
+            return self.principal.person
+        return self._people.of_account(self.project, self.person.account) if self.person else None
+
     @property
     def guarded(self) -> bool:
         """Whether the code, schedules and definitions that it sends are not an operator's."""
         if self.call:
             return self.call.guarded
-        return self.source == "mcp" or self.own_agent is not None
+        return self.source == "mcp" or not self.is_operator
 
     @property
     def taint(self) -> Taint | None:
@@ -186,12 +212,14 @@ class Callers:
     agents: Agents
     executions: Executions
     registry: Registry
+    people: People
 
     def of_token(self, principal: Principal, project: str, source: str = "api") -> Caller:
         return Caller(
             self.agents,
             self.executions,
             self.registry,
+            self.people,
             project,
             principal.actor,
             principal,
@@ -200,7 +228,9 @@ class Callers:
 
     def of_command(self, name: str, project: str) -> Caller:
         """A command that runs a server of its own needs no token to use a whole project."""
-        return Caller(self.agents, self.executions, self.registry, project, Actor(name))
+        return Caller(
+            self.agents, self.executions, self.registry, self.people, project, Actor(name)
+        )
 
     def of_call(self, call: Call) -> Caller:
         actor = Actor.of(AGENT, call.scope.agent) if call.scope.agent else call.actor
@@ -208,6 +238,7 @@ class Callers:
             self.agents,
             self.executions,
             self.registry,
+            self.people,
             call.project,
             actor,
             scope=call.scope,

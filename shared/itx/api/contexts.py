@@ -71,7 +71,12 @@ class ContextProcedures:
     registry: Registry
 
     @procedure(
-        "contexts.list", "GET /contexts", access="agent", capability="describe", scripts=True
+        "contexts.list",
+        "GET /contexts",
+        role="viewer",
+        access="agent",
+        capability="describe",
+        scripts=True,
     )
     def list_contexts(self, caller: Caller, args: ListContexts) -> ContextPage:
         """The contexts directly below one: its forks, and those of its agents."""

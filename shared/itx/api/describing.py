@@ -150,7 +150,9 @@ class DescribingProcedures:
     definitions: Definitions
     links: Links
 
-    @procedure("caps.list", "GET /caps", access="agent", capability="describe", scripts=True)
+    @procedure(
+        "caps.list", "GET /caps", role="viewer", access="agent", capability="describe", scripts=True
+    )
     def list_capabilities(self, caller: Caller, args: ListCapabilities) -> CapabilityPage:
         """The capabilities of a context, each with its owner and its instructions."""
         scope = args.scope(caller)
@@ -164,7 +166,7 @@ class DescribingProcedures:
             context=scope.context.id, project=scope.project, caps=caps, next=following
         )
 
-    @procedure("caps.get", "GET /caps/{name}", access="agent", capability="describe")
+    @procedure("caps.get", "GET /caps/{name}", role="viewer", access="agent", capability="describe")
     def get_capability(self, caller: Caller, args: OneCapability) -> CapabilityDetail:
         """One capability, with its TypeScript declarations and its definition."""
         registry, scope = self.registry, args.scope(caller)
@@ -172,7 +174,7 @@ class DescribingProcedures:
         binding = resolution.require(registry, scope, described.caps[0].name)
         return CapabilityDetail(**{**dict(described), **dict(self._listed(caller, scope, binding))})
 
-    @procedure("caps.search", "GET /search", access="agent", capability="describe")
+    @procedure("caps.search", "GET /search", role="viewer", access="agent", capability="describe")
     def search_capabilities(self, caller: Caller, args: Search) -> Matches:
         """The calls that best match some words, across all of a context's capabilities."""
         return Matches(

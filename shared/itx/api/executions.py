@@ -143,7 +143,12 @@ class ExecutionProcedures:
     canceller: Canceller
 
     @procedure(
-        "executions.run", "POST /executions", access="agent", capability="scripts", keyed=True
+        "executions.run",
+        "POST /executions",
+        role="member",
+        access="agent",
+        capability="scripts",
+        keyed=True,
     )
     def run_script(self, caller: Caller, args: RunScript) -> ExecutionInfo:
         """Run a script. The answer is 200 if it completes within `wait`, and otherwise 202."""
@@ -176,6 +181,7 @@ class ExecutionProcedures:
     @procedure(
         "executions.get",
         "GET /executions/{executionId}",
+        role="viewer",
         access="agent",
         capability="scripts",
         scripts=True,
@@ -187,6 +193,7 @@ class ExecutionProcedures:
     @procedure(
         "executions.cancel",
         "POST /executions/{executionId}/cancel",
+        role="member",
         access="agent",
         capability="scripts",
         scripts=True,
@@ -202,6 +209,7 @@ class ExecutionProcedures:
     @procedure(
         "executions.calls",
         "GET /executions/{executionId}/calls",
+        role="viewer",
         access="agent",
         capability="scripts",
         scripts=True,
@@ -231,6 +239,7 @@ class ExecutionProcedures:
     @procedure(
         "executions.script",
         "GET /executions/{executionId}/script",
+        role="viewer",
         access="agent",
         capability="scripts",
     )

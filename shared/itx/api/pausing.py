@@ -18,7 +18,7 @@ class StartPause(Input):
 class PauseProcedures:
     pauses: Pauses
 
-    @procedure("pause.get", "GET /pause")
+    @procedure("pause.get", "GET /pause", role="viewer")
     def get_pause(self, caller: Caller, _: Nothing) -> Pause:
         """Whether the project is paused, and who last paused or resumed it."""
         return read_pause(self.pauses.backend.store, caller.project)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar, get_type_hints
 
+from itx.access.people import Role
 from itx.api.caller import Caller
 from itx.platform.clock import Clock, iso_time
 from itx.platform.errors import ItxError
@@ -70,6 +71,7 @@ class Procedure:
     function: Callable[[Caller, Any], Record]
     method: str
     path: str
+    role: Role
     access: Access
     capability: str | None
     scripts: bool
@@ -94,8 +96,13 @@ class Procedure:
 
     def refusal(self, caller: Caller) -> str | None:
         principal = caller.principal
+        if principal is None and not self.scripts:
+            return f"No script may call {self.name}."
+        if not caller.has_role(self.role):
+            who = caller.person.id if caller.person else "the caller"
+            return f"{self.name} needs the role {self.role}, and {who} is a {caller.role}."
         if principal is None:
-            return None if self.scripts else f"No script may call {self.name}."
+            return None
         if self.access == "admin" and principal.kind != "admin":
             return f"Only the admin's token may call {self.name}."
         if self.access == "project" and principal.kind == "agent":
@@ -115,6 +122,7 @@ def procedure(
     name: str,
     route: str,
     *,
+    role: Role = "admin",
     access: Access = "project",
     capability: str | None = None,
     scripts: bool = False,
@@ -127,6 +135,7 @@ def procedure(
 
     route: `POST /agents/{agent}/stop`, under the project. Its parameters, the query and the body
         together make `args`.
+    role: the weakest role that may call it. Below `admin`, it must keep to what `caller` may see.
     capability: what a token that is narrowed to a set of capabilities needs. None refuses it.
     scripts: offered as `ctx.os.NAME`, so it must keep to what `caller` may see.
     keyed: it is idempotent by itself, given `caller.idempotency_key`.
@@ -138,7 +147,18 @@ def procedure(
     def mark(function: F) -> F:
         method, path = route.split()
         function.__dict__["procedure"] = Procedure(
-            name, function, method, path, access, capability, scripts, keyed, status, audit, reads
+            name,
+            function,
+            method,
+            path,
+            role,
+            access,
+            capability,
+            scripts,
+            keyed,
+            status,
+            audit,
+            reads,
         )
         return function
 

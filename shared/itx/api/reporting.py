@@ -125,7 +125,7 @@ class ReportingProcedures:
     budgets: Budgets
     executions: Executions
 
-    @procedure("usage.list", "GET /usage", scripts=True)
+    @procedure("usage.list", "GET /usage", role="viewer", scripts=True)
     def list_usage(self, caller: Caller, args: ReadUsage) -> UsagePage:
         """Tokens, requests and cost by day (UTC), agent and model."""
         day = iso_time(_parse_since(args.since, self.clock.now()))[:10]
@@ -169,7 +169,12 @@ class ReportingProcedures:
         return AuditPage(entries=entries, next=following or resume_after)
 
     @procedure(
-        "executions.list", "GET /executions", access="agent", capability="scripts", scripts=True
+        "executions.list",
+        "GET /executions",
+        role="viewer",
+        access="agent",
+        capability="scripts",
+        scripts=True,
     )
     def list_executions(self, caller: Caller, args: Filter) -> ExecutionPage:
         """Executions, newest first."""

@@ -75,6 +75,7 @@ class SettingsProcedures:
     @procedure(
         "agents.getSettings",
         "GET /agents/{agent}/settings",
+        role="viewer",
         access="agent",
         capability="agents",
         scripts=True,
@@ -166,7 +167,7 @@ class SettingsProcedures:
         ProjectSettings.update(self.store, caller.project, change)
         return Done()
 
-    @procedure("budget.get", "GET /budget", scripts=True)
+    @procedure("budget.get", "GET /budget", role="viewer", scripts=True)
     def get_budget(self, caller: Caller, _: Nothing) -> Budget:
         """The project's daily token budget, and how much of it has gone since 00:00 UTC."""
         own = ProjectSettings.read(self.store, caller.project).daily_tokens

@@ -203,6 +203,7 @@ class StreamProcedures:
     @procedure(
         "streams.append",
         "POST /streams/events",
+        role="member",
         access="agent",
         capability="streams",
         keyed=True,
@@ -234,7 +235,12 @@ class StreamProcedures:
         return event
 
     @procedure(
-        "streams.read", "GET /streams/events", access="agent", capability="streams", scripts=True
+        "streams.read",
+        "GET /streams/events",
+        role="viewer",
+        access="agent",
+        capability="streams",
+        scripts=True,
     )
     def read_stream(self, caller: Caller, args: ReadStream) -> EventPage:
         """A stream's events after an offset. `wait` waits for the first of them."""
@@ -251,7 +257,14 @@ class StreamProcedures:
         caller.take_in(head.value.taint)
         return EventPage.read(streams, head.value, args.after, args.limit)
 
-    @procedure("streams.list", "GET /streams", access="agent", capability="streams", scripts=True)
+    @procedure(
+        "streams.list",
+        "GET /streams",
+        role="viewer",
+        access="agent",
+        capability="streams",
+        scripts=True,
+    )
     def list_streams(self, caller: Caller, args: ListStreams) -> StreamPage:
         """The streams that the caller may read, by path."""
         heads = self.paths(caller, args).listed(args.prefix, args.after)

@@ -65,7 +65,7 @@ class Kernel:
         self.projects = Projects(backend)
         self.people = People(backend)
         self.procedures = ProcedureTable(self.store, self.clock, lambda: load_procedures(self))
-        self.callers = Callers(self.agents, self.executions, self.registry)
+        self.callers = Callers(self.agents, self.executions, self.registry, self.people)
 
     @cached_property
     def address(self) -> Address:

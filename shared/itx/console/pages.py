@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
+from itx.access.people import Role
 from itx.access.projects import DEFAULT_PROJECT
 from itx.access.tokens import Principal, Tokens
 from itx.api.caller import Callers
 from itx.api.openapi import route_of
 from itx.api.procedure import ProcedureTable
 from itx.console.assets import assets
+from itx.platform.actors import PersonRef
 from itx.platform.errors import ItxError
 from itx.platform.gateway import Request, Response
 from itx.platform.jsontext import Json, parse_json
@@ -29,6 +31,8 @@ class Session(Record):
     project: str
     agent: str | None
     actor: str
+    person: PersonRef | None
+    role: Role
     model: str | None
     routes: dict[str, str]
     """The method and path of each procedure that the token may call, by name."""
@@ -73,6 +77,8 @@ class ConsolePages:
             project=caller.project,
             agent=principal.agent,
             actor=caller.actor,
+            person=caller.person,
+            role=caller.role,
             model=self.default_model(),
             routes={
                 name: f"{procedure.method} {route_of(procedure)}"

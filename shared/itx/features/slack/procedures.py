@@ -230,7 +230,9 @@ class ChannelProcedures:
         self.store.delete_existing(key, missing)
         return Done()
 
-    @procedure("agents.byPermalink", "GET /slack/thread", capability="agents", scripts=True)
+    @procedure(
+        "agents.byPermalink", "GET /slack/thread", role="viewer", capability="agents", scripts=True
+    )
     def agent_by_permalink(self, caller: Caller, args: Permalink) -> AgentInfo:
         """The agent of the Slack thread that a link points into."""
         channel, thread_ts = _thread_of_permalink(args.permalink)

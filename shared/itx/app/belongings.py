@@ -1,0 +1,10 @@
+"""What a person can own, which is removed when they are deleted."""
+
+from itx.access.people import Belongings
+from itx.app.kernel import Kernel
+
+
+def belongings(kernel: Kernel) -> list[Belongings]:
+    return [
+        kernel.tokens,
+    ]
