@@ -1,4 +1,8 @@
-"""A project's secrets: written once, never read back, and revealed only to egress."""
+"""Secrets: written once, never read back, and revealed only to egress.
+
+A value is the project's or one person's own. What acts for a person gets their own value of a key
+if they have one, and nothing else ever gets it.
+"""
 
 import re
 from collections.abc import Sequence
@@ -102,14 +106,16 @@ class Secrets:
         self._store, self._clock, self._vault = backend.store, backend.clock, vault
         self._listed: dict[str, tuple[str | None, Sequence[SecretInfo]]] = {}
 
-    def put(self, project: str, key: str, secret: SecretInput) -> SecretInfo:
+    def put(
+        self, project: str, key: str, secret: SecretInput, owner: PersonRef | None = None
+    ) -> SecretInfo:
         """Create or change a secret. Its value is required, so only its holder can add a host."""
         if not _KEY.fullmatch(key):
             raise ItxError(
                 "BAD_REQUEST",
                 "A secret's key has 1 to 128 letters, digits, '_', '.' and '-', like GITHUB_TOKEN.",
             )
-        sealed = self._vault.seal(project, _label(key), _clean_value(secret.value))
+        sealed = self._vault.seal(project, _label(key, owner), _clean_value(secret.value))
 
         def change(old: _StoredSecret | None) -> _StoredSecret:
             if old and secret.if_absent:
@@ -117,41 +123,46 @@ class Secrets:
                 raise ItxError("CONFLICT", message)
             _check_unchanged(key, secret.expected, old)
             if old is None:
-                Quota(self._backend, _partition(project)).admit_row(
-                    "The project", "secrets", "max_secrets", "Delete one first."
-                )
+                self._admit(project, owner)
             scope = secret.keeping(old.info if old else None)
             info = SecretInfo(
                 key=key,
                 hosts=_clean_hosts(scope.hosts),
                 capabilities=_clean_names("capabilities", scope.capabilities, _CAPABILITY),
                 agents=_clean_names("agents", scope.agents, NAME),
+                per="person" if owner else "project",
                 updated_at=iso_time(self._clock.now()),
             )
             return _StoredSecret(info=info, sealed=sealed)
 
-        row, stamp = Key(_partition(project), key), _new_stamp(project)
+        row, stamp = Key(_partition(project, owner), key), _new_stamp(project)
         return self._store.update(row, _StoredSecret, change, "the secret", stamp).info
 
     def bind(
-        self, project: str, key: str, binding: Binding, expected: Expected = None
+        self,
+        project: str,
+        key: str,
+        binding: Binding,
+        expected: Expected = None,
+        owner: PersonRef | None = None,
     ) -> SecretInfo:
         """Change who may use a secret. Its value and its hosts stay."""
 
         def change(old: _StoredSecret | None) -> _StoredSecret:
             if old is None:
-                raise _not_found(project, key)
+                raise _not_found(project, key, owner)
             _check_unchanged(key, expected, old)
             names = binding.keeping(old.info).cleaned()
             return old.replace(
                 info=old.info.replace(**names, updated_at=iso_time(self._clock.now()))
             )
 
-        row, stamp = _existing_key(project, key), _new_stamp(project)
+        row, stamp = _existing_key(project, key, owner), _new_stamp(project)
         return self._store.update(row, _StoredSecret, change, "the secret", stamp).info
 
-    def list(self, project: str) -> list[SecretInfo]:
-        found = self._store.query(_partition(project), _StoredSecret)
+    def list(self, project: str, owner: PersonRef | None = None) -> list[SecretInfo]:
+        """The project's, or else one person's own."""
+        found = self._store.query(_partition(project, owner), _StoredSecret)
         return [stored.value.info for stored in found]
 
     def list_at(self, project: str, stamp: str | None) -> Sequence[SecretInfo]:
@@ -164,13 +175,17 @@ class Secrets:
             known = self._listed[project] = (stamp, self.list(project))
         return known[1]
 
-    def delete(self, project: str, key: str) -> None:
+    def delete(self, project: str, key: str, owner: PersonRef | None = None) -> None:
         try:
             self._store.write(
-                Delete(_existing_key(project, key), Expect.PRESENT), _new_stamp(project)
+                Delete(_existing_key(project, key, owner), Expect.PRESENT), _new_stamp(project)
             )
         except ConditionFailed:
-            raise _not_found(project, key) from None
+            raise _not_found(project, key, owner) from None
+
+    def delete_all_of(self, project: str, owner: PersonRef) -> None:
+        self._store.purge(_partition(project, owner))
+        Quota(self._backend, _partition(project, owner)).forget()
 
     def verification_key(self, project: str, key: str) -> str:
         """The value, only for making or checking a signature. It must be sent nowhere."""
@@ -179,15 +194,16 @@ class Secrets:
     def reveal(self, requester: Requester, key: str, url: Url) -> RevealedSecret:
         """The value, if this requester may send it to this URL. Only egress calls this."""
         stored = self._allowed(requester, key, url)
-        value = self._vault.open(requester.project, _label(key), stored.sealed)
+        owner = requester.person if stored.info.per == "person" else None
+        value = self._vault.open(requester.project, _label(key, owner), stored.sealed)
         return RevealedSecret(key, value, tuple(map(parse_host_pattern, stored.info.hosts)))
 
     def check(self, requester: Requester, key: str, url: Url | None) -> SecretInfo:
-        """Raise what `reveal` would, without opening the value."""
+        """Raise what `reveal` would, without opening the value. `per` says whose it is."""
         return self._allowed(requester, key, url).info
 
     def _allowed(self, requester: Requester, key: str, url: Url | None) -> _StoredSecret:
-        stored = self._require(requester.project, key)
+        stored = self._value_for(requester, key)
         info = stored.info
         hosts = tuple(parse_host_pattern(host) for host in info.hosts)
         if info.agents and not info.serves(requester.agent):
@@ -197,6 +213,27 @@ class Secrets:
         if url and not any(pattern.matches(url) for pattern in hosts):
             raise _forbidden(key, f"may not be sent to {url.authority}, only to", info.hosts)
         return stored
+
+    def _value_for(self, requester: Requester, key: str) -> _StoredSecret:
+        """A person's own value hides the project's even where its limits refuse the request."""
+        project, person = requester.project, requester.person
+        for owner in (person, None) if person else (None,):
+            if stored := self._store.read(_existing_key(project, key, owner), _StoredSecret):
+                return stored
+        why = (
+            f"{person.id}, whom this acts for, has no value of their own either, and can set one "
+            f"with `itx secrets set KEY --person {person.id}`."
+            if person
+            else "This acts for no person, so nobody's own value is used."
+        )
+        raise ItxError("NOT_FOUND", f"{_not_found(project, key).message} {why}")
+
+    def _admit(self, project: str, owner: PersonRef | None) -> None:
+        quota = Quota(self._backend, _partition(project, owner))
+        if owner:
+            quota.admit_row("A person", "secrets", "max_own_secrets", "Delete one first.")
+        else:
+            quota.admit_row("The project", "secrets", "max_secrets", "Delete one first.")
 
     def _require(self, project: str, key: str) -> _StoredSecret:
         stored = self._store.get(_existing_key(project, key), _StoredSecret)
@@ -269,21 +306,23 @@ def _new_stamp(project: str) -> Put:
     return Put(stamp_key(project), "{}", tag=new_id("stamp"))
 
 
-def _partition(project: str) -> str:
-    return f"secrets#{project}"
+def _partition(project: str, owner: PersonRef | None = None) -> str:
+    return f"own-secrets#{project}#{owner.account}" if owner else f"secrets#{project}"
 
 
-def _existing_key(project: str, key: str) -> Key:
+def _existing_key(project: str, key: str, owner: PersonRef | None = None) -> Key:
     if not _KEY.fullmatch(key):
         raise _not_found(project, key)
-    return Key(_partition(project), key)
+    return Key(_partition(project, owner), key)
 
 
-def _label(key: str) -> str:
-    return f"secret {key}"
+def _label(key: str, owner: PersonRef | None = None) -> str:
+    return f"secret {key} of {owner.account}" if owner else f"secret {key}"
 
 
-def _not_found(project: str, key: str) -> ItxError:
+def _not_found(project: str, key: str, owner: PersonRef | None = None) -> ItxError:
+    if owner:
+        return ItxError("NOT_FOUND", f"{owner.id} has no secret {key[:128]!r} of their own.")
     return ItxError(
         "NOT_FOUND",
         f"There is no secret {key[:128]!r}. Check the key (case matters), or have an operator "

@@ -14,6 +14,8 @@ from itx.api.paging import Paged, page, sorted_page
 from itx.api.procedure import GROUPS, Done, Nothing, check_token_capabilities, procedure
 from itx.api.setting_checks import CapabilityNames, refuse_new, secret_problems
 from itx.contexts.registry import Registry
+from itx.platform.actors import PersonRef
+from itx.platform.errors import ItxError
 from itx.platform.expectations import Expected
 from itx.platform.records import Input, Record
 
@@ -59,7 +61,19 @@ class OneSecret(Input):
     key: str
 
 
-class PutSecret(OneSecret, SecretInput):
+class Owned(Input):
+    person: str | None = Field(None, description="This person's own, and not the project's.")
+
+
+class ListSecrets(Owned, Paged):
+    pass
+
+
+class DeleteSecret(Owned, OneSecret):
+    pass
+
+
+class PutSecret(Owned, OneSecret, SecretInput):
     pass
 
 
@@ -67,7 +81,7 @@ class BindSecret(OneSecret, Binding):
     pass
 
 
-class ChangeBinding(BindSecret):
+class ChangeBinding(Owned, BindSecret):
     expected: Expected = None
 
 
@@ -125,22 +139,29 @@ class AccessProcedures:
         assert caller.principal, "no script is offered this"
         return Identity(**caller.principal.model_dump(exclude={"token_id", "person"}))
 
-    @procedure("secrets.put", "PUT /secrets/{key}", audit="key")
+    @procedure("secrets.put", "PUT /secrets/{key}", audit="key", role="member")
     def put_secret(self, caller: Caller, args: PutSecret) -> SecretInfo:
         """Store a secret for some hosts. Its value is never shown again."""
-        self._check_capabilities(caller, args.key, args.capabilities)
-        return self.secrets.put(caller.project, args.key, args)
+        owner = self._owner(caller, args)
+        self._check_capabilities(caller, args.key, args.capabilities, owner)
+        return self.secrets.put(caller.project, args.key, args, owner)
 
-    @procedure("secrets.bind", "PATCH /secrets/{key}/binding", audit="key")
+    @procedure("secrets.bind", "PATCH /secrets/{key}/binding", audit="key", role="member")
     def bind_secret(self, caller: Caller, args: ChangeBinding) -> SecretInfo:
         """Change which capabilities and agents may use a secret. Null lifts a limit."""
-        self._check_capabilities(caller, args.key, args.capabilities)
-        return self.secrets.bind(caller.project, args.key, args, args.expected)
+        owner = self._owner(caller, args)
+        self._check_capabilities(caller, args.key, args.capabilities, owner)
+        return self.secrets.bind(caller.project, args.key, args, args.expected, owner)
 
-    @procedure("secrets.list", "GET /secrets", role="member", scripts=True)
-    def list_secrets(self, caller: Caller, args: Paged) -> SecretPage:
-        """The names of the secrets and where each may be sent. Never their values."""
-        found = self.secrets.list(caller.project)
+    @procedure("secrets.list", "GET /secrets", role="member", scripts=True, role="member")
+    def list_secrets(self, caller: Caller, args: ListSecrets) -> SecretPage:
+        """The names of the secrets and where each may be sent. Never their values.
+
+        A member gets their own.
+        """
+        member = _member(caller)
+        owner = self._owner(caller, args) if args.person or not member else member
+        found = self.secrets.list(caller.project, owner)
         if agent := caller.scope and caller.scope.root_agent:
             found = [
                 each
@@ -150,15 +171,32 @@ class AccessProcedures:
         secrets, following = sorted_page(found, lambda secret: secret.key, args)
         return SecretPage(secrets=secrets, next=following)
 
-    @procedure("secrets.delete", "DELETE /secrets/{key}", audit="key")
-    def delete_secret(self, caller: Caller, args: OneSecret) -> Done:
+    @procedure("secrets.delete", "DELETE /secrets/{key}", audit="key", role="member")
+    def delete_secret(self, caller: Caller, args: DeleteSecret) -> Done:
         """Delete a secret."""
-        self.secrets.delete(caller.project, args.key)
+        self.secrets.delete(caller.project, args.key, self._owner(caller, args))
         return Done()
 
-    def _check_capabilities(self, caller: Caller, key: str, capabilities: list[str] | None) -> None:
+    def _owner(self, caller: Caller, args: Owned) -> PersonRef | None:
+        """Whose secrets are meant. A member may name only themselves, and a script its person."""
+        is_limited = _member(caller) or (caller.scope and args.person is not None)
+        if is_limited and not (caller.person and args.person == caller.person.id):
+            own = f" Give `person: {caller.person.id}`." if caller.person else ""
+            raise ItxError("FORBIDDEN", f"Only an admin may manage others' secrets.{own}")
+        return None if args.person is None else self.people.require(caller.project, args.person).ref
+
+    def _check_capabilities(
+        self, caller: Caller, key: str, capabilities: list[str] | None, owner: PersonRef | None
+    ) -> None:
         if capabilities:
             names = CapabilityNames.of(self.registry, caller.project)
-            scopes = {each.key: each.capabilities for each in self.secrets.list(caller.project)}
+            listed = self.secrets.list(caller.project, owner)
+            scopes = {each.key: each.capabilities for each in listed}
             stored = secret_problems(scopes.get(key), names)
             refuse_new(secret_problems(capabilities, names), stored)
+
+
+def _member(caller: Caller) -> PersonRef | None:
+    """The holder of the token, if that is a person who is no admin."""
+    person = caller.principal and caller.principal.person
+    return person.ref if person and person.role != "admin" else None

@@ -15,12 +15,16 @@ secrets = listing_group("Values that scripts can send but never read.")
 tokens = listing_group("Tokens for a project or for one agent.")
 projects = listing_group("Projects. These need the admin's token.")
 
+Owner = Annotated[str | None, typer.Option(help="This person's own, and not the project's.")]
+
 
 @secrets.command("list")
-def list_secrets(as_json: a.AsJson = False) -> None:
+def list_secrets(person: Owner = None, as_json: a.AsJson = False) -> None:
     """The secrets' names, and where each may be sent."""
-    columns = "key hosts capabilities agents updatedAt"
-    table(connect().items("secrets.list"), as_json, columns, "No secrets.")
+    columns = "key per hosts capabilities agents updatedAt"
+    table(
+        connect().items("secrets.list", **a.given(person=person)), as_json, columns, "No secrets."
+    )
 
 
 @secrets.command("set")
@@ -31,12 +35,13 @@ def set_secret(
     ] = None,
     capability: Annotated[list[str] | None, typer.Option(help="Only for this capability.")] = None,
     agent: Annotated[list[str] | None, typer.Option(help="Only for names that start so.")] = None,
+    person: Owner = None,
     unset: a.Unset = None,
     as_json: a.AsJson = False,
 ) -> None:
     """Store a secret, whose value comes from a prompt or from stdin. A new one needs --host."""
     scope = a.given(hosts=host, capabilities=capability, agents=agent)
-    scope = a.changes(scope, unset, "capabilities agents")
+    scope = a.changes(scope, unset, "capabilities agents") | a.given(person=person)
     client = connect()
     answer = client.call("secrets.put", key=key, value=a.secret_input(f"Value of {key}"), **scope)
     limits = _limits(answer)
@@ -49,6 +54,7 @@ def bind_secret(
     key: str,
     capability: Annotated[list[str] | None, typer.Option(help="Only for this capability.")] = None,
     agent: Annotated[list[str] | None, typer.Option(help="Only for names that start so.")] = None,
+    person: Owner = None,
     unset: a.Unset = None,
     as_json: a.AsJson = False,
 ) -> None:
@@ -59,7 +65,7 @@ def bind_secret(
     if not binding:
         raise typer.BadParameter("Give --capability, --agent or --unset.")
     client = connect()
-    answer = client.call("secrets.bind", key=key, **binding)
+    answer = client.call("secrets.bind", key=key, **binding, **a.given(person=person))
     confirm_done(answer, as_json, f"Changed {key} ({_limits(answer)}).")
     warn_of_unknown(client, capability)
 
@@ -70,9 +76,10 @@ def _limits(secret: Json) -> str:
 
 
 @secrets.command("delete")
-def delete_secret(key: str, as_json: a.AsJson = False) -> None:
+def delete_secret(key: str, person: Owner = None, as_json: a.AsJson = False) -> None:
     """Delete a secret."""
-    confirm_done(connect().call("secrets.delete", key=key), as_json, f"Deleted {key}.")
+    answer = connect().call("secrets.delete", key=key, **a.given(person=person))
+    confirm_done(answer, as_json, f"Deleted {key}.")
 
 
 @tokens.command("list")

@@ -951,20 +951,26 @@ class Secrets(Group):
         *,
         capabilities: Sequence[str] | None = UNSET,
         agents: Sequence[str] | None = UNSET,
+        person: str | None = UNSET,
         expected: Mapping[str, Any] | None = UNSET,
     ) -> results.SecretInfo:
         """Change which capabilities and agents may use a secret. Null lifts a limit."""
         return self._call("secrets.bind", locals(), results.SecretInfo)
 
-    def delete(self, key: str) -> results.Done:
+    def delete(self, key: str, *, person: str | None = UNSET) -> results.Done:
         """Delete a secret."""
         return self._call("secrets.delete", locals(), results.Done)
 
-    def list(self, *, after: str | None = UNSET, limit: int = UNSET) -> results.SecretPage:
-        """The names of the secrets and where each may be sent. Never their values."""
+    def list(
+        self, *, after: str | None = UNSET, limit: int = UNSET, person: str | None = UNSET
+    ) -> results.SecretPage:
+        """The names of the secrets and where each may be sent. Never their values. A member gets
+        their own."""
         return self._call("secrets.list", locals(), results.SecretPage)
 
-    def iterate(self, *, after: str | None = UNSET) -> Iterator[results.SecretInfo]:
+    def iterate(
+        self, *, after: str | None = UNSET, person: str | None = UNSET
+    ) -> Iterator[results.SecretInfo]:
         """Every item of `list`, a page at a time."""
         return self._items("secrets.list", locals(), results.SecretInfo)
 
@@ -978,6 +984,7 @@ class Secrets(Group):
         agents: Sequence[str] | None = UNSET,
         if_absent: bool = UNSET,
         expected: Mapping[str, Any] | None = UNSET,
+        person: str | None = UNSET,
     ) -> results.SecretInfo:
         """Store a secret for some hosts. Its value is never shown again."""
         return self._call("secrets.put", locals(), results.SecretInfo)

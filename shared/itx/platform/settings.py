@@ -88,6 +88,7 @@ class Limits(Settings):
     max_projects: PositiveInt = 10_000
     max_tokens: PositiveInt = 10_000
     max_secrets: PositiveInt = 1_000
+    max_own_secrets: PositiveInt = 100
     max_people: PositiveInt = 100_000
     approval_seconds: PositiveFloat = 24 * 3600
     deferred_archive_seconds: PositiveFloat = 3600
