@@ -183,9 +183,9 @@ class Secrets:
         except ConditionFailed:
             raise _not_found(project, key, owner) from None
 
-    def delete_all_of(self, project: str, owner: PersonRef) -> None:
-        self._store.purge(_partition(project, owner))
-        Quota(self._backend, _partition(project, owner)).forget()
+    def forget_person(self, project: str, person: PersonRef) -> None:
+        self._store.purge(_partition(project, person))
+        Quota(self._backend, _partition(project, person)).forget()
 
     def verification_key(self, project: str, key: str) -> str:
         """The value, only for making or checking a signature. It must be sent nowhere."""

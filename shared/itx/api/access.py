@@ -153,7 +153,7 @@ class AccessProcedures:
         self._check_capabilities(caller, args.key, args.capabilities, owner)
         return self.secrets.bind(caller.project, args.key, args, args.expected, owner)
 
-    @procedure("secrets.list", "GET /secrets", role="member", scripts=True, role="member")
+    @procedure("secrets.list", "GET /secrets", role="member", scripts=True)
     def list_secrets(self, caller: Caller, args: ListSecrets) -> SecretPage:
         """The names of the secrets and where each may be sent. Never their values.
 
