@@ -51,6 +51,10 @@ class _Link(Record):
     person: str
 
 
+class _Admin(Record):
+    identities: list[Actor]
+
+
 class People:
     def __init__(self, backend: Backend) -> None:
         self._backend, self._store = backend, backend.store
@@ -67,6 +71,11 @@ class People:
     def all(self, project: str, after: str | None = None) -> Iterator[Person]:
         """In the order of their ids."""
         return (row.value for row in self._store.query(_partition(project), Person, after=after))
+
+    def admins_identities(self, project: str) -> list[Actor]:
+        """One query, however many other people there are."""
+        rows = self._store.query(_admins_partition(project), _Admin)
+        return [identity for row in rows for identity in row.value.identities]
 
     def of_account(self, project: str, account: str) -> Person | None:
         """The person as they are now, or None if they have been deleted."""
@@ -121,6 +130,16 @@ class People:
                 self._store.write(*self._changes(project, old, person, take_over=True))
                 return self.require(project, person_id)
 
+    def revise(self, project: str, person: Person, change: Callable[[Person], Person]) -> Person:
+        """Bring a person's details up to date, unless they are deleted or changed meanwhile."""
+        stored = self._stored(project, person.id)
+        if stored is None or stored.value.account != person.account:
+            return person
+        revised = change(stored.value)
+        with suppress(ConditionFailed):
+            self._store.write(*self._changes(project, stored, revised, take_over=False))
+        return revised
+
     def delete(self, project: str, person_id: str) -> None:
         for _ in retry_on_conflict(f"the person {person_id}"):
             stored = self._stored(project, person_id)
@@ -148,6 +167,7 @@ class People:
                 for each in links
                 if each not in had
             ),
+            *_admin_index(project, old.value if old else None, person),
             *(Delete(_link_key(project, each)) for each in had if each not in links),
             *(action for each in merged for action in _removal(project, each, keep=links)),
         ]
@@ -182,7 +202,17 @@ class People:
 
 def _removal(project: str, stored: Stored[Person], keep: Sequence[Actor]) -> list[Action]:
     links = (each for each in _links(stored.value) if each not in keep)
-    return [Delete(stored.key, stored.tag), *(Delete(_link_key(project, each)) for each in links)]
+    return [
+        Delete(stored.key, stored.tag),
+        *_admin_index(project, stored.value, None),
+        *(Delete(_link_key(project, each)) for each in links),
+    ]
+
+
+def _admin_index(project: str, old: Person | None, new: Person | None) -> list[Action]:
+    if new and new.role == "admin":
+        return [put(Key(_admins_partition(project), new.id), _Admin(identities=new.identities))]
+    return [Delete(Key(_admins_partition(project), old.id))] if old and old.role == "admin" else []
 
 
 def _links(person: Person) -> list[Actor]:
@@ -191,6 +221,10 @@ def _links(person: Person) -> list[Actor]:
 
 def _partition(project: str) -> str:
     return f"people#{project}"
+
+
+def _admins_partition(project: str) -> str:
+    return f"admins#{project}"
 
 
 def _link_key(project: str, identity: Actor) -> Key:

@@ -167,7 +167,8 @@ class Agents:
             scope = self._ready(thread, opening).scope
             with self._unless_repeated(thread, request.execution_id):
                 thread.check_room_for_script()
-            prepared = self._executions.prepare(fork or scope, request, cause, thread.head.offset)
+            asked = request.replace(turn=thread.turn_here(request.its_turn, scope.lineage))
+            prepared = self._executions.prepare(fork or scope, asked, cause, thread.head.offset)
             # The runner has the work; the agent's worker has none until it completes.
             thread.commit([prepared.draft], prepared.actions, thread.head.due_at, thread.head.lease)
             send_wake(self._backend, prepared.wake)
@@ -240,6 +241,11 @@ def input_drafts(
 
 def input_audit(project: str, agent: str, added: InputAdded, now: float) -> list[Put]:
     entry = AuditEntry(
-        id=new_id("aud"), at=iso_time(now), actor=added.actor, action="message.sent", agent=agent
+        id=new_id("aud"),
+        at=iso_time(now),
+        actor=added.actor,
+        person=added.person,
+        action="message.sent",
+        agent=agent,
     )
     return entry.rows(project)

@@ -6,7 +6,7 @@ from typing import Generic, Literal, Protocol, TypeVar, runtime_checkable
 
 from itx.agents.events import InputAdded
 from itx.agents.state import AgentState
-from itx.platform.actors import Actor
+from itx.platform.actors import Actor, PersonRef
 from itx.platform.jsontext import Json
 from itx.platform.records import Record
 from itx.platform.table import Action, Key
@@ -47,6 +47,7 @@ class Command:
 
     code: str
     actor: Actor
+    person: PersonRef | None = None
     guarded: bool = False
     """The person is not an operator."""
 

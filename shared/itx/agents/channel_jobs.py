@@ -229,6 +229,7 @@ class ChannelJobs:
             execution_id=new_id("exe"),
             code=reading.command.code,
             actor=reading.command.actor,
+            person=reading.command.person,
             enqueued=True,
             announce="always",
             guarded=reading.command.guarded,
@@ -236,6 +237,7 @@ class ChannelJobs:
         )
         self._thread.check_room_for_script()
         scope = self._ready().scope
+        asked = asked.replace(turn=self._thread.turn_here(asked.its_turn, scope.lineage))
         return self._executions.prepare(scope, asked, new_id("cause"), self._thread.head.offset)
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from itx.agents.settings import AgentSettings
+from itx.contexts.turns import Turn
 from itx.executions.events import (
     ApprovalDecided,
     ApprovalRequested,
@@ -40,6 +41,10 @@ class TranscriptEntry(Record):
     quiet: bool = False
     """It is input that asks for no reply."""
     cause: str | None = None
+    name: str | None = None
+    """The name of the person who sent it, or for whom it was sent."""
+    turn: Turn | None = None
+    """What it adds to the turn that carries it. This is dropped once it has been answered."""
 
     @property
     def is_inside(self) -> bool:
@@ -106,6 +111,10 @@ class InputAdded(MarkedPayload):
     actor: Actor = UNKNOWN
     person: PersonRef | None = None
     """Who sent it, or for whom it was sent."""
+    turn: Turn | None = None
+    """The turn of the script or the schedule that sent it, if one did."""
+    is_history: bool = False
+    """It was said before the agent was called in, and so is no part of any turn."""
     origin: Origin = "person"
     cause: str | None = None
     """The allowance that the work which follows draws on."""

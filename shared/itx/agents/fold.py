@@ -7,8 +7,8 @@ from typing import get_args
 
 from pydantic import ValidationError
 
+from itx.agents import acting, transcript
 from itx.agents import events as e
-from itx.agents import transcript
 from itx.agents.state import (
     AgentState,
     Child,
@@ -22,6 +22,7 @@ from itx.agents.state import (
     TypedQuestion,
 )
 from itx.contexts.threads import MAX_TYPED_URLS
+from itx.contexts.turns import Speakers
 from itx.executions.events import (
     ApprovalDecided,
     ApprovalRequested,
@@ -53,7 +54,7 @@ _STOPPED_UNREAD = (
 
 
 def agent_fold(channel_kinds: Sequence[str]) -> Fold[AgentState]:
-    return Fold(AgentState, partial(fold, channel_kinds=channel_kinds), version=4)
+    return Fold(AgentState, partial(fold, channel_kinds=channel_kinds), version=5)
 
 
 def fold(state: AgentState, event: Event, channel_kinds: Sequence[str] = ()) -> AgentState:
@@ -164,7 +165,7 @@ def _apply(state: AgentState, payload: e.AgentPayload, event: Event) -> AgentSta
 
 
 def _input_added(state: AgentState, added: e.InputAdded, event: Event) -> AgentState:
-    state = transcript.with_input(state, added, event)
+    state = acting.with_input(transcript.with_input(state, added, event), added)
     state = state.replace(own_turn=_own_turn_after(state, added, event))
     if added.typed_urls:
         earlier = [url for url in state.typed_urls if url not in added.typed_urls]
@@ -262,6 +263,8 @@ def _request_started(state: AgentState, started: e.RequestStarted) -> AgentState
         state = state.replace(requests_in_a_row=0)
     state = transcript.with_inbox_read(state, started.taken).replace(
         cause=state.cause_of(started.taken),
+        turn=acting.next_turn(state, started.taken),
+        turn_goes_on=True,
         request=request,
         retry_at=None,
         model=started.model,
@@ -336,6 +339,7 @@ def _stopped(state: AgentState, stopped: e.Stopped, event: Event) -> AgentState:
         retry_at=None,
         ending="stopped",
         stopped_at=event.offset,
+        turn_goes_on=False,
         executions=[each.replace(stopped=True) for each in state.executions],
         pending_results=[
             each.replace(execution=each.execution.replace(stopped=True))
@@ -355,8 +359,9 @@ def _execution_requested(state: AgentState, asked: ExecutionRequested, event: Ev
         announce=asked.announce,
         actor=asked.actor,
         own_turn=state.own_turn,
+        turn=asked.turn or state.turn,
     )
-    return state.replace(executions=[*state.executions, execution])
+    return acting.with_script(state, asked).replace(executions=[*state.executions, execution])
 
 
 def _execution_completed(state: AgentState, done: ExecutionCompleted, event: Event) -> AgentState:
@@ -391,13 +396,14 @@ def _has_spoken(state: AgentState, execution_id: str | None) -> AgentState:
 
 
 def _imported(state: AgentState, imported: e.AgentImported, event: Event) -> AgentState:
-    """An import keeps the conversation only. Settings and grants must not come from a file."""
+    """An import keeps the conversation only. No setting, grant or person comes from a file."""
     conversation = AgentState(
         created=e.AgentCreated(source=imported.source),
         created_at=state.created_at or event.created_at,
         title=state.title,
         notes=state.notes,
         spend=state.spend,
+        speakers=Speakers(has_others=True),
         summary=state.summary,
         transcript=transcript.conversation_with_results(state),
         last_input_offset=event.offset,

@@ -393,10 +393,13 @@ class ModelRequests:
         answer = partial(e.MessageSent, kind="answer", request_id=request.id)
         match parsed:
             case Script(code, purpose):
+                turn = thread.turn_here(thread.state.turn, flight.ready.scope.lineage)
                 asked = ExecutionRequested(
                     execution_id=new_id("exe"),
                     code=code,
                     actor=Actor.of(AGENT, thread.name),
+                    person=turn.person,
+                    turn=turn,
                     asked_by=self._asked_by(flight.ready),
                     purpose=purpose or None,
                     taint=thread.head.taint,

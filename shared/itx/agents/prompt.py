@@ -15,6 +15,7 @@ _NOTICE = "Notice from the runtime: "
 _MIN_ENTRY_CHARS = 400
 _SHOWN_SECRETS = 50
 _SHOWN_HOSTS = 10
+_MAX_NAME_CHARS = 50
 
 
 def system_prompt(
@@ -107,8 +108,17 @@ def render(entry: TranscriptEntry) -> Message:
             content = _NOTICE + entry.text
         case _:
             via = "" if entry.origin == "person" else f" ({entry.origin})"
-            content = labelled(f"Message{via} from {entry.actor}, {entry.at[:16]}Z", entry.text)
+            label = f"Message{via} from {entry.actor}{_named(entry)}, {entry.at[:16]}Z"
+            content = labelled(label, entry.text)
     return Message.of("user", content)
+
+
+def _named(entry: TranscriptEntry) -> str:
+    """People choose their own names, so a name is quoted, and too short to be cut with its line."""
+    if entry.name is None:
+        return ""
+    name = "".join(each for each in entry.name if each.isprintable() and each not in '"\\')
+    return f' ({"" if entry.origin == "person" else "for "}"{name[:_MAX_NAME_CHARS]}")'
 
 
 def tokens_of(entry: TranscriptEntry) -> int:

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from itx.agents.events import RECEIVED_SUFFIX, AgentCreated, Ask, Purpose, TranscriptEntry
 from itx.agents.settings import AgentSettings
+from itx.contexts.turns import Speakers, Turn
 from itx.executions.events import Announce, ExecutionCompleted
 from itx.models.model import Usage
 from itx.platform.actors import Actor
@@ -70,6 +71,7 @@ class OpenExecution(Record):
     """It has sent the user a message."""
     own_turn: int | None = None
     """The state's `own_turn` when it was asked for."""
+    turn: Turn = Turn()
 
     @property
     def may_wake(self) -> bool:
@@ -131,6 +133,7 @@ class AgentState(Record):
     spend: Spend = Spend()
     typed_urls: list[str] = []
     outsiders_can_read: bool = False
+    speakers: Speakers = Speakers()
 
     summary: str | None = None
     transcript: list[TranscriptEntry] = []
@@ -157,6 +160,10 @@ class AgentState(Record):
     cause: str | None = None
     asked_by: list[Actor] = []
     """Those whose input the latest turn carried."""
+    turn: Turn = Turn()
+    """The turn of the latest request."""
+    turn_goes_on: bool = False
+    """That request has had no usable reply, so the next one carries its input too."""
     requests_in_a_row: int = 0
     retries: int = Field(default=0, alias="setbacks")
     """Requests in a row that were lost with their worker, or refused as too long."""

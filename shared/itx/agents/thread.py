@@ -7,6 +7,7 @@ from itx.agents import transcript, typed_answers
 from itx.agents.fold import agent_fold
 from itx.agents.settings import AgentSettings, ProjectSettings
 from itx.agents.state import AgentState, Backlog, Spend
+from itx.contexts.turns import Turn
 from itx.platform.clock import Clock
 from itx.platform.errors import ItxError
 from itx.platform.ids import NAME
@@ -122,6 +123,13 @@ class Thread:
         return settings.replace(
             limits=limits, grants=top.grants, guard=top.guard, trusted=top.trusted
         )
+
+    def turn_here(self, turn: Turn, lineage: Sequence[str]) -> Turn:
+        """A turn as it is in this thread, which those above it in `lineage` may be steering."""
+        if turn.others_spoke:
+            return turn
+        above = (self.other(name) for name in lineage if name != self.name)
+        return turn.among(*(each.state.speakers for each in (self, *above)))
 
     def require(self) -> "Thread":
         if not self.cursor.exists:

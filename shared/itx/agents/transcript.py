@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from itx.agents import acting
 from itx.agents.events import InputAdded, TranscriptEntry
 from itx.agents.quoting import fenced
 from itx.agents.state import AgentState, Backlog, PendingResult
@@ -31,6 +32,8 @@ def entry_of(added: InputAdded, event: Event) -> TranscriptEntry:
         text=clip(added.content, _MAX_ENTRY_CHARS),
         quiet=added.policy == "dont-trigger-request",
         cause=added.cause if added.is_outside else None,
+        name=added.person.name if added.person else None,
+        turn=acting.turn_of_input(added, event),
     )
 
 
@@ -56,6 +59,8 @@ def _chars(entries: Sequence[TranscriptEntry]) -> int:
 
 def with_input(state: AgentState, added: InputAdded, event: Event) -> AgentState:
     entry = entry_of(added, event)
+    if added.execution_id:
+        entry = entry.replace(turn=acting.turn_of_result(state, added, event))
     if added.queued:
         old = state.backlog or Backlog(after=event.offset - 1)
         backlog = Backlog(
@@ -122,6 +127,9 @@ def settled(state: AgentState) -> AgentState:
 def with_output(state: AgentState, content: str, event: Event, answers_inbox: bool) -> AgentState:
     if answers_inbox:
         state = with_inbox_read(state)
+    count = answered_count(state)
+    answered = [each.replace(turn=None) for each in state.transcript[count:]]
+    state = state.replace(transcript=state.transcript[:count] + answered, turn_goes_on=False)
     if not content.strip():
         return settled(state)
     text = clip(content, _MAX_ENTRY_CHARS)

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from itx.access.people import People
 from itx.agents.agents import Agents, Opening
 from itx.agents.directory import AgentInfo, Directory
 from itx.agents.events import InputAdded, Policy
@@ -18,6 +19,7 @@ from itx.api.paging import MAX_PAGE, Limit, Paged, page
 from itx.api.polling import Wait, pause, poll
 from itx.api.procedure import Done, procedure
 from itx.contexts.threads import urls_in
+from itx.platform.actors import PersonRef
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
@@ -37,6 +39,9 @@ class OneAgent(Input):
 class SendMessage(OneAgent):
     text: str
     untrusted: bool = Field(False, description="The text is passed on from outside the project.")
+    person: str | None = Field(
+        None, description="The id of the person who wrote it. Only a project's token may say."
+    )
     policy: Policy = "after-current-request"
     source: Source | None = Field(None, description="The label of the agent, if this creates it.")
     json_schema: dict[str, Json] | None = Field(
@@ -108,6 +113,7 @@ class AgentProcedures:
     directory: Directory
     lifecycle: Lifecycle
     parse_schema: ParseSchema
+    people: People
 
     @procedure(
         "agents.sendMessage",
@@ -132,7 +138,8 @@ class AgentProcedures:
             content=args.text,
             policy=args.policy,
             actor=caller.actor,
-            person=caller.person,
+            person=self._sender(caller, args.person),
+            turn=caller.call.turn if caller.call else None,
             origin="agent" if caller.scope else "person",
             cause=caller.cause,
             taint=taint,
@@ -145,6 +152,21 @@ class AgentProcedures:
         name = caller.agent_name(args.agent)
         event = self.agents.send(caller.project, name, added, opening, caller.idempotency_key)
         return Sent(offset=event.offset)
+
+    def _sender(self, caller: Caller, named: str | None) -> PersonRef | None:
+        """An app with its own sign-in vouches for its user. No model and no person may."""
+        if named is None:
+            return caller.call.turn.person if caller.call else caller.person
+        if caller.guarded or caller.scope or caller.person:
+            raise ItxError(
+                "FORBIDDEN",
+                "person: only a project's token that is no person's may say who wrote a message, "
+                "and not over MCP. Leave it out.",
+            )
+        person = self.people.require(caller.project, named)
+        if person.role == "viewer":
+            raise ItxError("FORBIDDEN", f"{person.id} is a viewer, and may not talk to agents.")
+        return person.ref
 
     @procedure(
         "agents.list",

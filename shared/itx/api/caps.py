@@ -133,6 +133,7 @@ class CapabilityProcedures:
             code="(ctx, definition) => ctx.caps.check(definition)",
             vars=args.model_dump(include=set(Define.model_fields)),
             actor=caller.actor,
+            person=caller.person,
             enqueued=True,
         )
         self.executions.request(self.registry.scope(project), request, new_id("cause"))

@@ -41,7 +41,7 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
         from itx.features.slack.workspaces import Workspaces
 
         return SlackChannel(
-            Workspaces(kernel.store, kernel.vault, kernel.backend.env),
+            Workspaces(kernel.store, kernel.vault, kernel.backend.env, kernel.people),
             kernel.streams,
             kernel.store,
             kernel.clock,
@@ -54,7 +54,7 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
         from itx.features.slack.messenger import SlackMessengers
         from itx.features.slack.workspaces import Workspaces
 
-        workspaces = Workspaces(kernel.store, kernel.vault, kernel.backend.env)
+        workspaces = Workspaces(kernel.store, kernel.vault, kernel.backend.env, kernel.people)
         return SlackMessengers(
             kernel.backend, workspaces, kernel.agents, kernel.approvals, kernel.stopper
         ).open

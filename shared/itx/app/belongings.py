@@ -2,9 +2,11 @@
 
 from itx.access.people import Belongings
 from itx.app.kernel import Kernel
+from itx.app.triggers import schedules
 
 
 def belongings(kernel: Kernel) -> list[Belongings]:
     return [
         kernel.tokens,
+        schedules(kernel),
     ]

@@ -17,6 +17,7 @@ from itx.capabilities.describe import Describe, Search
 from itx.capabilities.fetch import Fetch
 from itx.capabilities.fork import Fork
 from itx.capabilities.os import Os
+from itx.capabilities.person import WhoAsks
 from itx.capabilities.sleep import Sleeping
 from itx.capabilities.state import State
 from itx.capabilities.streams import EventStreams
@@ -82,6 +83,7 @@ def _of_kernel(kernel: Kernel) -> list[Capability]:
         State(kernel.backend),
         EventStreams(kernel.streams, stream_procedures, kernel.callers, limits),
         OwnThread(kernel.lifecycle),
+        WhoAsks(kernel.people),
         Withdraw(kernel.approvals, kernel.executions, kernel.canceller),
     ]
 

@@ -11,4 +11,4 @@ def gmail_accounts(kernel: Kernel) -> Accounts:
 
 
 def slack_workspaces(kernel: Kernel) -> Workspaces:
-    return Workspaces(kernel.store, kernel.vault, kernel.backend.env)
+    return Workspaces(kernel.store, kernel.vault, kernel.backend.env, kernel.people)

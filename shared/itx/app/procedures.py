@@ -54,6 +54,7 @@ def _of_kernel(kernel: Kernel) -> list[object]:
             kernel.directory,
             kernel.lifecycle,
             reply_schema,
+            kernel.people,
         ),
         AppliedProcedures(
             kernel.store,

@@ -49,6 +49,7 @@ def schedule_worker(kernel: Kernel) -> ScheduleWorker:
         kernel.agents,
         kernel.clock,
         kernel.backend.limits,
+        kernel.people,
     )
 
 

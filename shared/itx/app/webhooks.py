@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
 
+from itx.access.people import People
 from itx.access.vault import Vault
 from itx.app import CHANNEL_KINDS
 from itx.features.slack.ingress import PATHS, Ingress
@@ -27,7 +28,7 @@ def build(backend: Backend) -> Handler:
 
         return Approvals(backend, streams, Executions(backend, streams))
 
-    workspaces = Workspaces(backend.store, Vault(backend), backend.env)
+    workspaces = Workspaces(backend.store, Vault(backend), backend.env, People(backend))
     slack = Ingress(backend, streams, workspaces, approvals)
 
     @cache

@@ -22,6 +22,9 @@ Agent = Annotated[str, typer.Argument(help="The agent's name.")]
 InAgent = Annotated[str | None, typer.Option(help="In this agent's context, not the project's.")]
 InContext = Annotated[str | None, typer.Option(help="In this context, not the project's.")]
 Limit = Annotated[int, typer.Option("--limit", "-n", min=1, help="At most this many.")]
+Sender = Annotated[
+    str | None, typer.Option(help="The id of the person who says it. It needs a project's token.")
+]
 Since = Annotated[str | None, typer.Option(help="Such as 24h, 7d or 2027-01-31T09:00Z.")]
 Actor = Annotated[str | None, typer.Option(help="Such as admin, or KIND:NAME or either half.")]
 Code = Annotated[str | None, typer.Option(help="A script to run: text, or @FILE.")]

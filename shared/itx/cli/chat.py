@@ -31,11 +31,12 @@ def chat(
     schema: Annotated[
         str | None, typer.Option(help="A JSON Schema that each answer must fit: JSON, or @FILE.")
     ] = None,
+    person: a.Sender = None,
     as_json: a.AsJsonLines = False,
 ) -> None:
     """Talk to an agent, and watch its scripts. From a pipe, each line is a message."""
     parsed = None if schema is None else a.json_object("--schema", schema)
-    conversation = _Conversation(agent, quiet, as_json, parsed)
+    conversation = _Conversation(agent, quiet, as_json, parsed, person)
     if message is None and sys.stdin.isatty():
         conversation.converse()
         return
@@ -48,9 +49,11 @@ def chat(
 
 
 class _Conversation:
-    def __init__(self, agent: str, quiet: bool, as_json: bool, schema: Any) -> None:
+    def __init__(
+        self, agent: str, quiet: bool, as_json: bool, schema: Any, person: str | None
+    ) -> None:
         self._client, self._agent, self._schema = connect(), agent, schema
-        self._quiet, self._as_json = quiet, as_json
+        self._quiet, self._as_json, self._person = quiet, as_json, person
         self._seen: int | None = None
         """The offset up to which events have been shown."""
         self._spinner = Spinner()
@@ -77,6 +80,7 @@ class _Conversation:
                 text=text,
                 source="cli",
                 schema=self._schema,
+                person=self._person,
             )
             return self._watch(sent["offset"])
         except KeyboardInterrupt:

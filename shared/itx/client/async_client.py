@@ -66,28 +66,56 @@ class AsyncClient(AsyncTyped):
     import_thread = awaited(Client.import_thread)
 
     @overload
-    async def ask(self, agent: str, text: str, *, timeout: float | None = None) -> str: ...
+    async def ask(
+        self, agent: str, text: str, *, person: str | None = None, timeout: float | None = None
+    ) -> str: ...
     @overload
     async def ask(
-        self, agent: str, text: str, *, schema: type[Model], timeout: float | None = None
+        self,
+        agent: str,
+        text: str,
+        *,
+        schema: type[Model],
+        person: str | None = None,
+        timeout: float | None = None,
     ) -> Model: ...
     @overload
     async def ask(
-        self, agent: str, text: str, *, schema: Mapping[str, Any], timeout: float | None = None
+        self,
+        agent: str,
+        text: str,
+        *,
+        schema: Mapping[str, Any],
+        person: str | None = None,
+        timeout: float | None = None,
     ) -> Any: ...
     async def ask(
-        self, agent: str, text: str, *, schema: Schema | None = None, timeout: float | None = None
+        self,
+        agent: str,
+        text: str,
+        *,
+        schema: Schema | None = None,
+        person: str | None = None,
+        timeout: float | None = None,
     ) -> Any:
         """As `Client.ask`."""
         steps = _last_of(Client._message_steps)
-        return answer_of(await steps(self, agent, text, schema, timeout, drafts=False), schema)
+        return answer_of(
+            await steps(self, agent, text, schema, person, timeout, drafts=False), schema
+        )
 
     async def stream(
-        self, agent: str, text: str, *, schema: Schema | None = None, timeout: float | None = None
+        self,
+        agent: str,
+        text: str,
+        *,
+        schema: Schema | None = None,
+        person: str | None = None,
+        timeout: float | None = None,
     ) -> AsyncIterator[Update]:
         """As `Client.stream`. The message is sent when the iteration begins."""
         steps = iterated(Client._message_steps)
-        async for update in steps(self, agent, text, schema, timeout, drafts=True):
+        async for update in steps(self, agent, text, schema, person, timeout, drafts=True):
             if update:
                 yield update
 

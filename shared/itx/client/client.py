@@ -63,37 +63,72 @@ class Client(Typed):
         return map(ExecutionInfo.model_validate, follow_execution(self, execution, deadline))
 
     @overload
-    def ask(self, agent: str, text: str, *, timeout: float | None = None) -> str: ...
+    def ask(
+        self, agent: str, text: str, *, person: str | None = None, timeout: float | None = None
+    ) -> str: ...
     @overload
     def ask(
-        self, agent: str, text: str, *, schema: type[Model], timeout: float | None = None
+        self,
+        agent: str,
+        text: str,
+        *,
+        schema: type[Model],
+        person: str | None = None,
+        timeout: float | None = None,
     ) -> Model: ...
     @overload
     def ask(
-        self, agent: str, text: str, *, schema: Mapping[str, Any], timeout: float | None = None
+        self,
+        agent: str,
+        text: str,
+        *,
+        schema: Mapping[str, Any],
+        person: str | None = None,
+        timeout: float | None = None,
     ) -> Any: ...
     def ask(
-        self, agent: str, text: str, *, schema: Schema | None = None, timeout: float | None = None
+        self,
+        agent: str,
+        text: str,
+        *,
+        schema: Schema | None = None,
+        person: str | None = None,
+        timeout: float | None = None,
     ) -> Any:
         """Send a message, and return the answer to it: its text or, with a schema, its data.
 
         Raises if the agent's model fails, or it is paused or stopped.
         """
-        *_, answer = self._message_steps(agent, text, schema, timeout, drafts=False)
+        *_, answer = self._message_steps(agent, text, schema, person, timeout, drafts=False)
         return answer_of(answer, schema)
 
     def stream(
-        self, agent: str, text: str, *, schema: Schema | None = None, timeout: float | None = None
+        self,
+        agent: str,
+        text: str,
+        *,
+        schema: Schema | None = None,
+        person: str | None = None,
+        timeout: float | None = None,
     ) -> Iterator[Update]:
         """Send a message now, and give each Draft and Progress of its turn, and last its Answer."""
-        return filter(None, self._message_steps(agent, text, schema, timeout, drafts=True))
+        return filter(None, self._message_steps(agent, text, schema, person, timeout, drafts=True))
 
     def _message_steps(
-        self, agent: str, text: str, schema: Schema | None, timeout: float | None, *, drafts: bool
+        self,
+        agent: str,
+        text: str,
+        schema: Schema | None,
+        person: str | None,
+        timeout: float | None,
+        *,
+        drafts: bool,
     ) -> Iterator[Update | None]:
         deadline = Deadline(timeout)
         json_schema = schema.model_json_schema() if isinstance(schema, type) else schema
-        sent = self.agents.send_message(agent, text, schema=json_schema, own_turn=True)
+        sent = self.agents.send_message(
+            agent, text, person=person, schema=json_schema, own_turn=True
+        )
         turn = OwnTurn(sent.offset, has_schema=schema is not None)
         steps = follow_message(self, agent, turn, deadline, drafts=drafts)
         return (_parsed(each, schema) if isinstance(each, Answer) else each for each in steps)

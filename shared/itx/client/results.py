@@ -661,6 +661,7 @@ class ScheduleInfo(Record):
     missed: int
     guarded: bool
     tainted: Taint | None
+    person: PersonRef | None = None
 
 
 class SchedulePage(Record):

@@ -93,6 +93,7 @@ class Agents(Group):
         text: str,
         *,
         untrusted: bool = UNSET,
+        person: str | None = UNSET,
         policy: Literal[
             "after-current-request", "interrupt-current-request", "dont-trigger-request"
         ] = UNSET,

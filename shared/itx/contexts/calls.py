@@ -10,6 +10,7 @@ from itx.access.secrets import Requester
 from itx.contexts.contexts import Revision
 from itx.contexts.reach import Reach
 from itx.contexts.scope import Scope
+from itx.contexts.turns import Turn
 from itx.platform.actors import Actor, PersonRef
 from itx.platform.jsontext import Json
 from itx.platform.outcomes import Outcome
@@ -109,6 +110,8 @@ class Call:
     """The `Outcome.version` that its script last saw of the value which this call changes."""
     person: PersonRef | None = None
     """Whom it acts for, and so whose own credentials it uses."""
+    turn: Turn = field(default_factory=Turn)
+    """Whose input it descends from. Whatever work the call starts must carry this."""
     guarded: bool = True
     """Its code is not an operator's: a model, an MCP client or a member is behind it."""
     taint: Taint | None = None

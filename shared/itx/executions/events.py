@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from itx.contexts.turns import Turn
 from itx.platform.actors import UNKNOWN, Actor, PersonRef
 from itx.platform.jsontext import Json
 from itx.platform.outcomes import Failure
@@ -45,6 +46,8 @@ class ExecutionRequested(MarkedPayload):
     actor: Actor = UNKNOWN
     person: PersonRef | None = None
     """Whom it acts for. This never comes from text or from a script."""
+    turn: Turn | None = None
+    """The turn that it belongs to. With none, it is a turn of its own, and its person's alone."""
     enqueued: bool = False
     """False for a model's own script."""
     announce: Announce = "never"
@@ -53,6 +56,10 @@ class ExecutionRequested(MarkedPayload):
     """This and `asked_by` go to the execution's records. The stream has them in other events."""
     guarded: bool = True
     """False only for an operator's code."""
+
+    @property
+    def its_turn(self) -> Turn:
+        return self.turn or Turn.of(self.person, self.execution_id)
 
 
 class ExecutionCompleted(Payload):

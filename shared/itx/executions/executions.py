@@ -63,6 +63,7 @@ class Executions:
             position=position,
             actor=request.actor,
             person=request.person,
+            turn=request.its_turn,
             asked_by=request.asked_by,
             cause=cause,
             created_at=iso_time(now),

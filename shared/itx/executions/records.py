@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import model_validator
 
 from itx.contexts.calls import execution_partition
+from itx.contexts.turns import Turn
 from itx.platform.actors import AGENT, Actor, PersonRef
 from itx.platform.jsontext import Json
 from itx.platform.records import Record
@@ -61,6 +62,8 @@ class Execution(Record):
     actor: Actor
     person: PersonRef | None = None
     """Whom it acts for: whoever ran it, set its schedule, or alone sent the turn's input."""
+    turn: Turn = Turn()
+    """Whose input it descends from, and whether anyone else has spoken in its thread."""
     asked_by: list[Actor] = []
     """For a model's script, those whose input the turn carried."""
     cause: str

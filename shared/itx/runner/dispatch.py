@@ -124,6 +124,7 @@ class Dispatcher:
             execution_id=execution.id,
             actor=execution.actor,
             person=execution.person,
+            turn=execution.turn,
             cause=execution.cause,
             issued_at=entry.issued_at,
             store=self._backend.store,

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from itx.agents.agents import Agents, Opening
@@ -19,6 +19,7 @@ from itx.agents.settings import ProjectSettings
 from itx.agents.thread import Thread
 from itx.contexts.registry import Registry
 from itx.contexts.scope import Scope
+from itx.contexts.turns import Turn
 from itx.executions.events import ExecutionRequested
 from itx.executions.executions import Executions
 from itx.platform.actors import Actor
@@ -81,10 +82,16 @@ class Trigger:
     """The taint of the code that set it up, or of the delivery that fires it."""
     limiting_preset: str | None = None
     """The preset that limited the code which set it up. Deleting that must not free its runs."""
+    turn: Turn = field(default_factory=Turn)
+    """The turn that set it up. By default its runs act for nobody."""
 
     @property
     def actor(self) -> Actor:
         return Actor.of(self.kind, self.name)
+
+    @property
+    def turn_of_run(self) -> Turn:
+        return self.turn.replace(id=self.run_id)
 
     @property
     def belongs_to_agent(self) -> bool:
@@ -156,6 +163,8 @@ class Triggers:
             code=code,
             vars=variables,
             actor=trigger.actor,
+            person=trigger.turn.person,
+            turn=trigger.turn_of_run,
             enqueued=True,
             guarded=trigger.guarded,
             taint=trigger.taint,
@@ -181,6 +190,8 @@ class Triggers:
         added = InputAdded(
             content=text,
             actor=trigger.actor,
+            person=trigger.turn.person,
+            turn=trigger.turn_of_run,
             origin=trigger.kind,
             cause=trigger.cause,
             taint=trigger.taint,

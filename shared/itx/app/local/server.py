@@ -88,7 +88,7 @@ def serve(
         door = FrontDoor(gateway.answer, kernel.tokens.authenticate, backend.limits, settings, cors)
         protocol = bounded_protocol(settings)
         stack.enter_context(workers(backend, stopping))
-        workspaces = Workspaces(kernel.store, kernel.vault, backend.env)
+        workspaces = Workspaces(kernel.store, kernel.vault, backend.env, kernel.people)
         slack = Ingress(backend, kernel.streams, workspaces, lambda: kernel.approvals)
         stack.enter_context(socket_mode(slack, workspaces))
         server = LocalServer(url=url, token=token, pid=os.getpid())

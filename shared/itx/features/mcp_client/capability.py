@@ -21,6 +21,7 @@ from itx.features.mcp_client.addresses import addresses_in
 from itx.features.mcp_client.grants import grant_key
 from itx.features.mcp_client.remote import McpServers, Remote, Spec
 from itx.features.mcp_client.tools import CALL_TOOL, LIST_TOOLS, Tool, Toolbox
+from itx.platform.actors import PersonRef
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json
 from itx.platform.settings import Limits
@@ -52,7 +53,7 @@ class McpCapability(DefinedCapability):
         return [Holdable([self.name, tool], target=self._target) for tool in tools]
 
     def plan(self, call: Call) -> Plan:
-        remote, held = self._remote(call.scope), self._listing_is_held(call.scope)
+        remote, held = self._remote(call.scope, call.person), self._listing_is_held(call.scope)
         if call.path[1:] == [LIST_TOOLS]:
             return Plan(
                 Effect.READ,
@@ -156,10 +157,12 @@ class McpCapability(DefinedCapability):
             )
         return self._servers.toolbox(self._remote(scope))
 
-    def _remote(self, scope: Scope) -> Remote:
+    def _remote(self, scope: Scope, person: PersonRef | None = None) -> Remote:
         """A bound secret goes by this definition's name, never by that of one that calls it."""
         bound = self.name if self.revision.owner == scope.project else None
-        requester = Requester(scope.project, agent=scope.root_agent, capability=bound)
+        requester = Requester(
+            scope.project, agent=scope.root_agent, capability=bound, person=person
+        )
         return self._servers.remote(self.name, self._spec, requester)
 
     def _listing_is_held(self, scope: Scope) -> bool:

@@ -11,10 +11,12 @@ from itx.agents.thread import check_agent_name
 from itx.api.caller import Caller
 from itx.api.paging import Paged, page
 from itx.api.procedure import Done, procedure
+from itx.contexts.turns import Turn
 from itx.features.schedules.records import Author, Schedule, ScheduleKey, ScheduleSpec, schedule_key
 from itx.features.schedules.run_outcomes import RunInfo, RunOutcomes
 from itx.features.schedules.schedules import Schedules
 from itx.features.schedules.worker import ScheduleWorker
+from itx.platform.actors import PersonRef
 from itx.platform.clock import Clock, iso_time
 from itx.platform.errors import ItxError
 from itx.platform.records import Input, Record
@@ -32,6 +34,7 @@ class ScheduleInfo(ScheduleSpec):
     missed: int = Field(description="How many runs have been skipped since `lastRun` began.")
     guarded: bool = Field(description="It is not an operator's, so the guard judges its runs.")
     tainted: Taint | None = Field(description="What the code that set it had taken in.")
+    person: PersonRef | None = Field(None, description="Whom its runs act for.")
 
     @classmethod
     def of(cls, schedule: Schedule, outcomes: RunOutcomes) -> "ScheduleInfo":
@@ -46,6 +49,7 @@ class ScheduleInfo(ScheduleSpec):
             missed=schedule.missed,
             guarded=schedule.author.guarded,
             tainted=schedule.author.taint,
+            person=schedule.author.turn.person,
         )
 
 
@@ -93,7 +97,7 @@ class ScheduleProcedures:
     @procedure("schedules.put", "PUT /schedules/{key}", audit="key")
     def put(self, caller: Caller, args: PutSchedule) -> ScheduleInfo:
         """Create or replace a schedule. If its times are the same, its next run does not move."""
-        return self._save(caller, args, Author())
+        return self._save(caller, args, _author(caller))
 
     def _save(self, caller: Caller, args: PutSchedule, author: Author) -> ScheduleInfo:
         project = caller.project
@@ -106,7 +110,8 @@ class ScheduleProcedures:
         scope = caller.context(self._context_id(caller, args))
         self.triggers.check(args, scope.agent)
         spec = ScheduleSpec(**args.model_dump(exclude={"agent", "context"}))
-        self.schedules.set(scope, spec, author)
+        # A set-up's schedule is the project's, and must outlast whoever applied it.
+        self.schedules.set(scope, spec, author.replace(turn=Turn()) if spec.managed else author)
         schedule = self.schedules.require(project, scope.context.id, args.key)
         return ScheduleInfo.of(schedule, self.outcomes)
 
@@ -115,7 +120,9 @@ class ScheduleProcedures:
         """Change some of a schedule's fields, creating it if need be."""
         old = self._stored(caller, args)
         # An operator vouches only for text that they give, not for what they leave as it is.
-        author = old.author if old and not (args.code or args.message) else Author()
+        author = _author(caller)
+        if old and not (args.code or args.message):
+            author = old.author.joined_by(author)
         args = args.keeping(old and old.spec, ("at", "every", "cron"), ("code", "message"))
         return self._save(caller, args, author)
 
@@ -128,7 +135,9 @@ class ScheduleProcedures:
     @procedure("schedules.run", "POST /schedules/{key}/run", keyed=True, status=202, audit="key")
     def run(self, caller: Caller, args: OneSchedule) -> ScheduleInfo:
         """Start an extra run, which becomes `lastRun`. While a run is open, this is a 409."""
-        self.worker.run_now(self._require(caller, args), caller.new_id("exe"))
+        schedule = self._require(caller, args)
+        author = schedule.author.joined_by(_author(caller))
+        self.worker.run_now(schedule.replace(author=author), caller.new_id("exe"))
         return ScheduleInfo.of(self._require(caller, args), self.outcomes)
 
     def check(self, caller: Caller, args: PutSchedule) -> None:
@@ -172,3 +181,7 @@ class ScheduleProcedures:
         if owner.agent is None:
             return caller.project
         return self.agents.ready(caller.project, owner.agent).scope.context.id
+
+
+def _author(caller: Caller) -> Author:
+    return Author(turn=Turn.of(caller.person, id=""))

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Final, Literal
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
+from itx.contexts.turns import Turn
 from itx.features.schedules.recurrence import Recurrence
 from itx.platform.errors import ItxError
 from itx.platform.records import Record
@@ -80,10 +81,17 @@ class Author(Record):
     """If it was tainted, the input whose allowance of links the runs share."""
     limiting_preset: str | None = None
     """The preset that limited its capabilities."""
+    turn: Turn = Turn()
+    """The turn that last set it, whose person its runs act for."""
 
     def joined_by(self, other: "Author") -> "Author":
-        """Whoever chooses when it runs must not have it do what they would be asked about."""
+        """Whoever chooses when it runs must not have it do what they would be asked about.
+
+        It then acts for them and not for its writer, whose words it still has.
+        """
+        both = Turn.joined([self.turn, other.turn])
         return self.replace(
+            turn=other.turn.replace(others_spoke=both.others_spoke),
             guarded=self.guarded or other.guarded,
             taint=self.taint or other.taint,
             origin=self.origin or other.origin,

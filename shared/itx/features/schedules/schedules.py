@@ -17,6 +17,7 @@ from itx.features.schedules.records import (
     schedule_key,
     schedules_partition,
 )
+from itx.platform.actors import PersonRef
 from itx.platform.backend import Backend
 from itx.platform.clock import is_ahead
 from itx.platform.errors import ItxError
@@ -179,6 +180,15 @@ class Schedules:
         for stored in list(self.of_project(context.project, context.id)):
             self.update(stored.key, lambda _: None)
 
+    def forget_person(self, project: str, person: PersonRef) -> None:
+        def unless_theirs(schedule: Schedule | None) -> Schedule | None:
+            owner = schedule.author.turn.person if schedule else None
+            return None if owner and owner.account == person.account else schedule
+
+        for stored in list(self.of_project(project)):
+            if unless_theirs(stored.value) is None:
+                self.update(stored.key, unless_theirs)
+
     def resume(self, context: Context) -> None:
         """Resume the resting schedules at or below a context. A missed run is due at once."""
         for stored in self.of_project(context.project):
@@ -299,7 +309,7 @@ def shared_cause(call: Call) -> str:
 
 def author_of(call: Call) -> Author:
     origin = origin_of(call.cause) if call.taint else None
-    return Author(guarded=call.guarded, taint=call.taint, origin=origin)
+    return Author(guarded=call.guarded, taint=call.taint, origin=origin, turn=call.turn)
 
 
 def check_unmanaged(schedule: Schedule) -> None:

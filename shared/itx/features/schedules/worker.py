@@ -8,13 +8,15 @@ nothing.
 
 import logging
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from itx.access.people import People
 from itx.agents.agents import Agents
 from itx.contexts.causes import descending_from
 from itx.contexts.registry import Registry
 from itx.contexts.scope import Scope
 from itx.contexts.threads import urls_in
+from itx.contexts.turns import Turn
 from itx.features.schedules.records import CAUSE_PREFIX, KIND, Schedule, Start, schedules_partition
 from itx.features.schedules.run_outcomes import RunOutcomes
 from itx.features.schedules.schedules import ONE_OFF_RETRY_SECONDS, Schedules
@@ -46,6 +48,7 @@ class ScheduleWorker:
     agents: Agents
     clock: Clock
     limits: Limits
+    people: People
 
     def work(self, wake: Wake, deadline: WorkDeadline) -> None:
         key = Key(schedules_partition(wake.project), wake.target)
@@ -180,6 +183,7 @@ class ScheduleWorker:
 
     def _start(self, trigger: Trigger, schedule: Schedule, start: Start) -> Run:
         spec, missed = schedule.spec, start.missed
+        trigger = replace(trigger, turn=self._turn_now(schedule))
         if spec.code:
             run = self.triggers.run_script(
                 trigger, spec.code, {"missed": missed} if missed else None
@@ -191,6 +195,20 @@ class ScheduleWorker:
             typed = [] if trigger.guarded or trigger.taint else urls_in(text)
             run = self.triggers.send_message(trigger, text if fits else spec.message or "", typed)
         return run.replace(id=start.run_id, missed=missed)
+
+    def _turn_now(self, schedule: Schedule) -> Turn:
+        """The turn that set it, with its person as they are today. Raise if they may not ask."""
+        turn = schedule.author.turn
+        if turn.person is None:
+            return turn
+        person = self.people.of_account(schedule.project, turn.person.account)
+        if person is None or person.role == "viewer":
+            raise ItxError(
+                "FORBIDDEN",
+                f"It acts for {turn.person.id}, who {'is now a viewer' if person else 'is gone'}. "
+                "Someone else can set it again, or cancel it.",
+            )
+        return turn.replace(askers=[person.ref], payer=person.ref)
 
 
 def _start_of(schedule: Schedule, run_id: str) -> Start | None:

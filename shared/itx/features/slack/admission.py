@@ -53,7 +53,7 @@ class Admission:
     workspace: Workspace
 
     def admit(self, received: Received) -> None:
-        if not self.workspace.audience.covers(received.channel):
+        if not self.workspace.listed.covers(received.channel):
             return
         received = self._with_sender_checked(received)
         if received.change and received.change.deleted:

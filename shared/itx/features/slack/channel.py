@@ -79,6 +79,10 @@ class SlackChannel:
             # The first release stored such presses in the thread.
             pass_on_press(self.approvals, workspace.project, received)
             return Reading()
+        known = workspace.person(received.user)
+        is_viewer = known is not None and known.role == "viewer"
+        if is_viewer:  # This outranks the workspace's lists.
+            received = received.replace(bystander=True)
         if received.addressed and not is_called_in(conversation.state):
             try:
                 require_preset(self.store, workspace.project, conversation.state.created.preset)
@@ -88,7 +92,7 @@ class SlackChannel:
                 admission = Admission(self.streams, self.store, self.clock, workspace)
                 admission.admit_early_arrivals(received)
         controls = Controls(workspace, self.approvals, self.pauses, conversation)
-        if reading := controls.read(received, event.at):
+        if not is_viewer and (reading := controls.read(received, event.at)):
             return reading
         project, state = conversation.project, conversation.state
         note_if_unshared(self.store, project, received)
@@ -97,7 +101,7 @@ class SlackChannel:
             conversation.agent, state.created.preset, state.settings
         ).trusted
         age_seconds, posts = self.clock.now() - event.at, Posts(self.store, self.clock, project)
-        return Reader(workspace, state, received, age_seconds, posts, trusted or []).read()
+        return Reader(workspace, state, received, known, age_seconds, posts, trusted or []).read()
 
     def deliver(
         self,
@@ -109,7 +113,8 @@ class SlackChannel:
         workspace = self.workspaces.require(conversation.project)
         api, route = SlackApi.of(workspace), conversation.address
         owed = Owed(conversation.incarnation, event.offset, event.at)
-        post = Post(agent=conversation.agent, taint=conversation.taint)
+        sole = conversation.state.speakers.sole_account
+        post = Post(agent=conversation.agent, taint=conversation.taint, sole_account=sole)
         record = partial(self._posts(conversation).add, route.channel, post=post)
         posting = Posting(api, self.store, route, owed, uncertain, check, record)
         with _later_if_busy():

@@ -41,6 +41,8 @@ _TEXT_TYPES = ("text/", "json", "xml", "yaml", "javascript", "x-sh", "sql", "tom
 class _Profile(Lenient):
     display_name: str | None = None
     real_name: str | None = None
+    email: str | None = None
+    """Slack gives it only to an app with the scope `users:read.email`."""
 
 
 class _EnterpriseUser(Lenient):

@@ -103,7 +103,7 @@ class WorkspaceProcedures:
 
     def _connect(self, caller: Caller, args: ConnectSlack, *, keep: bool) -> WorkspaceInfo:
         present = self.workspaces.of_project(caller.project)
-        refuse_new(audience_faults(args), audience_faults(present.audience) if present else ())
+        refuse_new(audience_faults(args), audience_faults(present.listed) if present else ())
         api = SlackApi(self.workspaces.settings.api_url, args.bot_token)
         try:
             team = api.call("auth.test")["team_id"]
@@ -128,7 +128,7 @@ class WorkspaceProcedures:
         workspace = self.workspaces.of_project(caller.project)
         if workspace is None:
             raise ItxError("NOT_FOUND", "No Slack workspace is connected to this project.")
-        return WorkspaceInfo.model_construct(team=workspace.team, **workspace.audience.model_dump())
+        return WorkspaceInfo.model_construct(team=workspace.team, **workspace.listed.model_dump())
 
     @procedure("slack.disconnect", "DELETE /slack/workspace", audit=True)
     def disconnect(self, caller: Caller, _: Nothing) -> Done:

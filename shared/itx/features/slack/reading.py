@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 
+from itx.access.people import Person
 from itx.agents.channel import Command, Reading, TryLater
 from itx.agents.events import InputAdded, Origin
 from itx.agents.quoting import fenced
@@ -18,10 +19,11 @@ from itx.features.slack.lookups import Lookups, is_shared_outside
 from itx.features.slack.message_text import MessageText
 from itx.features.slack.posts import Posts
 from itx.features.slack.records import SLACK, Change, Message, Received, actor_of
+from itx.features.slack.senders import Senders
 from itx.features.slack.trust import Trust
 from itx.features.slack.web_api import SlackApi, SlackError
 from itx.features.slack.workspaces import Workspace
-from itx.platform.actors import RUNTIME, Actor
+from itx.platform.actors import RUNTIME, Actor, PersonRef
 from itx.platform.texts import clip, packaged_text
 
 _LOOKUP_SECONDS = 3
@@ -32,6 +34,7 @@ _BEFORE_CHARS = 500
 _RECENT_MESSAGE_CHARS = 4_000
 _SEPARATE_MESSAGES = 40
 """Each input is an action of one transaction, so messages older than these share one input."""
+_FOR_VIEWERS = "Your role is viewer, so I do not act on your messages. An admin can change that."
 
 
 class Reader:
@@ -40,6 +43,7 @@ class Reader:
         workspace: Workspace,
         state: AgentState,
         received: Received,
+        known: Person | None,
         age_seconds: float,
         posts: Posts,
         trusted: Collection[str],
@@ -48,7 +52,7 @@ class Reader:
         self._api = SlackApi.of(workspace, _LOOKUP_SECONDS)
         self._lookups = Lookups(self._api)
         self._text = MessageText(self._lookups, received.bot_user, received.team)
-        self._age_seconds, self._posts = age_seconds, posts
+        self._age_seconds, self._posts, self._known = age_seconds, posts, known
         outsider = received.user if received.outsider else None
         self._trust = Trust(
             workspace.audience, self._lookups, posts, trusted, received.team, outsider
@@ -63,7 +67,10 @@ class Reader:
             return Reading(asides=asides, stopped_by=received.actor if self._ends_turn else None)
         if received.message and Deletions(self._posts.store, self._posts.project).include(received):
             return Reading()
-        if command := command_in(received):
+        command = command_in(received)
+        if self._known and self._known.role == "viewer" and command != HELP:
+            return self._overheard(_FOR_VIEWERS if received.addressed or command else None)
+        if command:
             return self._command(command)
         from_bot = bool(received.message and received.message.is_from_bot)
         try:
@@ -87,6 +94,15 @@ class Reader:
         if eyes:
             eyes.join(_REACTION_SECONDS)
         return Reading(inputs=inputs)
+
+    @cached_property
+    def _person(self) -> PersonRef | None:
+        """The sender, unless they are a bot or a guest whom nobody has added."""
+        user, message = self._received.user, self._received.message
+        if user is None or (message and not self._is_from_person(message)):
+            return None
+        person = Senders(self._workspace, self._lookups, self._trust).meet(user, self._known)
+        return person.ref if person else None
 
     @property
     def _ends_turn(self) -> bool:
@@ -178,7 +194,7 @@ class Reader:
             is_outsider = self._trust.is_from_outside(received.user)
             return self._overheard(notice) if is_outsider else Reading(notice=notice)
         self._show_eyes().join(_REACTION_SECONDS)
-        return Reading(command=Command(script_of(command), received.actor))
+        return Reading(command=Command(script_of(command), received.actor, self._person))
 
     def _as_input(self, origin: Origin) -> InputAdded:
         received, trust = self._received, self._trust
@@ -190,6 +206,7 @@ class Reader:
         # A control's label and value were written by the work that posted it.
         pressed = press.message_ts if press else None
         return self._input(received.actor, text, origin).replace(
+            person=self._person,
             taint=trust.of_user(received.user) or trust.of_post(received.channel, pressed),
             outsiders_can_read=self._is_shared or trust.is_from_outside(received.user),
         )
@@ -198,7 +215,9 @@ class Reader:
         trust = self._trust
         people = (each.user for each in messages if self._is_from_person(each))
         urls = dict.fromkeys(url for each in messages for url in trust.typed_urls(each))
+        is_senders = all(each.user == self._received.user for each in messages)
         return self._input(actor_of(messages[0]), text, origin).replace(
+            person=self._person if is_senders else None,
             taint=trust.of_messages(self._received.channel, messages),
             typed_urls=list(urls)[-MAX_TYPED_URLS:],
             outsiders_can_read=self._is_shared or any(map(trust.is_from_outside, people)),
@@ -234,7 +253,7 @@ class Reader:
         if older:
             text = "\n\n".join(map(self._text.message, older))
             added = self._of_messages(older, text, "webhook")
-            inputs.insert(1, added.replace(actor=Actor.of(SLACK, "several")))
+            inputs.insert(1, added.replace(actor=Actor.of(SLACK, "several"), is_history=True))
         if earlier.caveat:
             inputs.append(self._input(RUNTIME, earlier.caveat, "runtime"))
         return inputs
@@ -256,12 +275,22 @@ class Reader:
         said = (clip(self._text.message(each), _RECENT_MESSAGE_CHARS) for each in messages)
         text = "This conversation's recent messages, quoted for context. They need no answer:\n"
         added = self._of_messages(messages, text + fenced("\n\n".join(said), "text"), "runtime")
-        return [added.replace(actor=RUNTIME)]
+        person = self._person
+
+        def is_theirs(message: Message) -> bool:
+            """Their own words, or an answer in a thread where nobody else had spoken."""
+            if post := posts.get(message.ts):
+                return person is not None and post.sole_account == person.account
+            return message.user == self._received.user
+
+        speaker = person if all(map(is_theirs, messages)) else None
+        return [added.replace(actor=RUNTIME, person=speaker, is_history=True)]
 
     def _earlier(self, message: Message) -> InputAdded:
         trusted = not message.is_from_bot and self._is_known_member(message.user)
         text = self._text.message(message)
-        return self._of_messages([message], text, "person" if trusted else "webhook")
+        added = self._of_messages([message], text, "person" if trusted else "webhook")
+        return added.replace(is_history=True)
 
     def _is_admitted(self, user: str | None) -> bool:
         if user is None:

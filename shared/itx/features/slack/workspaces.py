@@ -4,12 +4,15 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from pydantic import Field
 
+from itx.access.people import People, Person
 from itx.access.projects import DEFAULT_PROJECT
 from itx.access.vault import Vault
-from itx.features.slack.records import Audience
+from itx.features.slack.records import SLACK, Audience
+from itx.platform.actors import Actor
 from itx.platform.errors import ItxError
 from itx.platform.records import Record
 from itx.platform.settings import Settings
@@ -38,10 +41,22 @@ class Workspace:
     project: str
     team: str | None
     """It is None if the environment connects the workspace. Each event then names the team."""
-    audience: Audience
+    listed: Audience
+    """The lists as they were given."""
     api_url: str
     bot_token: str = field(repr=False)
     signing_secret: str = field(repr=False)
+    people: People = field(repr=False)
+
+    @cached_property
+    def audience(self) -> Audience:
+        """The lists, with the project's admins among the operators."""
+        identities = self.people.admins_identities(self.project)
+        admins = (each.name for each in identities if each.kind == SLACK)
+        return self.listed.replace(operators=[*dict.fromkeys([*self.listed.operators, *admins])])
+
+    def person(self, user: str | None) -> Person | None:
+        return self.people.of_actor(self.project, Actor.of(SLACK, user)) if user else None
 
 
 class _Connection(Record):
@@ -57,6 +72,7 @@ class Workspaces:
     store: Store
     vault: Vault
     env: Mapping[str, str] = field(repr=False)
+    people: People
 
     @property
     def settings(self) -> SlackSettings:
@@ -70,7 +86,9 @@ class Workspaces:
         lists = {name: _ids(settings, name) for name in Audience.model_fields}
         audience = Audience.model_construct(None, **lists)
         token, secret = settings.bot_token, settings.signing_secret
-        return Workspace(DEFAULT_PROJECT, None, audience, settings.api_url, token, secret)
+        return Workspace(
+            DEFAULT_PROJECT, None, audience, settings.api_url, token, secret, self.people
+        )
 
     def of_project(self, project: str) -> Workspace | None:
         if project == DEFAULT_PROJECT and (workspace := self.from_environment()):
@@ -153,7 +171,7 @@ class Workspaces:
         token = self.vault.open(project, _TOKEN_LABEL, stored.sealed_token)
         secret = self.vault.open(project, _SECRET_LABEL, stored.sealed_secret)
         url = self.settings.api_url
-        return Workspace(project, stored.team, stored.audience, url, token, secret)
+        return Workspace(project, stored.team, stored.audience, url, token, secret, self.people)
 
 
 def _ids(settings: SlackSettings, name: str) -> list[str]:

@@ -9,7 +9,7 @@ from pydantic import Base64Bytes, Field, PositiveInt, ValidationError
 from itx.access.own_requests import CAUSE_HEADER, OwnRequests
 from itx.access.tokens import Tokens
 from itx.agents.agents import Agents
-from itx.api.caller import Callers
+from itx.api.caller import Caller, Callers
 from itx.api.definitions import Definitions
 from itx.api.exposure import LINK_PARAMETER, PATH_PREFIX, STRANGER, VISITOR, Links
 from itx.api.polling import poll
@@ -115,7 +115,10 @@ class ExposedPages:
             execution_id=new_id("exe"),
             code=_SCRIPT,
             vars={"name": name, "request": self._incoming(request, url, path)},
-            actor=Actor.of(VISITOR, holder or "link") if holder or link else STRANGER,
+            actor=Actor.of(VISITOR, holder.actor if holder else "link")
+            if holder or link
+            else STRANGER,
+            person=holder.person if holder else None,
             enqueued=True,
             guarded=False,  # The script only calls the definition, which says whose code it is.
             taint=Taint.of("page", name, self.backend.clock.now()),
@@ -134,14 +137,14 @@ class ExposedPages:
         period = int(self.backend.clock.now() // _SHARED_ALLOWANCE_SECONDS)
         return f"pages_{period}" if is_shared else new_id("cause")
 
-    def _token_holder(self, request: Request, scope: Scope) -> str:
+    def _token_holder(self, request: Request, scope: Scope) -> Caller:
         principal = self.tokens.authenticate(request.bearer_token)
         is_of_project = principal.project in (None, scope.project)
         if not (is_of_project and principal.agent in (None, scope.agent)):
             raise ItxError("UNAUTHORIZED", "This token is not for this address. Ask for a link.")
         caller = self.callers.of_token(principal, scope.project)
         self.procedures["executions.run"].authorise(caller)
-        return principal.actor
+        return caller
 
     def _count_request(self, context: Context, name: str) -> None:
         now, limit = self.backend.clock.now(), self.settings.max_exposed_requests_a_minute

@@ -147,6 +147,8 @@ class SubAgents(Builtin):
         added = InputAdded(
             content=message,
             actor=actor,
+            person=call.turn.person,
+            turn=call.turn,
             origin="agent",
             cause=call.cause,
             ask=ask,

@@ -1,0 +1,85 @@
+"""Whose input some work descends from, and so whom it acts for. Pure."""
+
+from collections.abc import Sequence
+
+from itx.platform.actors import PersonRef
+from itx.platform.ids import digest
+from itx.platform.records import Record
+
+MAX_ASKERS = 50
+
+
+class Turn(Record):
+    """The input that a model request carries. What the request sets going inherits it.
+
+    A script that is run directly, and each run of a schedule, is a turn of its own. The defaults
+    describe input from nobody known, which is how data of format 1 is read.
+    """
+
+    id: str = ""
+    """It changes whenever the model reads input that is not this turn's own work."""
+    askers: list[PersonRef] = []
+    """The people whose input it carries."""
+    has_strangers: bool = True
+    """Some of its input is no person's, such as a webhook's, a bot's or a plain token's."""
+    others_spoke: bool = True
+    """Words that are not its one person's have been in the thread, now or at any earlier time."""
+    payer: PersonRef | None = None
+    """The last of the askers to ask for a reply, whose budget it draws on."""
+
+    @classmethod
+    def of(cls, person: PersonRef | None, id: str) -> "Turn":
+        """The turn of one sender's input."""
+        if person is None:
+            return cls(id=id)
+        return cls(id=id, askers=[person], has_strangers=False, others_spoke=False, payer=person)
+
+    @classmethod
+    def joined(cls, turns: Sequence["Turn"]) -> "Turn":
+        """The turn that carries all of these, which are given oldest first."""
+        if not turns:
+            return cls()
+        ids = sorted({turn.id for turn in turns})
+        askers = {person.account: person for turn in turns for person in turn.askers}
+        return cls(
+            id=ids[0] if len(ids) == 1 else turn_id(*ids),
+            askers=list(askers.values())[:MAX_ASKERS],
+            has_strangers=any(turn.has_strangers for turn in turns),
+            others_spoke=len(askers) != 1 or any(turn.others_spoke for turn in turns),
+            payer=next((turn.payer for turn in reversed(turns) if turn.payer), None),
+        )
+
+    @property
+    def person(self) -> PersonRef | None:
+        """Whom it acts for: the one person who sent all of its input."""
+        return self.askers[0] if len(self.askers) == 1 and not self.has_strangers else None
+
+    def among(self, *threads: "Speakers") -> "Turn":
+        """The same turn, in threads where these have spoken."""
+        others = any(each.include_others_than(self.person) for each in threads)
+        return self.replace(others_spoke=self.others_spoke or others)
+
+
+class Speakers(Record):
+    """Who has ever put words into a thread."""
+
+    first: str | None = None
+    """The account of the first person to speak."""
+    has_others: bool = False
+
+    def with_words_of(self, person: PersonRef | None) -> "Speakers":
+        """None stands for anyone or anything that is not a known person."""
+        if person is None or self.include_others_than(person):
+            return self.replace(has_others=True)
+        return self.replace(first=person.account)
+
+    def include_others_than(self, person: PersonRef | None) -> bool:
+        return person is None or self.has_others or self.first not in (None, person.account)
+
+    @property
+    def sole_account(self) -> str | None:
+        return None if self.has_others else self.first
+
+
+def turn_id(*parts: str) -> str:
+    return f"turn_{digest(*parts)}"
