@@ -41,6 +41,18 @@ def shared_outside_key(project: str, channel: str) -> Key:
     return Key(f"shared-outside#{project}", channel)
 
 
+class Openness(Record):
+    """Whether every colleague can read a channel. One that has no such row counts as private."""
+
+    is_open: bool
+    since: float
+
+
+def openness_key(project: str, channel: str) -> Key:
+    """`channel` is as `Route.channel` gives it."""
+    return Key(f"channel-openness#{project}", channel)
+
+
 @dataclass(frozen=True)
 class Command:
     """A script that a person has asked for. It is enqueued, and its outcome is announced."""

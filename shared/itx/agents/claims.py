@@ -28,10 +28,13 @@ class Claims:
     reserved_names: Sequence[re.Pattern[str]]
     """The forms of the names that the runtime gives to agents."""
 
+    def keeps_name(self, project: str, name: str) -> bool:
+        is_reserved = any(each.fullmatch(name) for each in self.reserved_names)
+        return is_reserved or any(claim.agent == name for claim in self._of(project))
+
     def check_name(self, project: str, name: str) -> None:
         """Whoever makes an agent writes its instructions, and can read all that it is sent."""
-        is_reserved = any(each.fullmatch(name) for each in self.reserved_names)
-        if is_reserved or any(claim.agent == name for claim in self._of(project)):
+        if self.keeps_name(project, name):
             raise ItxError(
                 "CONFLICT",
                 f"The name {name} is kept for an agent that takes input from outside. Choose "

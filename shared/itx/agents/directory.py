@@ -98,9 +98,7 @@ class Directory:
             records = self._executions.get_many(project, summary.executions)
             status = "waiting" if all(r.value.status == "waiting" for r in records) else "working"
         source, label = read_source_forward(summary.source)
-        shown = summary.model_dump(
-            exclude={"activity", "executions", "request_id", "undelivered", "source"}
-        )
+        shown = summary.model_dump(include={*AgentInfo.model_fields} - {"source"})
         return AgentInfo(
             name=name, status=status, source=source, label=label, tainted=taint, **shown
         )

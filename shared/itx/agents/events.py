@@ -61,6 +61,8 @@ class AgentCreated(Payload):
     """The context that made a sub-agent, below which its own hangs."""
     root: str | None = None
     """The agent at the top of a sub-agent's family, whose presets and budget it shares."""
+    owner: str | None = None
+    """For a direct thread, the account of the one person besides admins who may see it."""
 
 
 class AgentImported(Payload):

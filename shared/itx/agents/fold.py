@@ -58,6 +58,8 @@ def agent_fold(channel_kinds: Sequence[str]) -> Fold[AgentState]:
 
 
 def fold(state: AgentState, event: Event, channel_kinds: Sequence[str] = ()) -> AgentState:
+    if (readership := state.readership.after(event, channel_kinds)) is not state.readership:
+        state = state.replace(readership=readership)
     if event.type in PAYLOADS:
         try:
             payload = PAYLOADS[event.type].model_validate(event.payload or {})
@@ -401,6 +403,7 @@ def _imported(state: AgentState, imported: e.AgentImported, event: Event) -> Age
         created=e.AgentCreated(source=imported.source),
         created_at=state.created_at or event.created_at,
         title=state.title,
+        readership=state.readership,
         notes=state.notes,
         spend=state.spend,
         speakers=Speakers(has_others=True),

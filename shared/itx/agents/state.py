@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from itx.agents.events import RECEIVED_SUFFIX, AgentCreated, Ask, Purpose, TranscriptEntry
+from itx.agents.readership import Readership
 from itx.agents.settings import AgentSettings
 from itx.contexts.turns import Speakers, Turn
 from itx.executions.events import Announce, ExecutionCompleted
@@ -134,6 +135,7 @@ class AgentState(Record):
     typed_urls: list[str] = []
     outsiders_can_read: bool = False
     speakers: Speakers = Speakers()
+    readership: Readership = Readership()
 
     summary: str | None = None
     transcript: list[TranscriptEntry] = []

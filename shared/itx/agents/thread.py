@@ -5,6 +5,7 @@ from typing import Literal
 
 from itx.agents import transcript, typed_answers
 from itx.agents.fold import agent_fold
+from itx.agents.readership import Readership
 from itx.agents.settings import AgentSettings, ProjectSettings
 from itx.agents.state import AgentState, Backlog, Spend
 from itx.contexts.turns import Turn
@@ -39,6 +40,8 @@ class Summary(Record):
     context_id: str | None = None
     source: str = "api"
     parent: str | None = None
+    root: str | None = None
+    readership: Readership | None = None
     title: str | None = None
     usage: Spend = Spend()
     created_at: str | None = None
@@ -62,6 +65,8 @@ class Summary(Record):
             context_id=state.context_id,
             source=state.created.source,
             parent=state.created.parent,
+            root=state.created.root,
+            readership=state.readership,
             title=state.title,
             usage=state.spend,
             created_at=state.created_at,

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from itx.access.people import People
-from itx.agents.agents import Agents, Opening
+from itx.agents.agents import Agents
 from itx.agents.directory import AgentInfo, Directory
 from itx.agents.events import InputAdded, Policy
 from itx.agents.lifecycle import ArchiveResult, Lifecycle
@@ -49,6 +49,9 @@ class SendMessage(OneAgent):
     )
     own_turn: bool = Field(
         False, description="If the model is answering other input, wait for that turn to end."
+    )
+    direct: bool = Field(
+        False, description="Only its person and admins may see the thread, which this creates."
     )
 
 
@@ -148,8 +151,9 @@ class AgentProcedures:
             own_turn=args.own_turn,
         )
         may_create = caller.scope is None or caller.scope.is_project
-        opening = Opening.of(args.source or caller.source) if may_create else None
         name = caller.agent_name(args.agent)
+        owner = self._owner(caller, name, added.person) if args.direct else None
+        opening = caller.opening(name, args.source, owner) if may_create else None
         event = self.agents.send(caller.project, name, added, opening, caller.idempotency_key)
         return Sent(offset=event.offset)
 
@@ -168,6 +172,16 @@ class AgentProcedures:
             raise ItxError("FORBIDDEN", f"{person.id} is a viewer, and may not talk to agents.")
         return person.ref
 
+    def _owner(self, caller: Caller, name: str, person: PersonRef | None) -> PersonRef:
+        """Whoever asks for a direct thread must not have their words land in another kind."""
+        if person is None:
+            raise ItxError("BAD_REQUEST", "direct: use a person's token, or give `person`.")
+        thread = self.agents.thread(caller.project, name)
+        if thread.cursor.exists and thread.state.readership.owner != person.account:
+            message = f"{name} exists, and is not {person.id}'s direct thread. Choose another name."
+            raise ItxError("CONFLICT", message)
+        return person
+
     @procedure(
         "agents.list",
         "GET /agents",
@@ -180,17 +194,21 @@ class AgentProcedures:
         """List the agents that are not archived."""
         directory = self.directory
         listing = directory.listed(
-            caller.project, args.order, args.archived, args.prefix, args.after
+            caller.project, args.order, args.archived, args.prefix, caller.place(args.after)
         )
 
-        def found() -> Iterator[tuple[str, AgentInfo]]:
+        def found() -> Iterator[tuple[str, AgentInfo | None]]:
             for cursor, name, head in listing:
-                if caller.reaches_agent(name):
+                if not caller.spans_agent(name):
+                    continue
+                if not caller.sees_agent(name, head):
+                    yield cursor, None
+                else:
                     caller.take_in(head.taint)  # Its title is taken from what it was sent.
                     summary = Summary.stored_in(head)
                     yield cursor, directory.info(caller.project, name, summary, head.taint)
 
-        agents, following = page(found(), args.limit)
+        agents, following = caller.page(found(), args.limit)
         return AgentPage(agents=agents, next=following)
 
     @procedure(
@@ -219,7 +237,7 @@ class AgentProcedures:
 
         def read_head() -> Head:
             head = self.streams.head(stream)
-            if head is None or head.value.deleted:
+            if head is None or head.value.deleted or not caller.sees_agent(args.agent, head.value):
                 raise ItxError("NOT_FOUND", f"There is no agent {args.agent}.")
             return head.value
 
@@ -247,6 +265,7 @@ class AgentProcedures:
                 or (args.head is not None and head.offset > args.head)
             )
             if has_news or not pause(self.backend, pause_seconds, deadline):
+                caller.agent_name(name)  # It may have been made anew during the wait.
                 caller.take_in(head.taint)
                 return DraftInfo(
                     request_id=request_id, text=text, length=len(text), head=head.offset

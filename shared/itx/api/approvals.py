@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from itx.agents.stopping import Stopper
 from itx.api.caller import Caller
-from itx.api.paging import Paged, page
+from itx.api.paging import Paged
 from itx.api.procedure import Nothing, procedure
 from itx.api.rule_checks import PlannedChanges, RuleChecks, RuleFinding
 from itx.api.setting_checks import FieldProblem, refuse_new
@@ -111,7 +111,9 @@ class ApprovalProcedures:
     @procedure("approvals.list", "GET /approvals", role="viewer", capability="approvals")
     def list_approvals(self, caller: Caller, args: Paged) -> ApprovalPage:
         """The pending approvals, oldest first, with the exact path and arguments of each call."""
-        found, following = page(self.approvals.pending(caller.project, args.after), args.limit)
+        pending = self.approvals.pending(caller.project, caller.place(args.after))
+        seen = ((at, each if caller.sees_context(each.thread) else None) for at, each in pending)
+        found, following = caller.page(seen, args.limit)
         return ApprovalPage(approvals=found, next=following)
 
     @procedure(
@@ -120,7 +122,7 @@ class ApprovalProcedures:
     def get_approval(self, caller: Caller, args: OneApproval) -> Approval:
         """An approval, pending or decided."""
         approval = self.approvals.get(caller.project, args.approval_id)
-        if approval is None:
+        if approval is None or not caller.sees_context(approval.thread):
             raise ItxError("NOT_FOUND", f"There is no approval {args.approval_id[:100]}.")
         return approval
 

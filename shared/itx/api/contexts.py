@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from itx.api.caller import Caller
-from itx.api.paging import Paged, page
+from itx.api.paging import Paged
 from itx.api.procedure import Done, procedure
 from itx.contexts.contexts import BUILTIN, Context
 from itx.contexts.registry import Registry
@@ -80,9 +80,14 @@ class ContextProcedures:
     )
     def list_contexts(self, caller: Caller, args: ListContexts) -> ContextPage:
         """The contexts directly below one: its forks, and those of its agents."""
-        children = self.registry.children(args.scope(caller).context, args.after)
-        infos = ((each.id, ContextInfo.of(each, caller.take_in)) for each in children)
-        found, following = page(infos, args.limit)
+        scope = args.scope(caller)
+
+        def shown(child: Context) -> ContextInfo | None:
+            is_seen = caller.sees_context(scope.root_agent or child.agent)
+            return ContextInfo.of(child, caller.take_in) if is_seen else None
+
+        children = self.registry.children(scope.context, caller.place(args.after))
+        found, following = caller.page(((each.id, shown(each)) for each in children), args.limit)
         return ContextPage(contexts=found, next=following)
 
     @procedure("contexts.delete", "DELETE /contexts/{context}", audit="context")

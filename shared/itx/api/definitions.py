@@ -203,7 +203,9 @@ class Definitions:
 
     def _as_made(self, args: Define, maker: Caller, managed: bool) -> Definition:
         definition = self._with_instructions(args)
-        return definition.replace(managed=managed, guarded=maker.guarded, taint=maker.taint)
+        return definition.replace(
+            managed=managed, guarded=maker.guarded, by_member=maker.by_member, taint=maker.taint
+        )
 
     def _with_instructions(self, args: Define) -> Definition:
         if args.instructions.strip():

@@ -186,7 +186,9 @@ class DescribingProcedures:
         caller.take_in(definition.taint)
         owner, given, url = scope.above(binding.owner), None, None
         if definition.revision and owner and caller.principal:
-            may_read = caller.reaches_all or owner.agent == caller.own_agent
+            may_read = caller.is_operator or (
+                owner.agent and caller.own_agent in (None, owner.agent)
+            )
             if may_read and caller.principal.capabilities is None:
                 revision = self.registry.revision(scope.project, binding.owner, definition.revision)
                 given = self.definitions.as_given(revision)

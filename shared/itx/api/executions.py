@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from itx.agents.agents import Agents, Opening
+from itx.agents.agents import Agents
 from itx.api.caller import Caller
 from itx.api.paging import MAX_PAGE, Limit, page
 from itx.api.polling import Wait, poll
@@ -161,6 +161,7 @@ class ExecutionProcedures:
             person=caller.person,
             enqueued=True,
             guarded=caller.guarded,
+            by_member=caller.by_member,
             taint=caller.taint,
         )
         named = None if args.agent is None else caller.agent_name(args.agent)
@@ -170,8 +171,11 @@ class ExecutionProcedures:
         agent = scope.agent if scope else named or caller.own_agent
         cause = new_id("cause")
         if agent:
-            opening = None if scope else Opening.of(caller.source)
+            opening = None if scope else caller.opening(agent)
             self.agents.enqueue(project, agent, request, cause, opening, scope)
+        elif caller.by_member:
+            message = "Only an admin may run a script in the project's context. Name an agent."
+            raise ItxError("FORBIDDEN", message)
         else:
             self.executions.request(scope or self.registry.scope(project), request, cause)
         return self.get_execution(
@@ -223,8 +227,7 @@ class ExecutionProcedures:
         journal = read_journal(self.backend.store, execution).latest.values()
         caller.take_in_journal(execution)
         # Only operators see a capability's inner calls, which use its own state and secrets.
-        is_operator = caller.scope is None and caller.reaches_all
-        entries = [each for each in journal if is_operator or each.parent is None][args.after :]
+        entries = [it for it in journal if caller.is_operator or it.parent is None][args.after :]
         calls = (
             (
                 str(n),

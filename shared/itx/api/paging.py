@@ -1,6 +1,6 @@
 """Pages of a list."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, AliasChoices, Field
@@ -10,6 +10,8 @@ from itx.platform.records import Input, Record
 R = TypeVar("R", bound=Record)
 
 MAX_PAGE = 1_000
+MAX_HIDDEN = 500
+"""A request passes over only this many items that its caller may not see."""
 _PAGE_BYTES = 2_000_000
 """This is well under Lambda's 6 MB, which must also hold the body's escaping."""
 
@@ -19,7 +21,7 @@ Limit = Annotated[int, Field(ge=1), AfterValidator(lambda limit: min(limit, MAX_
 class Paged(Input):
     after: str | None = Field(
         None,
-        max_length=500,
+        max_length=1_000,
         validation_alias=AliasChoices("after", "next", "cursor"),
         description="The `next` of the page before.",
     )
@@ -37,6 +39,26 @@ def page(items: Iterable[tuple[str, R]], limit: int) -> tuple[list[R], str | Non
         taken.append(item)
         last = cursor
     return taken, None
+
+
+def visible_page(
+    items: Iterable[tuple[str, R | None]], limit: int, conceal: Callable[[str], str]
+) -> tuple[list[R], str | None]:
+    """Like `page`, where None stands for a hidden item. Too many of those end the page early."""
+    stopped_at = None
+
+    def visible() -> Iterator[tuple[str, R]]:
+        nonlocal stopped_at
+        hidden = 0
+        for cursor, item in items:
+            if item is not None:
+                yield cursor, item
+            elif (hidden := hidden + 1) == MAX_HIDDEN:
+                stopped_at = conceal(cursor)
+                return
+
+    found, following = page(visible(), limit)
+    return found, following or stopped_at
 
 
 def sorted_page(

@@ -1,22 +1,24 @@
 """Reports on the past: usage by day, the audit trail, and executions."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from itertools import islice
 
 from pydantic import Field
 
 from itx.agents.budgets import Budgets, DailyUsage
 from itx.api.caller import Caller
-from itx.api.paging import MAX_PAGE, Limit, Paged, page
+from itx.api.paging import MAX_PAGE, Limit, Paged
 from itx.api.procedure import procedure
 from itx.executions.executions import Executions
 from itx.executions.records import EXECUTION_RAN
 from itx.platform.actors import Actor
 from itx.platform.clock import Clock, iso_time
 from itx.platform.errors import ItxError
+from itx.platform.ids import NAME
 from itx.platform.records import Record
 from itx.platform.store import Store
 from itx.platform.taint import Taint
@@ -40,6 +42,18 @@ def _parse_since(since: str, now: float) -> float:
     except ValueError:
         message = f"since: {since[:50]!r} is not a time. Write one like 24h, 7d or 2027-01-31."
         raise ItxError("BAD_REQUEST", message) from None
+
+
+_AgentTest = Callable[[str | None], bool]
+
+
+def _agent_tests(caller: Caller) -> tuple[_AgentTest, _AgentTest]:
+    """Whether a row of some agent, or of none, is within reach, and whether it may be seen."""
+
+    def spans(agent: str | None) -> bool:
+        return caller.spans_agent(agent) if agent else caller.reaches_all or not caller.sees_all
+
+    return cache(spans), cache(caller.sees_context)
 
 
 class ReadUsage(Paged):
@@ -129,43 +143,46 @@ class ReportingProcedures:
     def list_usage(self, caller: Caller, args: ReadUsage) -> UsagePage:
         """Tokens, requests and cost by day (UTC), agent and model."""
         day = iso_time(_parse_since(args.since, self.clock.now()))[:10]
-        rows = self.budgets.usage(caller.project, day, args.after)
+        rows = self.budgets.usage(caller.project, day, caller.place(args.after))
+        spans, sees = _agent_tests(caller)
         mine = (
-            r for r in rows if caller.reaches_all or (r.agent and caller.reaches_agent(r.agent))
+            (f"{r.day}#{r.agent or ''}#{r.model}", r if sees(r.agent) else None)
+            for r in rows
+            if spans(r.agent)
         )
-        usage, following = page(
-            ((f"{r.day}#{r.agent or ''}#{r.model}", r) for r in mine), args.limit
-        )
+        usage, following = caller.page(mine, args.limit)
         return UsagePage(usage=usage, next=following)
 
     @procedure("audit.list", "GET /audit")
     def list_audit(self, caller: Caller, args: ReadAudit) -> AuditPage:
         """Who sent, ran, approved or configured what, newest first. It outlives deleted threads."""
         since = None if args.since is None else _parse_since(args.since, self.clock.now())
-        conditions = args.conditions(caller)
+        conditions, (spans, sees) = args.conditions(caller), _agent_tests(caller)
+        if args.agent and not (NAME.fullmatch(args.agent) and sees(args.agent)):
+            return AuditPage(entries=[], next=None)
         rows = read_audit(
             self.store,
             caller.project,
             conditions,
             since,
-            args.after,
+            caller.place(args.after),
             max(args.limit + 1, _MIN_READ),
         )
         resume_after = None
 
-        def matching() -> Iterator[tuple[str, AuditEntry]]:
+        def matching() -> Iterator[tuple[str, AuditEntry | None]]:
             nonlocal resume_after
             for count, (sort, entry) in enumerate(islice(rows, _MAX_SCANNED), 1):
                 if (
                     entry
                     and entry.action.startswith(args.action)
                     and args.matches(entry)
-                    and (caller.reaches_all or (entry.agent and caller.reaches_agent(entry.agent)))
+                    and spans(entry.agent)
                 ):
-                    yield sort, entry
+                    yield sort, entry if sees(entry.agent) else None
                 resume_after = sort if count == _MAX_SCANNED else None
 
-        entries, following = page(matching(), args.limit)
+        entries, following = caller.page(matching(), args.limit)
         return AuditPage(entries=entries, next=following or resume_after)
 
     @procedure(
@@ -182,7 +199,9 @@ class ReportingProcedures:
         records = self.executions.get_many(caller.project, [e.id for e in found.entries])
         status: dict[str, str] = {each.value.id: each.value.status for each in records}
         taints = {each.value.id: each.value.taint for each in records}
-        for entry in found.entries:  # A script chooses the paths that it calls.
+        # A deleted thread's name may since have gone to another, with other readers.
+        entries = [each for each in found.entries if caller.sees_all or each.id in status]
+        for entry in entries:  # A script chooses the paths that it calls.
             caller.take_in(taints.get(entry.id, _DELETED))
         executions = [
             ExecutionSummary(
@@ -194,6 +213,6 @@ class ReportingProcedures:
                 ok=entry.details.get("ok"),
                 calls=entry.details.get("calls", []),
             )
-            for entry in found.entries
+            for entry in entries
         ]
         return ExecutionPage(executions=executions, next=found.next)

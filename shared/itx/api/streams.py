@@ -16,7 +16,7 @@ from itx.agents.agents import Agents
 from itx.api.agents import EventPage
 from itx.api.caller import Caller
 from itx.api.contexts import InContext
-from itx.api.paging import MAX_PAGE, Limit, Paged, page
+from itx.api.paging import MAX_PAGE, Limit, Paged
 from itx.api.polling import Wait, poll
 from itx.api.procedure import procedure
 from itx.contexts.arguments import Arguments
@@ -81,14 +81,18 @@ class StreamPaths:
             )
         return stream
 
-    def listed(self, prefix: str, after: str | None) -> Iterator[tuple[str, Head]]:
-        """List the streams that the caller may see, ordered by the paths that it uses."""
+    def listed(self, prefix: str, after: str | None) -> Iterator[tuple[str, Head | None]]:
+        """The streams in reach, ordered by the caller's paths. A hidden one has no head."""
         for path, head in self._listed(prefix, after):
-            self.caller.take_in(head.taint)  # Whoever tainted it may have chosen its path.
-            yield path, head
+            name = path.removeprefix(AGENT_PREFIX) if path.startswith(AGENT_PREFIX) else None
+            if name and not self.caller.sees_agent(name, head):
+                yield path, None
+            else:
+                self.caller.take_in(head.taint)  # Whoever tainted it may have chosen its path.
+                yield path, head
 
     def _listed(self, prefix: str, after: str | None) -> Iterator[tuple[str, Head]]:
-        if self.scope.is_project:
+        if self.scope.is_project and self.caller.sees_all:
             return self._under("", prefix, after)
         own = self._under(private_prefix(self.scope.context), prefix, after)
         shared = (
@@ -99,9 +103,14 @@ class StreamPaths:
         )
         return merge(
             (each for each in own if not self._is_granted(each[0])),
-            (each for each in shared if self._resolve(each[0]) == each[0]),
+            (each for each in shared if self._is_listed(each[0])),
             key=lambda each: each[0],
         )
+
+    def _is_listed(self, path: str) -> bool:
+        if path.startswith(AGENT_PREFIX):
+            return self._is_granted(path) or self.caller.spans_agent(path[len(AGENT_PREFIX) :])
+        return self._resolve(path) == path
 
     def _resolve(self, path: str) -> str | None:
         kind, name, rest = [*path[1:].split("/", 2), "", ""][:3]
@@ -124,9 +133,11 @@ class StreamPaths:
     def _of_agent(self, name: str, rest: str) -> str | None:
         """`/agents/NAME` is the agent's thread, and the paths below it are its context's."""
         caller, path = self.caller, AGENT_PREFIX + name
-        if not (self._is_granted(path) or caller.reaches_agent(name)):
+        if not self._is_listed(path):
             return None
         thread = self.agents.thread(caller.project, name).require()
+        if not caller.sees_agent(name, thread.head):
+            return None
         if not rest:
             return path
         context = thread.state.context_id
@@ -140,7 +151,8 @@ class StreamPaths:
     def _own(self, scope: Scope, rest: str) -> str | None:
         if not scope.is_project:
             return f"{private_prefix(scope.context)}/{rest}"
-        return None if f"/{rest}/".startswith(_RESERVED) else f"/{rest}"
+        is_hidden = f"/{rest}/".startswith(_RESERVED) or not self.caller.sees_all
+        return None if is_hidden else f"/{rest}"
 
     def _is_granted(self, path: str) -> bool:
         return granted(self.scope.grants.streams, path)
@@ -254,6 +266,8 @@ class StreamProcedures:
         )
         if head is None or head.value.deleted:
             return EventPage(events=[], head=0)
+        if args.wait and not caller.sees_all:  # A thread may have been made anew during the wait.
+            self.paths(caller, args).to_read(args.path)
         caller.take_in(head.value.taint)
         return EventPage.read(streams, head.value, args.after, args.limit)
 
@@ -267,9 +281,12 @@ class StreamProcedures:
     )
     def list_streams(self, caller: Caller, args: ListStreams) -> StreamPage:
         """The streams that the caller may read, by path."""
-        heads = self.paths(caller, args).listed(args.prefix, args.after)
-        infos = ((path, StreamInfo(path=path, head=head.offset)) for path, head in heads)
-        found, following = page(infos, args.limit)
+        heads = self.paths(caller, args).listed(args.prefix, caller.place(args.after))
+        infos = (
+            (path, StreamInfo(path=path, head=head.offset) if head else None)
+            for path, head in heads
+        )
+        found, following = caller.page(infos, args.limit)
         return StreamPage(streams=found, next=following)
 
     def _check_room(self, stream: StreamId, idempotency_key: str | None) -> None:

@@ -17,6 +17,7 @@ from itx.agents.directory import Directory
 from itx.agents.lifecycle import Lifecycle
 from itx.agents.stopping import Stopper
 from itx.api.caller import Callers
+from itx.api.naming import MemberNames
 from itx.api.procedure import ProcedureTable
 from itx.approvals.approvals import Approvals
 from itx.approvals.permits import Permits
@@ -65,7 +66,18 @@ class Kernel:
         self.projects = Projects(backend)
         self.people = People(backend)
         self.procedures = ProcedureTable(self.store, self.clock, lambda: load_procedures(self))
-        self.callers = Callers(self.agents, self.executions, self.registry, self.people)
+
+    @cached_property
+    def callers(self) -> Callers:
+        return Callers(
+            self.store,
+            self.agents,
+            self.executions,
+            self.registry,
+            self.people,
+            self.vault,
+            lambda *name: MemberNames(self.store, self.secrets, self.claims).check(*name),
+        )
 
     @cached_property
     def address(self) -> Address:

@@ -49,6 +49,8 @@ class Facts:
     """The codes of the reasons that a person has already accepted for calls like this one."""
 
     outside_audience: tuple[Credential, ...] = ()
+    withheld: bool = False
+    """A member's own code would use a credential of the project's, or a capability that may."""
     capability: str | None = None
     """The project's capability that is called, or whose script makes the call."""
     named: bool = False
@@ -102,6 +104,8 @@ def _by_table(facts: Facts) -> tuple[list[Reason], Reason | None]:
         return asking, _going("within", "It stays within its own thread.")
     asking = []
     credentials = facts.reach.credentials if facts.reach else ()
+    if facts.withheld:
+        asking.append(_MEMBER_SCRIPT)
     if facts.outside_audience:
         asking.append(_audience(facts.outside_audience))
     if facts.outsiders_can_read and (credentials or facts.capability) and not facts.named:
@@ -231,6 +235,11 @@ def _listed(credentials: tuple[Credential, ...]) -> str:
 _AFTER_READING = "Untrusted text has been read"
 _EXEMPT = "add a rule with `hold: false, guard: false`"
 _PERMITTED = _going("permitted", "A person has already allowed calls like this one.")
+_MEMBER_SCRIPT = Reason(
+    code="member-script",
+    text="A member's own script would use the project's credentials.",
+    remedy="Set `grants.memberScripts` in the agent's preset, or ask the agent to do it.",
+)
 _HELD_BY_DEFAULT = Reason(
     code="held-by-default",
     text="Its capability holds such calls for approval, whoever makes them.",

@@ -225,6 +225,7 @@ class Guard:
             by_operator=named,
             outsiders_can_read=bool(could_disclose and not was_entered and self._outsiders(scope)),
             outside_audience=_unmeant(case, secrets, named),
+            withheld=_is_withheld(case, secrets, capability),
             host_fixed=_is_fixed(case, secrets),
             host_trusted=bool(reach and reach.url and scope.trusts_url(reach.url)),
         )
@@ -330,6 +331,18 @@ def _unmeant(case: Case, secrets: list[SecretInfo], named: bool) -> tuple[Creden
     return servers + tuple(
         Credential(kind=SECRET, name=key) for key in unbound if not (in_plugin or key in written)
     )
+
+
+def _is_withheld(case: Case, secrets: list[SecretInfo], capability: str | None) -> bool:
+    if not case.call.scope.withholds:
+        return False
+    if not isinstance(case.reach, Outward):
+        return capability is not None
+    # What a member defined may be called by anyone, whose own credentials it must not get.
+    revisions = [case.revision, *(each.revision for each in case.enclosing)]
+    is_defined = any(each and each.definition.by_member for each in revisions)
+    own = [] if is_defined else [each.key for each in secrets if each.per == "person"]
+    return any(each.kind != SECRET or each.name not in own for each in case.reach.credentials)
 
 
 def _is_fixed(case: Case, secrets: list[SecretInfo]) -> bool:

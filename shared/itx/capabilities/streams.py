@@ -86,8 +86,9 @@ class EventStreams(Builtin):
     def list_streams(self, call: Call, range: PathRange | None = None) -> list[StreamInfo]:
         """List all the streams that this context may read, or the first `limit` of them."""
         span = range or PathRange()
-        heads = islice(self._paths(call).listed(span.prefix, span.after), span.limit)
-        found = (StreamInfo(path=path, head=head.offset) for path, head in heads)
+        heads = self._paths(call).listed(span.prefix, span.after)
+        seen = (StreamInfo(path=path, head=head.offset) for path, head in heads if head)
+        found = islice(seen, span.limit)
         advice = "Pass { limit }, and the last path as `after` to read on."
         return all_items(found, self.limits, advice)
 

@@ -78,6 +78,7 @@ class Grants(Record):
     streams: list[str] = []
     slack_channels: list[str] = []
     capabilities: list[str] = []
+    member_scripts: bool = False
 
 
 class AgentLimits(Record):

@@ -100,6 +100,7 @@ class Agents(Group):
         source: Literal["api", "cli", "slack", "mcp", "webhook", "agent"] | None = UNSET,
         schema: Mapping[str, Any] | None = UNSET,
         own_turn: bool = UNSET,
+        direct: bool = UNSET,
     ) -> results.Sent:
         """Send an agent a message. With a token, this creates the agent on first use."""
         return self._call("agents.sendMessage", locals(), results.Sent)

@@ -27,6 +27,8 @@ class Grants(Input):
     """Ids of the channels that it may read and write."""
     capabilities: list[str] = []
     """Capabilities that an agent has only if they are granted, such as `aws` or a private one."""
+    member_scripts: bool = False
+    """Scripts that members write have the agent's grants and credentials, as its model's do."""
 
 
 def granted(prefixes: list[str], name: str) -> bool:
@@ -44,6 +46,8 @@ class Definition(Record):
     """It was applied from files, so no script may change or shadow it."""
     guarded: bool = False
     """Guarded code made it, so it is not an operator's, and the guard judges its calls."""
+    by_member: bool = False
+    """A member's script made it, so it has no more than that had, whoever calls it."""
     taint: Taint | None = None
     """The taint of the code that made it. It taints whoever calls it or reads its text."""
     private: bool = False
@@ -53,6 +57,7 @@ class Definition(Record):
         """A copy whose revision is a digest of its content, so that a repeat changes nothing."""
         # An operator's definition keeps the revision that it had before makers were recorded.
         maker = set() if self.guarded or self.taint else {"guarded", "taint"}
+        maker |= set() if self.by_member else {"by_member"}
         fields = self.replace(revision="").model_dump(mode="json", exclude=maker)
         content = dump_json([fields, spec], sort_keys=True)
         return self.replace(revision=digest(content))

@@ -75,14 +75,14 @@ class Registry:
 
     def refreshed(self, scope: Scope) -> Scope:
         """A call's scope was read when its script began, and lacks what that has defined since."""
-        return self.scope(scope.project, scope.context.id)
+        return self.scope(scope.project, scope.context.id).for_member(scope.by_member)
 
     def scope_within(self, scope: Scope, context_id: str) -> Scope:
         """The scope of `scope`'s own context or of a descendant. Any other is NOT_FOUND."""
         found = self.scope(scope.project, context_id)
         if found.above(scope.context.id) is None:
             raise no_such_context(context_id)
-        return found
+        return found.for_member(scope.by_member)
 
     def revision(self, project: str, owner: str, revision: str) -> Revision:
         stored = self._store.get(_revision_key(project, owner, revision), Revision)
@@ -180,7 +180,8 @@ class Registry:
 
         body = put(_revision_key(scope.project, context.id, definition.revision), revision)
         event = CapabilityDefined(
-            **definition.model_dump(exclude={"managed", "private", "guarded"}), actor=actor
+            **definition.model_dump(exclude={"managed", "private", "guarded", "by_member"}),
+            actor=actor,
         )
         self._record(context, change, event, [body, *actions])
         return definition

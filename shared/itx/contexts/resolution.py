@@ -30,7 +30,11 @@ def find(
     for context in [root] if is_managed else lexical.chain:
         definition = context.definitions.get(name)
         if definition and definition.kind != BUILTIN:
-            if definition.private and lexical.agent and not lexical.names(name):
+            if (
+                definition.private
+                and (lexical.agent or lexical.by_member)
+                and not lexical.names(name)
+            ):
                 return None
             return Binding(definition, context.id) if lexical.admits(name, context.id) else None
     builtin = registry.catalogue.builtins.get(name)

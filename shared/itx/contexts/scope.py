@@ -14,6 +14,20 @@ ALWAYS_AVAILABLE = ("describe", "search", "sleep", "withdrawApproval")
 class Scope:
     chain: tuple[Context, ...]
     """It starts with the context itself, and ends with the project's root."""
+    by_member: bool = False
+    """The code is a member's own, rather than a model's or an operator's."""
+
+    def for_member(self, by_member: bool = True) -> "Scope":
+        return Scope(self.chain, by_member=True) if by_member else self
+
+    @property
+    def withholds(self) -> bool:
+        """Whether a member's code is kept from what operators gave to the agent's model."""
+        return self.by_member and not self._granted.member_scripts
+
+    @property
+    def _granted(self) -> Grants:
+        return next((c.grants for c in reversed(self.chain) if c.agent), Grants())
 
     @property
     def context(self) -> Context:
@@ -39,7 +53,7 @@ class Scope:
 
     @property
     def grants(self) -> Grants:
-        grants = next((c.grants for c in reversed(self.chain) if c.agent), Grants())
+        grants = Grants() if self.withholds else self._granted
         # Below a narrowed fork, messaging a wider agent would be a way to borrow its authority.
         is_narrowed = any(c.agent is None and c.only is not None for c in self.chain)
         return grants.replace(agents=[]) if is_narrowed else grants
@@ -47,7 +61,7 @@ class Scope:
     @property
     def guard(self) -> bool:
         """Whether the guard is on. Sub-agents and forks have their root agent's setting."""
-        return next((c.guard for c in reversed(self.chain) if c.agent), True)
+        return self.withholds or next((c.guard for c in reversed(self.chain) if c.agent), True)
 
     @property
     def trusted(self) -> list[str]:
@@ -79,7 +93,7 @@ class Scope:
         """The scope of this context or of one of its ancestors."""
         for index, context in enumerate(self.chain):
             if context.id == context_id:
-                return Scope(self.chain[index:])
+                return Scope(self.chain[index:], self.by_member)
         return None
 
     def names(self, name: str) -> bool:
@@ -88,7 +102,9 @@ class Scope:
         A sub-agent's own settings do not count: a script picks its name, and so its presets.
         """
         top = next((context for context in reversed(self.chain) if context.agent), None)
-        return top is not None and name in (*(top.only or ()), *top.grants.capabilities)
+        if top is None or self.withholds:
+            return False
+        return name in (*(top.only or ()), *top.grants.capabilities)
 
     def admits(self, name: str, owner: str | None = None) -> bool:
         """Whether every narrowed context between here and the owner allows a name."""

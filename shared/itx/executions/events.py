@@ -56,6 +56,8 @@ class ExecutionRequested(MarkedPayload):
     """This and `asked_by` go to the execution's records. The stream has them in other events."""
     guarded: bool = True
     """False only for an operator's code."""
+    by_member: bool = False
+    """A member wrote the code, so it may lack its agent's grants and credentials."""
 
     @property
     def its_turn(self) -> Turn:

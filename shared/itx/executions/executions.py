@@ -70,6 +70,7 @@ class Executions:
             seed=secrets.token_hex(32),
             behaviour_version=CURRENT_VERSION,
             guarded=request.guarded,
+            by_member=request.by_member,
             began_with=request.taint,
             taint=request.taint,
             indexed=True,

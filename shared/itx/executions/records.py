@@ -74,6 +74,8 @@ class Execution(Record):
     """How its scripts behave, from start to end. Records that lack it began with version 1."""
     guarded: bool
     """Its code is not an operator's, so the guard judges its calls."""
+    by_member: bool = False
+    """A member wrote the code, so it may lack its agent's grants and credentials."""
     began_with: Taint | None = OLDER
     """The taint of its code and variables. None means that it was written in a clean thread."""
     taint: Taint | None = OLDER

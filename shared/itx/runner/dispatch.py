@@ -71,6 +71,7 @@ class Dispatcher:
         try:
             capability, revision, scope = self._resolve(issued)
             issued.take_in(revision.definition.taint if revision else None)
+            scope = scope.for_member(bool(revision and revision.definition.by_member))
             call = self._call(issued, scope)
             plan = _plan(capability, call, issued.entry)
             if plan.reach != WITHIN and not plan.inert and not self._deadline.allows_slow_work():

@@ -188,6 +188,7 @@ class Runner:
         if execution.attempt > 1:  # A grant may have been withdrawn while the script was parked.
             scope = self.apply_settings(scope)
         written_clean = execution.began_with is None
+        scope = scope.for_member(execution.by_member)
         site = CallSite(scope, None, execution.guarded, written_clean, (script.code,))
         program = Program(
             code=script.code,

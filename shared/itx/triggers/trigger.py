@@ -78,6 +78,8 @@ class Trigger:
     """The context that the trigger belongs to, if it belongs to one."""
     guarded: bool = False
     """Guarded code set it up."""
+    by_member: bool = False
+    """A member's own script set it up."""
     taint: Taint | None = None
     """The taint of the code that set it up, or of the delivery that fires it."""
     limiting_preset: str | None = None
@@ -167,6 +169,7 @@ class Triggers:
             turn=trigger.turn_of_run,
             enqueued=True,
             guarded=trigger.guarded,
+            by_member=trigger.by_member,
             taint=trigger.taint,
             announce="news" if trigger.destination.channel else "failure",
         )

@@ -76,6 +76,7 @@ class Author(Record):
     """What the guard needs to know of whoever wrote a schedule. The default is an operator."""
 
     guarded: bool = False
+    by_member: bool = False
     taint: Taint | None = None
     origin: str | None = None
     """If it was tainted, the input whose allowance of links the runs share."""
@@ -93,6 +94,7 @@ class Author(Record):
         return self.replace(
             turn=other.turn.replace(others_spoke=both.others_spoke),
             guarded=self.guarded or other.guarded,
+            by_member=self.by_member or other.by_member,
             taint=self.taint or other.taint,
             origin=self.origin or other.origin,
         )

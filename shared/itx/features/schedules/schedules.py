@@ -309,7 +309,13 @@ def shared_cause(call: Call) -> str:
 
 def author_of(call: Call) -> Author:
     origin = origin_of(call.cause) if call.taint else None
-    return Author(guarded=call.guarded, taint=call.taint, origin=origin, turn=call.turn)
+    return Author(
+        guarded=call.guarded,
+        by_member=call.scope.by_member,
+        taint=call.taint,
+        origin=origin,
+        turn=call.turn,
+    )
 
 
 def check_unmanaged(schedule: Schedule) -> None:

@@ -236,6 +236,7 @@ def _trigger(schedule: Schedule, scope: Scope, run_id: str, cause: str | None) -
         agent=scope.agent,
         scope=scope,
         guarded=author.guarded,
+        by_member=author.by_member,
         taint=author.taint,
         limiting_preset=author.limiting_preset,
     )

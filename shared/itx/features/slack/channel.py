@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from itx.agents.channel import (
     Activity,
     Conversation,
+    Openness,
     Progress,
     Reading,
     ReplyDraft,
@@ -26,6 +27,7 @@ from itx.features.slack.controls import Controls
 from itx.features.slack.deletions import Deletions
 from itx.features.slack.drafts import DraftMessages, GrowingReplies, GrowingReply
 from itx.features.slack.faults import USER
+from itx.features.slack.lookups import Lookups
 from itx.features.slack.markup import split_markdown, without_images, without_mentions
 from itx.features.slack.posting import Owed, Part, Posted, Posting
 from itx.features.slack.posts import Post, Posts
@@ -33,10 +35,10 @@ from itx.features.slack.progress_cards import progress_card
 from itx.features.slack.reach import has_links
 from itx.features.slack.reading import Reader
 from itx.features.slack.records import SLACK, Received, ThreadRoute
-from itx.features.slack.sharing import note_if_unshared
+from itx.features.slack.sharing import is_openness_known, note_if_unshared, note_openness
 from itx.features.slack.status import Statuses
 from itx.features.slack.web_api import SlackApi, SlackError
-from itx.features.slack.workspaces import Workspaces
+from itx.features.slack.workspaces import Workspace, Workspaces
 from itx.platform.clock import Clock
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
@@ -96,12 +98,21 @@ class SlackChannel:
             return reading
         project, state = conversation.project, conversation.state
         note_if_unshared(self.store, project, received)
+        self._learn_openness(workspace, received.channel, event.at)
         presets = ProjectSettings.read(self.store, project)
         trusted = presets.for_agent(
             conversation.agent, state.created.preset, state.settings
         ).trusted
         age_seconds, posts = self.clock.now() - event.at, Posts(self.store, self.clock, project)
         return Reader(workspace, state, received, known, age_seconds, posts, trusted or []).read()
+
+    def _learn_openness(self, workspace: Workspace, channel: str, at: float) -> None:
+        """Slack is asked only if no delivery has said whether the channel is public."""
+        if is_openness_known(self.store, workspace.project, channel):
+            return
+        if (is_public := Lookups(SlackApi.of(workspace)).is_public(channel)) is not None:
+            seen = Openness(is_open=is_public, since=at)
+            note_openness(self.store, workspace.project, channel, seen)
 
     def deliver(
         self,

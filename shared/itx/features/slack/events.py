@@ -206,6 +206,14 @@ def shared_channel_in(body: Json) -> str | None:
     return None
 
 
+def is_in_public_channel(body: Json) -> bool | None:
+    """None if the delivery does not say, as a mention's does not, or is of a direct message."""
+    match body:
+        case {"event": {"channel_type": "channel" | "group" | "mpim" as kind}}:
+            return bool(kind == "channel")
+    return None
+
+
 def _message_in(body: _EventCallback) -> Received | None:
     event, bot_user = body.event, body.bot_user
     if event.type not in ("message", "app_mention"):

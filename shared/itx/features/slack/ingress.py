@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qs
 
+from itx.agents.channel import Openness
 from itx.features.slack.admission import Admission, pass_on_press
-from itx.features.slack.events import Delivery, received_in, shared_channel_in
-from itx.features.slack.sharing import note_shared
+from itx.features.slack.events import Delivery, is_in_public_channel, received_in, shared_channel_in
+from itx.features.slack.sharing import note_openness, note_shared
 from itx.features.slack.workspaces import Workspace, Workspaces
 from itx.platform.backend import Backend
 from itx.platform.decoding import decode
@@ -60,7 +61,10 @@ class Ingress:
         store, clock = self.backend.store, self.backend.clock
         if channel := shared_channel_in(body):
             note_shared(store, workspace.project, channel, clock.now())
-        received = received_in(body)
+        received, is_public = received_in(body), is_in_public_channel(body)
+        if received and received.message and is_public is not None:
+            seen = Openness(is_open=is_public, since=float(received.message.ts))
+            note_openness(store, workspace.project, received.channel, seen)
         if received and received.press and received.press.is_for_approval:
             pass_on_press(self.approvals(), workspace.project, received)
         elif received:

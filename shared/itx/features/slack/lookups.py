@@ -135,6 +135,13 @@ class Lookups:
         user = self.user(message.user)
         return bool(user.id) and not user.is_bot
 
+    def is_public(self, channel: str) -> bool | None:
+        """None if Slack will not say."""
+        info = self._ask("conversations.info", channel=channel).get("channel")
+        if not isinstance(info, dict):
+            return None
+        return not any(map(info.get, ("is_private", "is_group", "is_mpim", "is_im")))
+
     def home_team(self) -> str:
         """If Slack will not say, it is empty, and everyone is from elsewhere."""
         return str(self._ask("auth.test").get("team_id") or "")

@@ -238,7 +238,7 @@ class ChannelProcedures:
         channel, thread_ts = _thread_of_permalink(args.permalink)
         for team in self._teams_with_threads(caller.project):
             thread = self.agents.thread(caller.project, agent_name(team, channel, thread_ts))
-            if thread.cursor.exists and caller.reaches_agent(thread.name):
+            if thread.cursor.exists and caller.reaches_agent(thread.name, thread.head):
                 return self.directory.describe(thread)
         raise ItxError(
             "NOT_FOUND", f"No agent is in the thread {thread_ts} of the channel {channel}."

@@ -1,14 +1,34 @@
-"""Which channels are shared with another organisation, as their latest deliveries have said.
+"""Which channels are public, or shared with another organisation, as Slack has last said.
 
-The guard reads this too, for a thread whose schedule runs with no new message to bring the news.
+The guard reads the latter too, for a schedule that runs with no message to bring the news.
 """
 
 from contextlib import suppress
 
-from itx.agents.channel import SharedOutside, shared_outside_key
+from itx.agents.channel import Openness, SharedOutside, openness_key, shared_outside_key
 from itx.features.slack.records import SLACK, Received
-from itx.platform.store import Store, put
+from itx.platform.store import Store, put, retry_on_conflict, unchanged
 from itx.platform.table import ConditionFailed, Delete
+
+
+def is_openness_known(store: Store, project: str, channel: str) -> bool:
+    key = openness_key(project, f"{SLACK}:{channel}")
+    return channel.startswith("D") or store.read(key, Openness) is not None
+
+
+def note_openness(store: Store, project: str, channel: str, seen: Openness) -> None:
+    """Slack may deliver an old message late, which must not open a channel that has closed."""
+    key = openness_key(project, f"{SLACK}:{channel}")
+    for _ in retry_on_conflict(f"the channel {channel}"):
+        stored = store.get(key, Openness)
+        if stored and (
+            stored.value.is_open == seen.is_open
+            or (seen.is_open and seen.since <= stored.value.since)
+        ):
+            return
+        with suppress(ConditionFailed):
+            store.write(put(key, seen, unchanged(stored)))
+            return
 
 
 def note_shared(store: Store, project: str, channel: str, now: float) -> None:

@@ -144,6 +144,7 @@ class ExposedPages:
             raise ItxError("UNAUTHORIZED", "This token is not for this address. Ask for a link.")
         caller = self.callers.of_token(principal, scope.project)
         self.procedures["executions.run"].authorise(caller)
+        caller.context(scope.context.id)
         return caller
 
     def _count_request(self, context: Context, name: str) -> None:

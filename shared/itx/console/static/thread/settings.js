@@ -159,13 +159,21 @@ function grantsSection(own, effective) {
     )
   );
   const follow = h("label.check", inherit, "Follow its preset, and keep none of its own");
-  return section("Grants", [fields, follow]);
+  const members = h("input", {
+    type: "checkbox",
+    name: "memberScripts",
+    checked: Boolean(effective.grants?.memberScripts),
+    oninput: () => inherit.checked = false,
+  });
+  const forMembers = h("label.check", members, "Members' own scripts get these, and credentials");
+  return section("Grants", [fields, forMembers, follow]);
 }
 
 /** An empty list is not a missing one: it overrides a preset's, so saving must not drop it. */
 function settingsOf(form, own, effective) {
   const number = (name) => form[name] === "" ? null : Number(form[name]);
   const grants = Object.keys(GRANTS).map((key) => [key, words(form[`grants.${key}`]) ?? []]);
+  grants.push(["memberScripts", Boolean(form.memberScripts)]);
 
   function list(name) {
     const typed = words(form[name]) ?? [];
