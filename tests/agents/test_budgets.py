@@ -1,5 +1,7 @@
 from unittest.mock import Mock
 
+import pytest
+
 from itx.agents.budgets import Budgets
 from tests.support.model_server import Reply, script
 
@@ -93,3 +95,87 @@ def test_usage_is_reported_by_day_agent_and_model_in_dollars_where_a_price_is_kn
         ("2027-01-16", "a", "openai:scripted", 1, 3_000),
     ]
     assert world.agent("a")["usage"]["costMicros"] == 9_000
+
+
+def spend(world, agent, **fields):
+    """Have an agent answer for 100 tokens, and give what it said."""
+    world.model.respond = lambda _: Reply("Hi.", input_tokens=90, output_tokens=10)
+    world.send(agent, "hello", **fields)
+    world.settle()
+    return world.said(agent)[-1]
+
+
+def tokens_by(world, by, **options):
+    rows = world.ok("GET", "/usage", by=by, **options)["usage"]
+    return {row[by]: row["inputTokens"] + row["outputTokens"] for row in rows}
+
+
+def test_chat_cannot_spend_the_budget_of_on_call(world):
+    world.ok("PUT", "/presets/chat", {"prefix": ""})
+    world.ok("PUT", "/presets/on-call", {"prefix": "alert"})
+    spend(world, "a")
+    assert world.ok("PUT", "/budgets/preset:chat", {"dailyTokens": 200})["usedToday"] == 100
+
+    assert spend(world, "b") == spend(world, "alert") == "Hi."
+    assert "preset `chat` have used their daily budget of 200" in spend(world, "c")
+    assert tokens_by(world, "preset") == {"chat": 200, "on-call": 100}
+    world.clock.advance(24 * 3600)
+    assert spend(world, "c") == "Hi."
+
+
+def test_each_person_has_the_common_budget_unless_they_have_their_own(local_world):
+    world = local_world
+    for id in ("ada", "ben"):
+        world.person(id)
+        spend(world, id, person=id)
+    world.ok("PUT", "/budgets/person:*", {"dailyTokens": 100})
+    world.ok("PUT", "/budgets/person:ben", {"dailyTokens": 200})
+
+    assert "an admin can raise `person:*`" in spend(world, "x", person="ada")
+    assert spend(world, "y", person="ben") == spend(world, "z") == "Hi."
+    world.ok("DELETE", "/budgets/person:*")
+    assert spend(world, "x", person="ada") == "Hi."
+
+
+def test_sub_agents_and_ai_count_to_the_turns_person_and_the_familys_preset(local_world):
+    world = local_world
+    world.person("ada")
+    world.ok("PUT", "/presets/chat", {"prefix": "a"})
+    world.ok("PUT", "/presets/other", {"prefix": "a.kid"})
+    world.ok("PUT", "/budgets/person:ada", {"dailyTokens": 300})
+    code = """await (await ctx.agents.create("kid")).ask("Hi");
+      await ctx.ai.run(null, "Hi"); return ctx.ai.run(null, "Hi")"""
+    texts = (script(code), "Hi.", "Hi.")
+    world.model.say(*(Reply(text, input_tokens=90, output_tokens=10) for text in texts))
+    world.send("a", "go", person="ada")
+    world.settle()
+
+    (done,) = world.payloads("a", "itx/execution-completed")
+    assert done["error"]["message"].startswith("The person `ada` has used their daily budget")
+    assert (tokens_by(world, "person"), tokens_by(world, "preset")) == ({"ada": 300}, {"chat": 300})
+
+
+def test_usage_pages_lose_and_repeat_nothing_however_it_is_split(world, monkeypatch):
+    monkeypatch.setattr("itx.api.reporting._MAX_ADDED_UP", 3)
+    world.person("ada")
+    for _ in range(2):
+        for agent, person in (("a", "ada"), ("a", None), ("a-b", "ada")):
+            spend(world, agent, person=person)
+        world.clock.advance(24 * 3600)
+
+    def paged(field, **query):
+        page = {"next": ""}
+        while page["next"] is not None:
+            page = world.ok("GET", "/usage", limit=1, after=page["next"], **query)
+            yield from ((row[field], row["requests"]) for row in page["usage"])
+
+    assert list(paged("agent")) == [("a", 2), ("a-b", 1)] * 2
+    assert list(paged("person", by="person")) == [(None, 1), ("ada", 2)] * 2
+
+
+@pytest.mark.parametrize(
+    "key", ["ada", "person:nobody", "preset:missing", "channel:C100", "channel:irc:C100", "agent:a"]
+)
+def test_a_budget_that_could_limit_nobody_is_refused(local_world, key):
+    assert local_world.http("PUT", f"/budgets/{key}", {"dailyTokens": 1}).status in (400, 404)
+    assert local_world.ok("GET", "/budgets")["budgets"] == []

@@ -155,15 +155,31 @@ def test_spend_is_in_dollars_where_the_price_is_known_and_otherwise_in_tokens(pr
     dollars = f"${project.ok('GET', '/agents/priced')['usage']['costMicros'] / 1e6:.2f}"
     page = visit("usage")
     expect(page.get_by_role("figure")).to_contain_text("Spend a day")
-    expect(page.locator("tbody tr")).to_have_text([f"openai:gpt-51200,000{dollars}"])
+    rows = page.get_by_role("table").first.locator("tbody tr")
+    expect(rows).to_have_text([f"openai:gpt-51200,000{dollars}"])
 
     project.ok("PUT", "/agents/local/settings", {"model": "openai:homemade"})
     project.send("local", "Hi", Reply("Hello", input_tokens=1_000, output_tokens=500))
     page.get_by_label("Split by").select_option(label="Agent")
     expect(page.get_by_role("figure")).to_contain_text("Tokens a day")
-    expect(page.locator("tbody tr")).to_contain_text([dollars, "1,500No price"])
+    expect(rows).to_contain_text([dollars, "1,500No price"])
     page.goto(project.address("agents"))
     expect(page.locator(".agent-row")).to_contain_text(["1.5K tokens", dollars])
+
+
+def test_usage_is_split_by_preset_and_a_budget_is_set_beside_it(project, visit):
+    project.ok("PUT", "/presets/chat", {"prefix": "chat"})
+    for agent in ("chat", "other"):
+        project.send(agent, "Hi", Reply("Hello", input_tokens=900, output_tokens=100))
+    page = visit("usage?by=preset")
+    expect(page.get_by_role("row", name="No preset")).to_contain_text("1,000")
+
+    page.get_by_role("button", name="Add a budget").click()
+    page.get_by_role("combobox", name="For").select_option(label="A preset")
+    page.get_by_label("Name").fill("chat")
+    page.get_by_role("spinbutton").fill("5000")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("row", name="preset:chat")).to_contain_text("5,0001,000")
 
 
 def test_the_theme_follows_the_system_until_it_is_switched(visit):

@@ -1,9 +1,14 @@
 """Counting model requests and tokens against the allowance of an input and the daily budgets."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from itx.agents.seeding import Ready
+from itx.agents.settings import EACH, DailyBudget, ProjectSettings
+from itx.agents.usage import HOLDERS, DailyUsage, Holder, Holders, Item, itemised, read_items
 from itx.models.model import Usage
+from itx.platform.actors import PersonRef
 from itx.platform.backend import Backend
 from itx.platform.clock import iso_time
 from itx.platform.errors import ItxError
@@ -18,20 +23,26 @@ _ALLOWANCE_KEPT_SECONDS = 90 * _DAY
 @dataclass(frozen=True)
 class Payer:
     project: str
-    agent: str | None
-    family: str | None
-    """The root of the agent's family, whose budget its sub-agents share."""
+    settings: ProjectSettings
     cause: str
-    project_daily_tokens: int | None = None
+    holders: Holders
+    agent: str | None = None
+    family: str | None = None
+    """The root of the agent's family, whose budget its sub-agents share."""
     family_daily_tokens: int | None = None
 
+    @classmethod
+    def of_agent(cls, ready: Ready, cause: str, person: PersonRef | None) -> "Payer":
+        scope, holders = ready.scope, Holders.of(person, ready.channel, ready.preset)
+        limit = ready.settings.limits.daily_tokens
+        return cls(
+            scope.project, ready.project, cause, holders, scope.agent, scope.root_agent, limit
+        )
 
-class DailyUsage(Usage):
-    day: str
-    agent: str | None
-    model: str
-    requests: int = 0
-    cost_micros: int | None = None
+    @property
+    def budgets(self) -> list[DailyBudget]:
+        found = (self.settings.budget(each, self.holders.name(each)) for each in HOLDERS)
+        return [each for each in found if each]
 
 
 class _Counts(Record):
@@ -51,13 +62,14 @@ class Budgets:
             self._day(payer.project, None),
             self._day(payer.project, payer.family),
             self.draw(payer).key,
+            *self._days_of_budgets(payer),
         ]
-        project, family, allowance = (
+        project, family, allowance, *held = (
             _Counts(**row.counts) if row else _Counts() for row in self._table.get(keys)
         )
-        daily = payer.project_daily_tokens or limits.max_daily_tokens
+        daily = payer.settings.daily_tokens or limits.max_daily_tokens
         if project.tokens >= daily:
-            where = "its budget" if payer.project_daily_tokens else "ITX_MAX_DAILY_TOKENS"
+            where = "its budget" if payer.settings.daily_tokens else "ITX_MAX_DAILY_TOKENS"
             return (
                 f"The project has used its daily budget of {daily:,} tokens. It starts again at "
                 f"00:00 UTC, or an operator can raise {where}."
@@ -67,6 +79,9 @@ class Budgets:
                 f"This agent has used its daily budget of {payer.family_daily_tokens:,} tokens. It "
                 "starts again at 00:00 UTC, or an operator can raise limits.dailyTokens."
             )
+        for budget, used in zip(payer.budgets, held, strict=True):
+            if used.tokens >= budget.daily_tokens:
+                return _used_up(budget, payer.holders)
         return self._overdrawn(allowance.requests + 1)
 
     def draw(self, payer: Payer) -> Increment:
@@ -83,32 +98,52 @@ class Budgets:
             raise ItxError("LIMIT_EXCEEDED", reason)
 
     def spend(self, payer: Payer, usage: Usage) -> None:
-        """Count against the project. Every agent shares this row, so it is in no transaction."""
-        self._table.increment(self._tokens(payer, None, usage))
+        """Count against the budgets that agents share. That keeps these out of transactions."""
+        for key in (self._day(payer.project, None), *self._days_of_budgets(payer)):
+            self._table.increment(self._tokens(key, usage.total_tokens))
 
     def write_off(self, payer: Payer, usage: Usage) -> None:
         """Count a reply that broke off, which no transaction will record."""
         self.spend(payer, usage)
-        if payer.family:
-            self._table.increment(self._tokens(payer, payer.family, usage))
+        for each in self._for_family(payer, usage):
+            self._table.increment(each)
 
     def itemise(self, payer: Payer, model: str, usage: Usage, cost: int | None) -> list[Action]:
         """The actions that count a request for its agent's family, and for the usage report."""
-        amounts = {**usage.model_dump(), "requests": 1}
-        if cost is not None:
-            amounts["cost_micros"] = cost
-        key = Key(f"usage#{payer.project}", f"{self._today()}#{payer.agent or ''}#{model}")
-        family = [self._tokens(payer, payer.family, usage)] if payer.family else []
-        return [Increment(key, amounts), *family]
+        used = DailyUsage(
+            day=self._today(),
+            agent=payer.agent,
+            model=model,
+            requests=1,
+            cost_micros=cost,
+            **usage.model_dump(),
+        )
+        return [itemised(payer.project, used, payer.holders), *self._for_family(payer, usage)]
 
     def used_today(self, project: str) -> int:
         (row,) = self._table.get([self._day(project, None)])
         return row.counts.get("tokens", 0) if row else 0
 
-    def usage(self, project: str, since_day: str, after: str | None = None) -> Iterator[DailyUsage]:
-        for row in self._table.query(f"usage#{project}", after=max(since_day, after or "")):
-            day, agent, model = row.key.sort.split("#", 2)
-            yield DailyUsage(day=day, agent=agent or None, model=model, **row.counts)
+    def used_by(self, project: str, holders: Sequence[tuple[Holder, Holders]]) -> list[int]:
+        """Today's tokens of people, channels and presets that have budgets."""
+        keys = [self._holders_day(project, *each) for each in holders]
+        return [row.counts.get("tokens", 0) if row else 0 for row in self._table.get(keys)]
+
+    def catch_up(self, project: str, budget: DailyBudget) -> None:
+        """Bring in what was used today before a budget was set.
+
+        Only a budget's holders are counted as they go, which saves other requests some writes.
+        """
+        holder, used = budget.holder, Counter[Key]()
+        for item, holders in self.items(project, self._today()):
+            if (name := holders.name(holder)) and budget.name in (name, EACH):
+                used[self._holders_day(project, holder, holders)] += item.total_tokens
+        for key, row in zip(used, self._table.get(list(used)), strict=True):
+            if (missing := used[key] - (row.counts.get("tokens", 0) if row else 0)) > 0:
+                self._table.increment(self._tokens(key, missing))
+
+    def items(self, project: str, after: str) -> Iterator[Item]:
+        return read_items(self._table, project, after)
 
     def _overdrawn(self, requests: int) -> str | None:
         limit = self._backend.limits.max_requests_per_input
@@ -119,14 +154,36 @@ class Budgets:
             "is the limit (ITX_MAX_REQUESTS_PER_INPUT)."
         )
 
-    def _tokens(self, payer: Payer, family: str | None, usage: Usage) -> Increment:
-        expires_at = self._backend.clock.now() + 2 * _DAY
-        return Increment(
-            self._day(payer.project, family), {"tokens": usage.total_tokens}, expires_at
-        )
+    def _tokens(self, key: Key, tokens: int) -> Increment:
+        return Increment(key, {"tokens": tokens}, self._backend.clock.now() + 2 * _DAY)
+
+    def _for_family(self, payer: Payer, usage: Usage) -> list[Increment]:
+        key = self._day(payer.project, payer.family)
+        return [self._tokens(key, usage.total_tokens)] if payer.family else []
+
+    def _days_of_budgets(self, payer: Payer) -> list[Key]:
+        return [self._holders_day(payer.project, it.holder, payer.holders) for it in payer.budgets]
+
+    def _holders_day(self, project: str, holder: Holder, holders: Holders) -> Key:
+        """No agent's name has a colon, so this is never a family's row."""
+        return self._day(project, f"{holder}:{holders.counted_as(holder)}")
 
     def _day(self, project: str, family: str | None) -> Key:
         return Key(f"budget#{project}#{family or ''}", self._today())
 
     def _today(self) -> str:
         return iso_time(self._backend.clock.now())[:10]
+
+
+def _used_up(budget: DailyBudget, holders: Holders) -> str:
+    """A channel is not named, since the reason can reach an agent that lives somewhere else."""
+    who = {
+        "person": f"The person `{holders.person}` has used their",
+        "channel": "This channel has used its",
+        "preset": f"The agents of the preset `{holders.preset}` have used their",
+    }[budget.holder]
+    which = "it" if budget.holder == "channel" and budget.name != EACH else f"`{budget.key}`"
+    return (
+        f"{who} daily budget of {budget.daily_tokens:,} tokens. It starts again at 00:00 UTC, or "
+        f"an admin can raise {which} with `itx budgets set`."
+    )

@@ -4,12 +4,12 @@ import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
 
+from itx.agents import acting, failover, transcript, typed_answers
 from itx.agents import events as e
-from itx.agents import failover, transcript, typed_answers
 from itx.agents.agent_lease import AT_ONCE, NO_TIME, AgentLease, NextLook
 from itx.agents.agents import Agents
 from itx.agents.batches import Batch, inbox_has_room, read_backlog
@@ -122,14 +122,8 @@ class ModelRequests:
     def _start(self, ready: Ready) -> None:
         thread, settings = self._thread, ready.settings
         state = thread.state
-        payer = Payer(
-            thread.project,
-            thread.name,
-            ready.scope.root_agent,
-            state.cause or thread.head.incarnation,
-            ready.project.daily_tokens,
-            settings.limits.daily_tokens,
-        )
+        cause = state.cause or thread.head.incarnation
+        payer = Payer.of_agent(ready, cause, acting.next_turn(state, None).payer)
         if reason := self._reason_to_pause(ready) or self._budgets.refusal(payer):
             notice = f"I have paused. {reason} Send a message to try again."
             said = typed_answers.notice(
@@ -146,7 +140,8 @@ class ModelRequests:
             self._lease.commit([read_backlog(state, thread.backlog(), room).draft()])
             return
         batch = Batch.next(state, room)
-        payer = replace(payer, cause=state.cause_of(batch.taken) or payer.cause)
+        person = acting.next_turn(state, batch.taken).payer
+        payer = Payer.of_agent(ready, state.cause_of(batch.taken) or cause, person)
         state = transcript.with_inbox_read(state, batch.taken).replace(inbox=[])
         # Nothing is replaced on a guess until a shorter prompt has been answered.
         may_summarise = not (state.compaction_failed or (state.ceiling_is_guess and state.retries))

@@ -38,6 +38,9 @@ class Ready:
     """The names of the built-in capabilities through which a script can send a secret."""
     pause: Pause
     listeners: Listeners
+    channel: str | None
+    preset: str | None
+    """This and `channel` are those of the agent at the top of its family."""
 
 
 def make_ready(store: Store, registry: Registry, thread: Thread, commit: Commit) -> Ready:
@@ -76,6 +79,7 @@ def make_ready(store: Store, registry: Registry, thread: Thread, commit: Commit)
         commit(notes[:_NOTES_PER_WRITE], [])
     if thread.state.seed_version < version:
         commit([AgentSeeded(context_id=scope.context.id, version=version).draft()], [])
+    root = above.get(state.created.root or "", thread)
     builtins = registry.catalogue.builtins.values()
     senders = frozenset(each.name for each in builtins if each.sends_secrets)
     return Ready(
@@ -86,6 +90,8 @@ def make_ready(store: Store, registry: Registry, thread: Thread, commit: Commit)
         senders,
         store.decode(pause, Pause).value if pause else Pause(),
         Listeners.in_row(store, listeners),
+        root.state.route.channel if root.state.route else None,
+        project.closest_preset(root.name, root.state.created.preset),
     )
 
 

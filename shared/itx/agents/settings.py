@@ -7,6 +7,7 @@ from typing import Any, Self
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from itx.access.hosts import parse_host_pattern
+from itx.agents.usage import HOLDERS, Holder
 from itx.contexts.contexts import Grants
 from itx.models.model import MAX_FALLBACK_MODELS, ModelName, ReasoningEffort, Temperature
 from itx.platform.errors import ItxError
@@ -17,6 +18,9 @@ from itx.platform.table import Key
 from itx.streams.retired import read_preset_forward
 
 DEFAULT_DEBOUNCE_MS = 200
+EACH = "*"
+
+_CHANNEL = re.compile(r"[a-z]+:[A-Z0-9_]+")
 
 
 class AgentLimits(Input):
@@ -82,13 +86,48 @@ class Preset(AgentSettings):
         return read_preset_forward(value)
 
 
+class DailyBudget(Input):
+    key: str = Field(
+        max_length=120,
+        description="`person:ID`, `channel:KIND:ID` or `preset:NAME`. With `*` as the name, as in "
+        "`person:*`, each that has no budget of its own gets one of this size.",
+    )
+    daily_tokens: PositiveInt
+
+    @field_validator("key")
+    @classmethod
+    def _names_a_holder(cls, key: str) -> str:
+        holder, _, name = key.partition(":")
+        form = _CHANNEL if holder == "channel" else NAME
+        if holder not in HOLDERS or not (name == EACH or form.fullmatch(name)):
+            raise ValueError(
+                "should be person:ID, preset:NAME or channel:KIND:ID, as `itx usage --by channel` "
+                "shows a channel, or one of person:*, preset:* and channel:*"
+            )
+        return key
+
+    @property
+    def holder(self) -> Holder:
+        return next(each for each in HOLDERS if self.key.startswith(each))
+
+    @property
+    def name(self) -> str:
+        return self.key.partition(":")[2]
+
+
 class ProjectSettings(Record):
     presets: list[Preset] = []
+    budgets: list[DailyBudget] = []
     daily_tokens: PositiveInt | None = None
     """If set, this takes the place of ITX_MAX_DAILY_TOKENS."""
 
     def preset(self, name: str) -> Preset | None:
         return next((each for each in self.presets if each.name == name), None)
+
+    def budget(self, holder: Holder, name: str | None) -> DailyBudget | None:
+        """The budget that a person, a channel or a preset has: its own, or else that of each."""
+        by_name = {each.name: each for each in self.budgets if each.holder == holder}
+        return (by_name.get(name) or by_name.get(EACH)) if name else None
 
     def for_agent(self, name: str, preset: str | None, own: AgentSettings) -> AgentSettings:
         """Each layer overrides the last: presets by prefix, the named preset, its own settings."""

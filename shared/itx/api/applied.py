@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from itx.api.budgets import MAX_BUDGETS
 from itx.api.caller import Caller
 from itx.api.procedure import Done, Nothing, procedure
 from itx.api.settings import MAX_PRESETS
@@ -47,7 +48,12 @@ class AppliedProcedures:
             ledgers=[row.value for row in self.store.query(_partition(caller.project), Ledger)],
             builtins=sorted(self.registry.catalogue.builtins),
             defined=sorted(self.registry.scope(caller.project).context.definitions),
-            limits={"capability": MAX_DEFINITIONS, "preset": MAX_PRESETS, **self.feature_limits},
+            limits={
+                "capability": MAX_DEFINITIONS,
+                "preset": MAX_PRESETS,
+                "budget of": MAX_BUDGETS,
+                **self.feature_limits,
+            },
         )
 
     @procedure("applied.put", "PUT /applied/{name}", audit="name")

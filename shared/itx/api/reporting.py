@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
-from itertools import islice
+from itertools import groupby, islice
 
 from pydantic import Field
 
-from itx.agents.budgets import Budgets, DailyUsage
+from itx.access.people import People
+from itx.agents.budgets import Budgets
+from itx.agents.usage import DailyUsage, Holder, Holders, Item, by_agent, by_holder
 from itx.api.caller import Caller
-from itx.api.paging import MAX_PAGE, Limit, Paged
+from itx.api.paging import MAX_PAGE, Limit, Paged, page
 from itx.api.procedure import procedure
 from itx.executions.executions import Executions
 from itx.executions.records import EXECUTION_RAN
@@ -27,6 +29,9 @@ from itx.streams.audit import AuditEntry, audit_index, read_audit
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DELETED = Taint(kind="deleted", source="an execution whose record has gone")
+_END_OF_DAY = "$"
+"""After a date, this sorts behind all of that day's rows."""
+_MAX_ADDED_UP = 2_000
 _MIN_READ = 100
 _MAX_SCANNED = 10_000
 """A request reads only this many entries, so a rare match gives a short page, not a timeout."""
@@ -58,6 +63,7 @@ def _agent_tests(caller: Caller) -> tuple[_AgentTest, _AgentTest]:
 
 class ReadUsage(Paged):
     since: str = Field("30d", description="Such as 7d or 2027-01-31.")
+    by: Holder | None = Field(None, description="A row for each of these, in place of each agent.")
     limit: Limit = MAX_PAGE
 
 
@@ -138,20 +144,49 @@ class ReportingProcedures:
     clock: Clock
     budgets: Budgets
     executions: Executions
+    people: People
 
     @procedure("usage.list", "GET /usage", role="viewer", scripts=True)
     def list_usage(self, caller: Caller, args: ReadUsage) -> UsagePage:
-        """Tokens, requests and cost by day (UTC), agent and model."""
+        """Tokens, requests and cost by day (UTC), model, and agent or `by`."""
         day = iso_time(_parse_since(args.since, self.clock.now()))[:10]
-        rows = self.budgets.usage(caller.project, day, caller.place(args.after))
+        after = max(day, caller.place(args.after) or "")
+        if args.by:
+            return self._usage_by(caller, args.by, after, args.limit)
+        rows = by_agent(self.budgets.items(caller.project, after))
         spans, sees = _agent_tests(caller)
-        mine = (
-            (f"{r.day}#{r.agent or ''}#{r.model}", r if sees(r.agent) else None)
-            for r in rows
-            if spans(r.agent)
-        )
+        mine = ((cursor, r if sees(r.agent) else None) for cursor, r in rows if spans(r.agent))
         usage, following = caller.page(mine, args.limit)
         return UsagePage(usage=usage, next=following)
+
+    def _usage_by(self, caller: Caller, holder: Holder, after: str, limit: int) -> UsagePage:
+        """A day is added up as a whole, so a page that has read much ends with its day."""
+        spans, sees = _agent_tests(caller)
+        start = after if after.endswith(_END_OF_DAY) else after[:10]
+        days = groupby(self.budgets.items(caller.project, start), lambda item: item[0].day)
+        resume_after = None
+
+        @cache
+        def name_of(holders: Holders) -> str | None:
+            """Someone's id changes when they are first given a role, and their usage follows."""
+            if holder == "person" and holders.account:
+                person = self.people.of_account(caller.project, holders.account)
+                return person.id if person else holders.person
+            return holders.name(holder)
+
+        def rows() -> Iterator[tuple[str, DailyUsage]]:
+            nonlocal resume_after
+            count = 0
+            for day, group in days:
+                items: list[Item] = list(group)
+                visible = (it for it in items if spans(it[0].agent) and sees(it[0].agent))
+                yield from (row for row in by_holder(visible, holder, name_of) if row[0] > after)
+                if (count := count + len(items)) >= _MAX_ADDED_UP:
+                    resume_after = day + _END_OF_DAY
+                    return
+
+        usage, following = page(rows(), limit)
+        return UsagePage(usage=usage, next=following or resume_after)
 
     @procedure("audit.list", "GET /audit")
     def list_audit(self, caller: Caller, args: ReadAudit) -> AuditPage:

@@ -4,6 +4,7 @@ from itx.api.access import AccessProcedures
 from itx.api.agents import AgentProcedures
 from itx.api.applied import AppliedProcedures
 from itx.api.approvals import ApprovalProcedures
+from itx.api.budgets import BudgetProcedures
 from itx.api.caps import CapabilityProcedures
 from itx.api.contexts import ContextProcedures
 from itx.api.describing import DescribingProcedures
@@ -76,9 +77,12 @@ def _of_kernel(kernel: Kernel) -> list[object]:
         _execution_procedures(kernel),
         ExplanationProcedures(kernel.backend, kernel.agents),
         PauseProcedures(Pauses(kernel.backend)),
+        BudgetProcedures(kernel.store, kernel.budgets, kernel.people, kernel.streams.channel_kinds),
         PeopleProcedures(kernel.people),
         PermitProcedures(Permits(kernel.store)),
-        ReportingProcedures(kernel.store, kernel.clock, kernel.budgets, kernel.executions),
+        ReportingProcedures(
+            kernel.store, kernel.clock, kernel.budgets, kernel.executions, kernel.people
+        ),
         SettingsProcedures(
             kernel.store, kernel.backend.limits, kernel.registry, kernel.agents, kernel.budgets
         ),

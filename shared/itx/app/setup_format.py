@@ -1,6 +1,6 @@
 """The sections that `itx apply` reads: the kernel's and the features'."""
 
-from itx.apply.sections import BUDGET, HELD_CALLS, PRESETS, RULES, SECRETS, Format
+from itx.apply.sections import BUDGET, BUDGETS, HELD_CALLS, PRESETS, RULES, SECRETS, Format
 from itx.features.aws import apply as aws
 from itx.features.gmail import apply as gmail
 from itx.features.mcp_client import apply as mcp_client
@@ -25,6 +25,7 @@ FORMAT = Format(
         aws.SECTION,
         workspace.SECTION,
         BUDGET,
+        BUDGETS,
     ],
     [*HELD_CALLS, aws.HELD_CALLS, gmail.HELD_CALLS, slack.HELD_CALLS, workspace.HELD_CALLS],
 )

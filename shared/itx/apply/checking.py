@@ -5,11 +5,21 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 
+from itx.agents.settings import EACH, DailyBudget
 from itx.api.approvals import MAX_RULES, RuleFindings, SetRules
 from itx.api.definitions import Define
 from itx.api.rule_checks import PlannedCapability
 from itx.apply.documents import Problem
-from itx.apply.kinds import BINDING, CAPABILITY, PRESET, RULE, Fields, Kind, overruled_by
+from itx.apply.kinds import (
+    BINDING,
+    CAPABILITY,
+    HOLDERS_BUDGET,
+    PRESET,
+    RULE,
+    Fields,
+    Kind,
+    overruled_by,
+)
 from itx.apply.planning import ChangePlan, ProjectState
 from itx.apply.reading import Setup, is_unnamed
 from itx.apply.sections import SetupEntry
@@ -50,6 +60,7 @@ def check_plan(
         *_missing_secrets(setup, project),
         *_dropped_limits(setup, plan),
         *_missing_presets(setup, project, plan),
+        *_budgets_of_nobody(setup, project, changed),
         *_too_many(setup, project, plan),
         *_refused_by_server(client, changed, project),
         *_broken_scripts(changed, outlines),
@@ -115,6 +126,20 @@ def _missing_presets(setup: Setup, project: ProjectState, plan: ChangePlan) -> I
                     f"--prune would delete the preset {fields['preset']}, which the {label} still "
                     "uses. Change that first, or keep the preset.",
                 )
+
+
+def _budgets_of_nobody(
+    setup: Setup, project: ProjectState, changed: list[SetupEntry]
+) -> Iterator[Problem]:
+    """The server would refuse these only once the people and presets had been applied."""
+    for entry in (each for each in changed if each.kind is HOLDERS_BUDGET):
+        budget = DailyBudget.parse(entry.fields)
+        kind = next((each for each in setup.format.kinds if each.noun == budget.holder), None)
+        if kind is None or budget.name == EACH or kind in setup.incomplete:
+            continue
+        label = f"{kind.noun} {budget.name}"
+        if label not in setup.entries and label not in project.things[kind]:
+            yield entry.problem(f"There is no {label}.", "key")
 
 
 def _too_many(setup: Setup, project: ProjectState, plan: ChangePlan) -> Iterator[Problem]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import TypeAlias
 
-from itx.agents.settings import Preset
+from itx.agents.settings import DailyBudget, Preset
 from itx.api.access import BindSecret
 from itx.api.caps import PutCapability
 from itx.api.settings import SetBudget
@@ -24,6 +24,7 @@ class Stage(IntEnum):
     LIMITS = auto()
     ACCESS = auto()
     PRESETS = auto()
+    BUDGETS = auto()
     CAPABILITIES = auto()
     TRIGGERS = auto()
     """What starts work comes last, when all that it needs is there."""
@@ -140,6 +141,7 @@ BINDING = _Bindings(
 RULE = _Rules("approval rule", "approvalRules", Rule, "path", Stage.LIMITS)
 BUDGET = _Budget("budget", "budget", SetBudget, None, Stage.LIMITS)
 PRESET = Kind("preset", "presets", Preset, "name", Stage.PRESETS, "preset")
+HOLDERS_BUDGET = Kind("budget of", "budgets", DailyBudget, "key", Stage.BUDGETS)
 CAPABILITY = _Capabilities(
     "capability", "caps", PutCapability, "name", Stage.CAPABILITIES, "capability"
 )

@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from itx.access.placeholders import secret_keys
-from itx.agents.settings import Preset
+from itx.agents.settings import DailyBudget, Preset
 from itx.api.access import BindSecret
 from itx.api.settings import SetBudget
 from itx.apply import kinds
@@ -151,6 +151,12 @@ PRESETS = Section(
 )
 RULES = Section("approvalRules", "Which calls wait. The first match decides.", kinds.RULE, Rule)
 BUDGET = Section("budget", "The project's tokens a day.", kinds.BUDGET, SetBudget)
+BUDGETS = Section(
+    "budgets",
+    "The tokens a day of people, channels and presets.",
+    kinds.HOLDERS_BUDGET,
+    DailyBudget,
+)
 
 HELD_CALLS = (
     HeldCalls("fetch", "a request that writes with a secret"),

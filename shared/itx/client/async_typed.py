@@ -63,6 +63,13 @@ class AsyncBudget(Threaded):
     set = awaited(typed.Budget.set)
 
 
+class AsyncBudgets(Threaded):
+    delete = awaited(typed.Budgets.delete)
+    list = awaited(typed.Budgets.list)
+    iterate = iterated(typed.Budgets.iterate)
+    put = awaited(typed.Budgets.put)
+
+
 class AsyncCaps(Threaded):
     check = awaited(typed.Caps.check)
     check_update = awaited(typed.Caps.check_update)
@@ -262,6 +269,10 @@ class AsyncTyped(Threaded):
     @cached_property
     def budget(self) -> AsyncBudget:
         return AsyncBudget(self._blocking.budget)
+
+    @cached_property
+    def budgets(self) -> AsyncBudgets:
+        return AsyncBudgets(self._blocking.budgets)
 
     @cached_property
     def caps(self) -> AsyncCaps:

@@ -249,6 +249,17 @@ class Budget(Record):
     used_today: int
 
 
+class BudgetInfo(Record):
+    key: str
+    daily_tokens: int
+    used_today: int | None
+
+
+class BudgetPage(Record):
+    budgets: list[BudgetInfo]
+    next: str | None
+
+
 class Declaration(Record):
     path: list[str]
     summary: str
@@ -752,6 +763,9 @@ class DailyUsage(Record):
     day: str
     agent: str | None
     model: str
+    person: str | None = None
+    channel: str | None = None
+    preset: str | None = None
     requests: int = 0
     cost_micros: int | None = None
 

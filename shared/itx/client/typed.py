@@ -300,6 +300,24 @@ class Budget(Group):
         return self._call("budget.set", locals(), results.Budget)
 
 
+class Budgets(Group):
+    def delete(self, key: str) -> results.Done:
+        """Remove a budget."""
+        return self._call("budgets.delete", locals(), results.Done)
+
+    def list(self, *, after: str | None = UNSET, limit: int = UNSET) -> results.BudgetPage:
+        """The daily budgets of people, channels and presets, and what has gone since 00:00 UTC."""
+        return self._call("budgets.list", locals(), results.BudgetPage)
+
+    def iterate(self, *, after: str | None = UNSET) -> Iterator[results.BudgetInfo]:
+        """Every item of `list`, a page at a time."""
+        return self._items("budgets.list", locals(), results.BudgetInfo)
+
+    def put(self, key: str, daily_tokens: int) -> results.BudgetInfo:
+        """Set the daily budget of a person, a channel or a preset. Today's use so far counts."""
+        return self._call("budgets.put", locals(), results.BudgetInfo)
+
+
 class Caps(Group):
     def check(
         self,
@@ -1160,13 +1178,22 @@ class Tokens(Group):
 
 class Usage(Group):
     def list(
-        self, *, after: str | None = UNSET, limit: int = UNSET, since: str = UNSET
+        self,
+        *,
+        after: str | None = UNSET,
+        limit: int = UNSET,
+        since: str = UNSET,
+        by: Literal["person", "channel", "preset"] | None = UNSET,
     ) -> results.UsagePage:
-        """Tokens, requests and cost by day (UTC), agent and model."""
+        """Tokens, requests and cost by day (UTC), model, and agent or `by`."""
         return self._call("usage.list", locals(), results.UsagePage)
 
     def iterate(
-        self, *, after: str | None = UNSET, since: str = UNSET
+        self,
+        *,
+        after: str | None = UNSET,
+        since: str = UNSET,
+        by: Literal["person", "channel", "preset"] | None = UNSET,
     ) -> Iterator[results.DailyUsage]:
         """Every item of `list`, a page at a time."""
         return self._items("usage.list", locals(), results.DailyUsage)
@@ -1232,6 +1259,7 @@ class Typed(JsonClient):
     audit = cached_property(Audit)
     aws = cached_property(Aws)
     budget = cached_property(Budget)
+    budgets = cached_property(Budgets)
     caps = cached_property(Caps)
     contexts = cached_property(Contexts)
     executions = cached_property(Executions)

@@ -88,3 +88,20 @@ def test_an_admin_is_an_operator_while_they_are_one_and_commands_act_for_them(ap
     assert app.ok("GET", "/slack/workspace")["operators"] == [OPERATOR]
     app.person("bob", "member", slack="UBOB")
     assert answer().startswith("Only operators")
+
+
+def test_a_channels_threads_share_its_budget_and_a_viewer_sees_no_direct_conversation(app, slack):
+    for channel in ("C100", "D100"):
+        app.ok("PUT", f"/budgets/channel:slack:{channel}", {"dailyTokens": 1})
+        slack.say("<@UBOT> hello", channel=channel)
+        app.settle()
+    refused, elsewhere = slack.say("<@UBOT> again"), slack.say("<@UBOT> hi", channel="C200")
+    app.settle()
+    assert "This channel has used its daily budget" in slack.texts(refused)[0]
+    assert slack.texts(elsewhere, "C200") == ["Done."]
+
+    viewer = app.person("val", "viewer")
+    rows = app.ok("GET", "/usage", by="channel", token=viewer)["usage"]
+    assert [row["channel"] for row in rows] == ["slack:C100", "slack:C200"]
+    assert app.ok("GET", "/budgets", token=viewer)["budgets"] == []
+    assert len(app.ok("GET", "/usage", by="channel")["usage"]) == 3

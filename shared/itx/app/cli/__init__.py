@@ -70,6 +70,7 @@ COMMANDS: list[Member] = [
     ("projects", access.projects),
     ("agents", agents.agents),
     ("approvals", approvals.approvals),
+    ("budgets", reports.budgets),
     ("permits", permits.permits),
     ("caps", caps.caps),
     ("contexts", caps.contexts),

@@ -15,6 +15,7 @@ from itx.agents.events import UsageRecorded
 from itx.agents.reply_markdown import after_leading_thoughts
 from itx.agents.reply_schema import Mismatch, ParseSchema, ReplySchema
 from itx.agents.settings import AgentSettings, ProjectSettings
+from itx.agents.usage import Holders
 from itx.capabilities.builtin import Builtin
 from itx.contexts.arguments import Arguments
 from itx.contexts.calls import Call, Effect, Plan
@@ -155,7 +156,7 @@ class Ai(Builtin):
 
         It rejects if the reply was cut off, refused or empty.
         """
-        project, settings = self._settings(call)
+        payer, settings = self._settings(call)
         schema = None if question.json_schema is None else self.parse_schema(question.json_schema)
         request = self.load_models().tuned(
             question.request(schema, settings.limits.output_tokens),
@@ -164,14 +165,6 @@ class Ai(Builtin):
         )
         prompt = request.system + "".join(each.text for each in request.messages)
         self.limits.check_size("The prompt", prompt, "max_message_bytes")
-        payer = Payer(
-            call.project,
-            call.scope.agent,
-            call.scope.root_agent,
-            call.cause,
-            project.daily_tokens,
-            settings.limits.daily_tokens,
-        )
         job = _Job(call, self._in_order(model, question, settings), payer, _Cutoff(call))
         if schema:
             return self._structured(job, request, schema)
@@ -244,11 +237,13 @@ class Ai(Builtin):
         else:
             call.store.write(*items)
 
-    def _settings(self, call: Call) -> tuple[ProjectSettings, AgentSettings]:
+    def _settings(self, call: Call) -> tuple[Payer, AgentSettings]:
         if call.scope.agent is None:
-            return ProjectSettings.read(call.store, call.project), AgentSettings()
+            project = ProjectSettings.read(call.store, call.project)
+            holders = Holders.of(call.turn.payer)
+            return Payer(call.project, project, call.cause, holders), AgentSettings()
         ready = self.agents.ready(call.project, call.scope.agent)
-        return ready.project, ready.settings
+        return Payer.of_agent(ready, call.cause, call.turn.payer), ready.settings
 
     def _names(self, settings: AgentSettings) -> list[str]:
         models = self.load_models()

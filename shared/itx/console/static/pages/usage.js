@@ -1,4 +1,4 @@
-/** What the models were asked, and what it cost: by day, agent and model. */
+/** What the models were asked, and what it cost: by day, and by model, agent or holder. */
 
 import { h } from "../core/dom.js";
 import { compact, dollars, tokensOf } from "../core/format.js";
@@ -8,10 +8,18 @@ import { agentLink, field, select } from "../ui/controls.js";
 import { emptyState, loaded } from "../ui/feedback.js";
 import { page } from "../ui/page.js";
 import { table } from "../ui/table.js";
+import { budgetsSection, HOLDERS } from "./budgets.js";
 
+const SPLITS = {
+  model: "Model",
+  agent: "Agent",
+  person: "Person",
+  channel: "Channel",
+  preset: "Preset",
+};
 const CHOICES = {
   days: ["Period", [["30", "30 days"], ["7", "7 days"], ["90", "90 days"]]],
-  by: ["Split by", [["model", "Model"], ["agent", "Agent"]]],
+  by: ["Split by", Object.entries(SPLITS)],
 };
 const MAX_SERIES = 5;
 const MAX_ROWS = 100;
@@ -26,7 +34,7 @@ export function usagePage(api, { query }) {
   const days = Array.from({ length: view.days }, (_, back) => dayOf(back)).reverse();
   const report = loaded(async () => {
     const [{ items }, budget] = await Promise.all([
-      api.list("usage.list", "usage", { since: days[0] }),
+      api.list("usage.list", "usage", { since: days[0], by: view.by in HOLDERS ? view.by : null }),
       api.call("budget.get"),
     ]);
     if (!items.length) {
@@ -37,12 +45,16 @@ export function usagePage(api, { query }) {
       );
     }
     const groups = [...Map.groupBy(items, (row) => row[view.by])]
-      .map(([name, rows]) => ({ name, rows, ...totals(rows) }))
+      .map(([name, rows]) => ({ name, label: name ?? `No ${view.by}`, rows, ...totals(rows) }))
       .sort((a, b) => (b.cost ?? 0) - (a.cost ?? 0) || b.tokens - a.tokens);
     return [tiles(totals(items), budget), chart(days, groups), breakdown(api, view.by, groups)];
   });
   const actions = h("div.filters", controls);
-  return page({ title: "Usage", summary: "Days are in UTC.", actions }, report);
+  return page(
+    { title: "Usage", summary: "Days are in UTC.", actions },
+    report,
+    budgetsSection(api, report.reload),
+  );
 }
 
 function dayOf(daysBack) {
@@ -84,13 +96,13 @@ function chart(days, groups) {
   const rest = groups.slice(MAX_SERIES).flatMap((group) => group.rows);
   const shown = [
     ...groups.slice(0, MAX_SERIES),
-    ...(rest.length ? [{ name: "Others", rows: rest }] : []),
+    ...(rest.length ? [{ label: "Others", rows: rest }] : []),
   ];
-  const series = shown.map(({ name, rows }) => {
+  const series = shown.map(({ label, rows }) => {
     const byDay = Map.groupBy(rows, (row) => row.day);
     const daily = days.map((day) => totals(byDay.get(day) ?? []));
     return {
-      name: name ?? "No agent",
+      name: label,
       values: daily.map((d) => inDollars ? d.cost ?? 0 : d.tokens),
     };
   });
@@ -105,8 +117,7 @@ function chart(days, groups) {
 
 function breakdown(api, by, groups) {
   const columns = {
-    [by === "agent" ? "Agent" : "Model"]: ({ name }) =>
-      by === "agent" ? agentLink(api, name) ?? "No agent" : name,
+    [SPLITS[by]]: ({ name, label }) => (by === "agent" && agentLink(api, name)) || label,
     Requests: ({ requests }) => requests.toLocaleString("en"),
     Tokens: ({ tokens }) => tokens.toLocaleString("en"),
     Spend: costOf,
