@@ -1,19 +1,15 @@
-import datetime
 import gzip
 import random
 import socket
-import ssl
 import threading
 import zlib
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from itx.access.egress import Egress, EgressRequest
 from itx.access.incoming import decompress
 from itx.access.secrets import Requester
+from tests.support.certificates import self_signed
 from tests.support.refusals import refused
 from tests.support.web_server import HangUp, Reply, WebServer, redirect
 
@@ -21,22 +17,8 @@ from tests.support.web_server import HangUp, Reply, WebServer, redirect
 @pytest.fixture
 def secure_web(net, tmp_path):
     """A server whose certificate is for api.test alone, and which `net` trusts."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string("CN=api.test")
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName("api.test")]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem, path = serialization.Encoding.PEM, tmp_path / "server.pem"
-    path.write_bytes(
-        certificate.public_bytes(pem)
-        + key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(path)
-    with WebServer(context) as server:
+    path = tmp_path / "server.pem"
+    with WebServer(self_signed("api.test", path)) as server:
         net.env["SSL_CERT_FILE"] = str(path)
         net.ports.add(server.port)
         yield server

@@ -87,6 +87,15 @@ class People:
         link = self._store.read(_link_key(project, actor), _Link)
         return self.get(project, link.person) if link else None
 
+    def with_email(self, project: str, email: str) -> list[Person]:
+        rows = self._store.query(_email_partition(email), _Link, prefix=f"{project}#")
+        return [person for row in rows if (person := self.get(project, row.value.person))]
+
+    def projects_with_email(self, email: str) -> list[str]:
+        """Only signing in may ask this, and only for the owner of the address."""
+        rows = self._store.table.query(_email_partition(email))
+        return list(dict.fromkeys(row.key.sort.partition("#")[0] for row in rows))
+
     def meet(self, project: str, identity: Actor, name: str, timezone: str | None = None) -> Person:
         """The person who has this identity. A stranger becomes a person with no role."""
         if known := self.of_actor(project, identity):
@@ -169,6 +178,7 @@ class People:
             ),
             *_admin_index(project, old.value if old else None, person),
             *(Delete(_link_key(project, each)) for each in had if each not in links),
+            *_email_index(project, old.value if old else None, person),
             *(action for each in merged for action in _removal(project, each, keep=links)),
         ]
 
@@ -205,8 +215,25 @@ def _removal(project: str, stored: Stored[Person], keep: Sequence[Actor]) -> lis
     return [
         Delete(stored.key, stored.tag),
         *_admin_index(project, stored.value, None),
+        *_email_index(project, stored.value, None),
         *(Delete(_link_key(project, each)) for each in links),
     ]
+
+
+def _email_index(project: str, old: Person | None, new: Person | None) -> Iterator[Action]:
+    before, after = (
+        Key(_email_partition(each.email), f"{project}#{each.id}") if each and each.email else None
+        for each in (old, new)
+    )
+    if before and before != after:
+        yield Delete(before)
+    if new and after and before != after:
+        yield put(after, _Link(person=new.id))
+
+
+def _email_partition(email: str) -> str:
+    """Only ASCII's case is ignored: Unicode's would make the Kelvin sign a `k`."""
+    return f"emails#{digest(email.strip().encode().lower().decode())}"
 
 
 def _admin_index(project: str, old: Person | None, new: Person | None) -> list[Action]:

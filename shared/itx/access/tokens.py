@@ -11,6 +11,7 @@ from pydantic import Field
 
 from itx.access.people import People, Person
 from itx.access.projects import PROJECT_ID, Projects
+from itx.access.sessions import TOKEN_PREFIX, Session, SessionKind, Sessions
 from itx.access.vault import Vault
 from itx.platform.actors import ADMINISTRATOR, TOKEN, Actor, PersonRef
 from itx.platform.backend import Backend
@@ -49,6 +50,7 @@ class Principal(Record):
     token_id: str | None = None
     person: Person | None = None
     """A person's token has their role, as it is now. One with no person has all its power."""
+    session: Session | None = None
 
     @property
     def actor(self) -> Actor:
@@ -92,6 +94,7 @@ class Tokens:
         self._store, self._clock = backend.store, backend.clock
         self._projects, self._vault, self._people = projects, vault, people
         self._admin_token = AdminSettings.from_env(backend.env).admin_token
+        self.sessions = Sessions(backend, people, self._works)
 
     def mint(
         self,
@@ -133,7 +136,10 @@ class Tokens:
         )
         return MintedToken(token_id=info.token_id, token=token, expires_at=info.expires_at)
 
-    def authenticate(self, token: str) -> Principal:
+    def authenticate(self, token: str, sessions: SessionKind = "console") -> Principal:
+        """`sessions` is the kind that this endpoint takes. Minted tokens work at every one."""
+        if token.startswith(TOKEN_PREFIX):
+            return self._of_session(token, sessions)
         parts = _TOKEN.fullmatch(token)
         if self._admin_token is None and not parts and token.startswith(_ADMIN_PREFIX):
             self._admin_token = self._vault.get(*_ADMIN_CREDENTIAL)
@@ -184,6 +190,7 @@ class Tokens:
             self._store.write(Delete(key))
 
     def forget_person(self, project: str, person: PersonRef) -> None:
+        self.sessions.forget_person(project, person)
         for stored in list(self._stored(project)):
             holder = stored.value.info.person
             if holder and holder.account == person.account:
@@ -205,6 +212,17 @@ class Tokens:
                 self._admin_token = token
                 return token, True
         return self._admin_token, False
+
+    def _of_session(self, token: str, kind: SessionKind) -> Principal:
+        project, session, person = self.sessions.authenticate(token)
+        if session.kind != kind:
+            place = "at the MCP endpoint" if session.editor else "in the console"
+            raise ItxError("UNAUTHORIZED", f"This session's token works only {place}.")
+        return Principal(kind="project", project=project, person=person, session=session)
+
+    def _works(self, project: str, token_id: str) -> bool:
+        stored = self._store.read(Key(_partition(project), token_id), _StoredToken)
+        return stored is not None and not self._has_expired(stored.info)
 
     def _stored(self, project: str) -> Iterator[Stored[_StoredToken]]:
         return self._store.query(_partition(project), _StoredToken)

@@ -8,6 +8,8 @@ from urllib.parse import urljoin
 
 from itx.platform.errors import ItxError
 
+LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
+
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _HOST_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 # Resolvers read 2130706433, 0x7f.1 and 0177.0.0.1 as addresses, and not all in the same way.
@@ -59,6 +61,15 @@ def parse_url(text: str, base: Url | None = None) -> Url:
     if not 0 < port < 65536:
         _refuse("its port must be from 1 to 65535")
     return Url(parsed.scheme, _canonical_host(host), port, target)
+
+
+def is_secure(text: str) -> bool:
+    """Whether a request to it would be encrypted, or would stay on this machine."""
+    try:
+        url = parse_url(text)
+    except ItxError:
+        return False
+    return url.scheme == "https" or url.host in LOOPBACK_HOSTS
 
 
 def is_address(host: str) -> bool:

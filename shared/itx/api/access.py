@@ -113,6 +113,11 @@ class AccessProcedures:
     @procedure("tokens.create", "POST /tokens", audit="tokenId")
     def mint_token(self, caller: Caller, args: MintToken) -> MintedToken:
         """Mint a token for the project or for one agent. It is shown only this once."""
+        if caller.principal and caller.principal.session:
+            raise ItxError(
+                "FORBIDDEN",
+                "A session cannot mint a token, which would outlive it. Use a token to mint one.",
+            )
         agent = None if args.agent is None else check_agent_name(args.agent)
         check_token_capabilities(args.capabilities or [])
         person = self.people.require(caller.project, args.person).ref if args.person else None

@@ -5,6 +5,7 @@ from itx.api.cors import Cors
 from itx.api.http import HttpApi
 from itx.api.idempotency import IdempotencyKeys
 from itx.app.api_parts import API_PARTS
+from itx.app.sign_in import sign_in_pages
 from itx.app.wiring import wire
 from itx.console.pages import ConsolePages
 from itx.features.source.ingress import ExposedPages, ExposedSettings
@@ -45,7 +46,7 @@ def build(backend: Backend) -> Handler:
         backend.limits,
         kernel.address,
         backend.check_room,
-        pages=[console.answer, exposed.answer],
+        pages=[console.answer, exposed.answer, *sign_in_pages(kernel)],
     )
     return Cors.from_env(backend.env).around(http_handler(backend.limits, api.answer))
 

@@ -16,6 +16,7 @@ from itx.api.people import PeopleProcedures
 from itx.api.permits import PermitProcedures
 from itx.api.reporting import ReportingProcedures
 from itx.api.rule_checks import RuleChecks
+from itx.api.sessions import SessionProcedures
 from itx.api.settings import SettingsProcedures
 from itx.api.streams import StreamProcedures
 from itx.api.ungranted import UngrantedProcedures
@@ -83,6 +84,7 @@ def _of_kernel(kernel: Kernel) -> list[object]:
         ReportingProcedures(
             kernel.store, kernel.clock, kernel.budgets, kernel.executions, kernel.people
         ),
+        SessionProcedures(kernel.backend.env, kernel.tokens.sessions, kernel.people),
         SettingsProcedures(
             kernel.store, kernel.backend.limits, kernel.registry, kernel.agents, kernel.budgets
         ),

@@ -150,7 +150,9 @@ class AsyncPause(Threaded):
 
 
 class AsyncPeople(Threaded):
+    link = awaited(typed.People.link)
     put = awaited(typed.People.put)
+    unlink = awaited(typed.People.unlink)
 
 
 class AsyncPermits(Threaded):
@@ -195,6 +197,12 @@ class AsyncSecrets(Threaded):
     list = awaited(typed.Secrets.list)
     iterate = iterated(typed.Secrets.iterate)
     put = awaited(typed.Secrets.put)
+
+
+class AsyncSessions(Threaded):
+    list = awaited(typed.Sessions.list)
+    iterate = iterated(typed.Sessions.iterate)
+    revoke = awaited(typed.Sessions.revoke)
 
 
 class AsyncSlack(Threaded):
@@ -341,6 +349,10 @@ class AsyncTyped(Threaded):
     @cached_property
     def secrets(self) -> AsyncSecrets:
         return AsyncSecrets(self._blocking.secrets)
+
+    @cached_property
+    def sessions(self) -> AsyncSessions:
+        return AsyncSessions(self._blocking.sessions)
 
     @cached_property
     def slack(self) -> AsyncSlack:

@@ -695,6 +695,23 @@ class SecretPage(Record):
     next: str | None
 
 
+class SessionInfo(Record):
+    session_id: str
+    kind: Literal["console", "editor"]
+    person: str
+    name: str
+    client: str | None
+    redirect_host: str | None
+    is_current: bool
+    created_at: str
+    expires_at: str
+
+
+class SessionPage(Record):
+    sessions: list[SessionInfo]
+    next: str | None
+
+
 class Diagnosis(Record):
     connected: bool
     team: str | None = None

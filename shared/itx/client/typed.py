@@ -758,6 +758,10 @@ class Pause(Group):
 
 
 class People(Group):
+    def link(self, id: str, subject: str) -> results.Done:
+        """Say which account of the OpenID provider a person is. This ends their sessions."""
+        return self._call("people.link", locals(), results.Done)
+
     def put(
         self,
         id: str,
@@ -769,6 +773,10 @@ class People(Group):
     ) -> results.PersonInfo:
         """Add a person, or change one."""
         return self._call("people.put", locals(), results.PersonInfo)
+
+    def unlink(self, id: str) -> results.Done:
+        """End a person's sessions, and let their next sign-in link them by email anew."""
+        return self._call("people.unlink", locals(), results.Done)
 
 
 class Permits(Group):
@@ -1008,6 +1016,24 @@ class Secrets(Group):
     ) -> results.SecretInfo:
         """Store a secret for some hosts. Its value is never shown again."""
         return self._call("secrets.put", locals(), results.SecretInfo)
+
+
+class Sessions(Group):
+    def list(
+        self, *, after: str | None = UNSET, limit: int = UNSET, person: str | None = UNSET
+    ) -> results.SessionPage:
+        """Who is signed in, to the console or in an editor. Only an admin sees others'."""
+        return self._call("sessions.list", locals(), results.SessionPage)
+
+    def iterate(
+        self, *, after: str | None = UNSET, person: str | None = UNSET
+    ) -> Iterator[results.SessionInfo]:
+        """Every item of `list`, a page at a time."""
+        return self._items("sessions.list", locals(), results.SessionInfo)
+
+    def revoke(self, session_id: str) -> results.Done:
+        """End a session, at once. Only an admin may end someone else's."""
+        return self._call("sessions.revoke", locals(), results.Done)
 
 
 class Slack(Group):
@@ -1277,6 +1303,7 @@ class Typed(JsonClient):
     repository = cached_property(Repository)
     schedules = cached_property(Schedules)
     secrets = cached_property(Secrets)
+    sessions = cached_property(Sessions)
     slack = cached_property(Slack)
     slack_channels = cached_property(SlackChannels)
     streams = cached_property(Streams)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 from itx.access.projects import DEFAULT_PROJECT
 from itx.access.tokens import Tokens
-from itx.access.urls import Url, parse_url
+from itx.access.urls import LOOPBACK_HOSTS, Url, parse_url
 from itx.api.caller import Caller, Callers
+from itx.mcp_server.discovery import Discovery
 from itx.mcp_server.tools import Tools
 from itx.platform.errors import ItxError
 from itx.platform.gateway import Request, Response
@@ -15,7 +16,6 @@ from itx.platform.jsontext import Json, dump_json, parse_json
 from itx.platform.outcomes import Failure
 from itx.platform.settings import Address, Limits
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _PARSE_ERROR = -32700
 _MAX_ENVELOPE_VALUES = 2_000
 
@@ -36,7 +36,14 @@ class McpEndpoint:
             why = "This MCP server is stateless: it has no stream and no sessions. Use POST."
             refusal = Response.error(ItxError("BAD_REQUEST", why), 405)
             return replace(refusal, headers={**refusal.headers, "allow": "POST"})
-        principal = self.tokens.authenticate(request.bearer_token)
+        try:
+            principal = self.tokens.authenticate(request.bearer_token, sessions="editor")
+        except ItxError as error:
+            if error.code != "UNAUTHORIZED":
+                raise
+            challenge = Discovery(self.address).challenge(request.headers.get("host"))
+            refusal = Response.error(error)
+            return replace(refusal, headers={**refusal.headers, "www-authenticate": challenge})
         project = principal.project or DEFAULT_PROJECT
         caller = self.callers.of_token(principal, project, source="mcp")
         try:
@@ -61,9 +68,13 @@ class McpEndpoint:
         """A web page must not reach this server under a name of its own (DNS rebinding)."""
         public = parse_url(self.address.public_url)
         host, origin = request.headers.get("host"), request.headers.get("origin")
-        if host is not None and _host_of(f"http://{host}") not in (public.host, *_LOOPBACK):
+        if host is not None and _host_of(f"http://{host}") not in (public.host, *LOOPBACK_HOSTS):
             raise _wrong_host("Host", public)
-        if origin is not None and origin != public.origin and _host_of(origin) not in _LOOPBACK:
+        if (
+            origin is not None
+            and origin != public.origin
+            and _host_of(origin) not in LOOPBACK_HOSTS
+        ):
             raise _wrong_host("Origin", public)
 
 

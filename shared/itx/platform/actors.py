@@ -43,6 +43,10 @@ class PersonRef(Record):
     account: str
     """What they own is stored under this. It stays if their id changes, and is never used again."""
 
+    @property
+    def actor(self) -> Actor:
+        return Actor.of(PERSON, self.id)
+
 
 TOKEN, AGENT, EXECUTION, PERSON = "token", "agent", "execution", "person"
 """These kinds go with a token's id, an agent's name, an execution's id and a person's id."""

@@ -25,6 +25,7 @@ from itx.cli import (
     permits,
     reports,
     scripts,
+    sessions,
     streams,
 )
 from itx.cli.groups import Member, group_of
@@ -67,6 +68,7 @@ COMMANDS: list[Member] = [
     ("console", serve.console),
     ("secrets", access.secrets),
     ("tokens", access.tokens),
+    ("sessions", sessions.sessions),
     ("projects", access.projects),
     ("agents", agents.agents),
     ("approvals", approvals.approvals),

@@ -16,6 +16,7 @@ import { outgoingWebhooksPage } from "./pages/outgoing_webhooks.js";
 import { runPage } from "./pages/run.js";
 import { schedulesPage } from "./pages/schedules.js";
 import { secretsPage } from "./pages/secrets.js";
+import { sessionsPage } from "./pages/sessions.js";
 import { usagePage } from "./pages/usage.js";
 import { button, field, input, select } from "./ui/controls.js";
 import { openDialog } from "./ui/dialog.js";
@@ -36,6 +37,7 @@ const SECTIONS = {
   executions: { title: "Executions", needs: "executions.list", page: executionsPage },
   audit: { title: "Audit trail", needs: "audit.list", page: auditPage },
   usage: { title: "Usage", needs: "usage.list", page: usagePage },
+  sessions: { title: "Sessions", needs: "sessions.list", page: sessionsPage },
 };
 const MAX_COUNTED = 20;
 

@@ -18,7 +18,7 @@ export function useToken(value) {
 /** Dispatches `unauthorized` on the window if the server no longer takes the token. */
 export async function request(method, path, { body, signal, idempotencyKey } = {}) {
   const used = token;
-  const headers = { authorization: `Bearer ${used}` };
+  const headers = used ? { authorization: `Bearer ${used}` } : {};
   if (body) headers["content-type"] = "application/json";
   if (idempotencyKey) headers["idempotency-key"] = idempotencyKey;
   let response, answer;
@@ -46,6 +46,14 @@ export async function request(method, path, { body, signal, idempotencyKey } = {
     dispatchEvent(new CustomEvent("unauthorized", { detail: error.message }));
   }
   throw error;
+}
+
+/** Ends a token's session, if it has one. Gives whether it is now certain to have none. */
+export async function endSession(ending) {
+  const headers = { authorization: `Bearer ${ending}` };
+  const options = { method: "POST", headers, credentials: "omit", keepalive: true };
+  const response = await fetch("/console/sign-out", options).catch(() => null);
+  return response?.ok || response?.status === 401;
 }
 
 /** An answer that is too large for one response. It fails if the answer changes meanwhile. */

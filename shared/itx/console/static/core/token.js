@@ -12,6 +12,15 @@ export function storedToken() {
   return sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
 }
 
+/** The tab's token and the browser's, which may differ. */
+export function keptTokens() {
+  return [...new Set([sessionStorage.getItem(KEY), localStorage.getItem(KEY)])].filter(Boolean);
+}
+
+export function tabToken() {
+  return sessionStorage.getItem(KEY);
+}
+
 export function keepToken(token, { beyondTab = false } = {}) {
   // All else that the tab keeps, such as drafts, belongs to the token before.
   if (sessionStorage.getItem(KEY) !== token || missedSignOut()) sessionStorage.clear();
