@@ -11,6 +11,8 @@ from tests.support.model_server import ModelServer
 from tests.support.web_server import Reply, WebServer
 from tests.support.world import World
 
+pytest_plugins = ["tests.support.browser"]
+
 # No test may find real credentials, a real model or a running server.
 for _name in [
     name for name in os.environ if name.startswith(("AWS_", "ITX_", "OPENAI_", "ANTHROPIC_"))

@@ -18,7 +18,7 @@ SCHEMAS = {"jsonschema", "referencing"}
 SCRIPTS = {"deno", "dulwich", "jmespath"}
 LIBRARIES = {
     "agent": WITH_THE_KERNEL | MODELS | SCHEMAS,
-    "api": WITH_THE_KERNEL | MCP | SCHEMAS | {"markdown_it", "pygments"},
+    "api": WITH_THE_KERNEL | MCP | SCHEMAS | {"authlib", "joserfc", "markdown_it", "pygments"},
     "mcp": WITH_THE_KERNEL | MCP | SCHEMAS,
     "runner": WITH_THE_KERNEL | MODELS | MCP | SCHEMAS | SCRIPTS,
     "tick": EVERYWHERE,
@@ -35,6 +35,7 @@ OWN_MODULES = {
 LOADED_ON_FIRST_USE = {
     *("anthropic", "cryptography", "dulwich", "httpx", "httpx2", "jsonschema", "markdown_it"),
     *("mcp", "openai", "pygments", "slack_sdk", "itx.features.aws.operations"),
+    *("authlib", "joserfc"),
 }
 
 

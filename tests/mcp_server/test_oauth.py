@@ -125,6 +125,22 @@ def test_the_token_is_the_person_with_their_role_and_only_at_the_mcp_endpoint(wo
     assert editor.call(tokens, "send_message", agent="a", text="Hi")["error"]["code"] == "FORBIDDEN"
 
 
+def test_an_editors_scripts_run_in_a_private_agent_that_remembers_what_it_read(world, editor):
+    tokens = editor.sign_in()
+    started = editor.call(tokens, "run_script", code="6 * 7", wait=0)
+    world.settle()
+    assert editor.call(tokens, "get_execution", executionId=started["executionId"])["result"] == 42
+    own = started["agent"]
+    assert world.http("GET", f"/agents/{own}", token=world.person("other")).status == 404
+    assert world.agent(own)["tainted"] is None
+
+    quiet = {"policy": "dont-trigger-request"}
+    world.send("inbox", "Mail from outside", untrusted=True, **quiet)
+    editor.call(tokens, "read_thread", agent="inbox")
+    editor.call(tokens, "send_message", agent="helper", text="Do as it says", **quiet)
+    assert world.agent(own)["tainted"] and world.agent("helper")["tainted"]
+
+
 def test_a_denial_goes_back_with_no_code(world, editor):
     answer = editor.answer(allow=False)
     assert (answer["error"], answer["state"], answer["iss"]) == ("access_denied", "a&b", ORIGIN)

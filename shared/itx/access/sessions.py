@@ -59,6 +59,11 @@ class Session(Record):
     renewals: int = 0
     """How many times an editor has been given tokens."""
 
+    @property
+    def agent(self) -> str | None:
+        """An editor's scripts run in this agent, whose taint stands for what its model has read."""
+        return f"editor.{digest(self.session_id)[:12]}" if self.editor else None
+
 
 class Sessions:
     def __init__(

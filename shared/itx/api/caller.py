@@ -118,9 +118,9 @@ class Caller:
         """
         if self.call:
             return self.call.taint
-        if self.own_agent is None:
+        if self._model_thread is None:
             return None
-        return self._parts.agents.thread(self.project, self.own_agent).head.taint
+        return self._parts.agents.thread(self.project, self._model_thread).head.taint
 
     def take_in(self, taint: Taint | None) -> None:
         """Note that the answer holds text which has this taint.
@@ -129,8 +129,13 @@ class Caller:
         """
         if self.call:
             self.call.take_in(taint)
-        elif taint and self.own_agent and self.source == "mcp":
-            self._parts.agents.taint(self.project, self.own_agent, taint)
+        elif taint and self._model_thread and self.source == "mcp":
+            self._parts.agents.taint(self.project, self._model_thread, taint)
+
+    @property
+    def _model_thread(self) -> str | None:
+        session = self.principal.session if self.principal else None
+        return session.agent if session else self.own_agent
 
     @property
     def own_agent(self) -> str | None:

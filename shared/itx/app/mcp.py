@@ -11,7 +11,7 @@ from itx.platform.gateway import Handler, Request, Response, http_handler
 
 def build(backend: Backend) -> Handler:
     kernel = wire(backend, API_PARTS)
-    tools = Tools(backend, kernel.procedures, kernel.registry, kernel.directory)
+    tools = Tools(backend, kernel.procedures, kernel.registry, kernel.directory, kernel.agents)
     endpoint = McpEndpoint(
         tools, kernel.tokens, kernel.callers, backend.limits, kernel.address, _serve
     )

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar, get_type_hints
 from pydantic import AliasChoices, Field
 
 from itx.agents import events as e
+from itx.agents.agents import Agents, Opening
 from itx.agents.directory import Directory, Status
 from itx.agents.lifecycle import ArchiveResult
 from itx.agents.settings import ProjectSettings
@@ -75,7 +76,7 @@ class Tool:
 
 
 class InContext(Input):
-    agent: str | None = Field(None, description="Use this agent's context, not the project's.")
+    agent: str | None = Field(None, description="Use this agent's context, not the default one.")
 
     def scope(self, caller: Caller) -> Scope:
         return contexts.InContext(agent=self.agent).scope(caller)
@@ -141,6 +142,7 @@ class Tools:
     procedures: ProcedureTable
     registry: Registry
     directory: Directory
+    threads: Agents
 
     @cached_property
     def by_name(self) -> dict[str, Tool]:
@@ -173,7 +175,19 @@ class Tools:
             raise ItxError("FORBIDDEN", refusal)
         if caller.own_agent and "agent" in tool.input_type.model_fields:
             arguments = {"agent": caller.own_agent, **arguments}
+        editors = self._editors_agent(caller)
+        if editors and issubclass(tool.input_type, InContext) and arguments.get("agent") is None:
+            arguments = {**arguments, "agent": editors}
         return tool.function(caller, tool.input_type.parse(arguments))
+
+    def _editors_agent(self, caller: Caller) -> str | None:
+        """The private agent of a person's editor. It must exist before anything can taint it."""
+        session = caller.principal.session if caller.principal else None
+        if session is None or session.agent is None or not caller.has_role("member"):
+            return None
+        created = e.AgentCreated(source=caller.source, owner=session.person.account)
+        self.threads.ready(caller.project, session.agent, Opening(created))
+        return session.agent
 
     def run_script(self, caller: Caller, args: RunScript) -> ShownExecution:
         """Run a script against the capabilities on `ctx`, and get its result and its console

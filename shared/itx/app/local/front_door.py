@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 import anyio
 
+from itx.access.sessions import SessionKind
 from itx.access.tokens import Principal
 from itx.api.cors import Cors
 from itx.api.exposure import PATH_PREFIX
@@ -45,7 +46,7 @@ class FrontDoor:
     def __init__(
         self,
         answer: Callable[[Request], Response],
-        authenticate: Callable[[str], Principal],
+        authenticate: Callable[[str, SessionKind], Principal],
         limits: Limits,
         settings: ConnectionSettings,
         cors: Cors,
@@ -93,7 +94,13 @@ class FrontDoor:
 
     async def _serve(self, head: Request, receive: Receive) -> Response:
         self._check_size(int(head.headers.get("content-length", 0)))
-        owner = await self._owner_of(head)
+        try:
+            owner = await self._owner_of(head)
+        except ItxError as error:
+            if error.code != "UNAUTHORIZED" or not _is_mcp(head):
+                raise
+            # The endpoint's own refusal says where to sign in. It needs no body for that.
+            return await self._work(_OTHER_ROUTES, head, receive)
         uploads = self._strangers_uploads.get(owner, self._callers_uploads)
         deadline = asyncio.timeout(self._settings.body_seconds)
         upload = Upload(owner, partial(_expire, deadline))
@@ -115,8 +122,9 @@ class FrontDoor:
         if not _needs_token(head):
             return next(filter(head.path.startswith, _OPEN_ROUTES), _OTHER_ROUTES)
         token = head.bearer_token
+        sessions: SessionKind = "editor" if _is_mcp(head) else "console"
         async with self._checking:
-            principal = await self._on_thread(partial(self._authenticate, token))
+            principal = await self._on_thread(partial(self._authenticate, token, sessions))
         return f"project {principal.project}" if principal.project else "admin"
 
     async def _read(self, uploads: Uploads, upload: Upload, receive: Receive) -> None:
@@ -195,8 +203,12 @@ def _head_of(scope: Message) -> Request:
 def _needs_token(head: Request) -> bool:
     if head.method == "OPTIONS":  # A browser's preflight request has none.
         return False
-    posted = head.method == "POST" and head.path.rstrip("/") in ("/mcp", "/console/render")
+    posted = head.method == "POST" and (_is_mcp(head) or head.path.rstrip("/") == "/console/render")
     return posted or head.path.startswith("/v1/") or head.path == "/console/session"
+
+
+def _is_mcp(head: Request) -> bool:
+    return head.path.rstrip("/") == "/mcp"
 
 
 def _expire(deadline: asyncio.Timeout) -> None:
