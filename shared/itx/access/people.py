@@ -30,10 +30,16 @@ class Person(Record):
     """None for someone who has only spoken in a chat."""
     identities: list[Actor] = []
     """Who they are elsewhere, such as the actor of their chat messages."""
+    former_accounts: list[str] = []
+    """The accounts of those who were merged into them, whose belongings are now theirs."""
 
     @property
     def ref(self) -> PersonRef:
         return PersonRef(id=self.id, name=self.name, account=self.account)
+
+    @property
+    def accounts(self) -> list[str]:
+        return [self.account, *self.former_accounts]
 
     @property
     def actor(self) -> Actor:
@@ -66,7 +72,7 @@ class People:
     def require(self, project: str, person_id: str) -> Person:
         if person := self.get(project, person_id):
             return person
-        raise ItxError("NOT_FOUND", f"There is no person {person_id[:100]!r}.")
+        raise _no_such_person(person_id)
 
     def all(self, project: str, after: str | None = None) -> Iterator[Person]:
         """In the order of their ids."""
@@ -149,12 +155,21 @@ class People:
             self._store.write(*self._changes(project, stored, revised, take_over=False))
         return revised
 
-    def delete(self, project: str, person_id: str) -> None:
-        for _ in retry_on_conflict(f"the person {person_id}"):
-            stored = self._stored(project, person_id)
+    def delete(
+        self,
+        project: str,
+        person_id: str,
+        along: Callable[[Person], Sequence[Action]] = lambda _: (),
+    ) -> Person:
+        """`along` gives what to write in the same transaction. `Departures` removes belongings."""
+        races = retry_on_conflict(f"the person {person_id}")
+        while True:
+            next(races)
+            if (stored := self._stored(project, person_id)) is None:
+                raise _no_such_person(person_id)
             with suppress(ConditionFailed):
-                self._store.write(*_removal(project, stored, keep=()) if stored else ())
-                return
+                self._store.write(*_removal(project, stored, keep=()), *along(stored.value))
+                return stored.value
 
     def _changes(
         self, project: str, old: Stored[Person] | None, person: Person, take_over: bool
@@ -163,6 +178,8 @@ class People:
         if merged and old is None:
             # What they own under their old id, such as their connections, stays theirs.
             person = person.replace(account=merged[0].value.account)
+        gained = [it for each in merged for it in each.value.accounts if it != person.account]
+        person = person.replace(former_accounts=[*person.former_accounts, *gained])
         links, had = _links(person), _links(old.value) if old else []
         moved = [link for each in merged for link in _links(each.value)]
         return [
@@ -210,6 +227,10 @@ class People:
         return self._store.get(Key(_partition(project), person_id), Person)
 
 
+def _no_such_person(person_id: str) -> ItxError:
+    return ItxError("NOT_FOUND", f"There is no person {person_id[:100]!r}.")
+
+
 def _removal(project: str, stored: Stored[Person], keep: Sequence[Actor]) -> list[Action]:
     links = (each for each in _links(stored.value) if each not in keep)
     return [
@@ -243,7 +264,8 @@ def _admin_index(project: str, old: Person | None, new: Person | None) -> list[A
 
 
 def _links(person: Person) -> list[Actor]:
-    return [Actor.of(_ACCOUNT, person.account), *dict.fromkeys(person.identities)]
+    accounts = (Actor.of(_ACCOUNT, each) for each in person.accounts)
+    return [*accounts, *dict.fromkeys(person.identities)]
 
 
 def _partition(project: str) -> str:

@@ -88,6 +88,10 @@ class _StoredToken(Record):
     sha256: str
 
 
+class _Label(Record):
+    text: str
+
+
 class Tokens:
     def __init__(self, backend: Backend, projects: Projects, vault: Vault, people: People) -> None:
         self._backend = backend
@@ -132,7 +136,9 @@ class Tokens:
                 Key(_partition(project), info.token_id),
                 _StoredToken(info=info, sha256=_hash(token)),
                 expires_at=now + ttl_seconds + _KEPT_AFTER_EXPIRY_SECONDS,
-            )
+            ),
+            # The audit trail outlives a token, and still needs its label.
+            *([put(_label_key(project, info.token_id), _Label(text=label))] if label else []),
         )
         return MintedToken(token_id=info.token_id, token=token, expires_at=info.expires_at)
 
@@ -173,6 +179,15 @@ class Tokens:
         infos = (stored.value.info for stored in self._stored(project))
         valid = (info for info in infos if not self._has_expired(info))
         return sorted(valid, key=lambda info: info.created_at)
+
+    def label(self, project: str, token_id: str) -> str | None:
+        if not _TOKEN_ID.fullmatch(token_id):
+            return None
+        if kept := self._store.read(_label_key(project, token_id), _Label):
+            return kept.text
+        # Format 1 has a label only in its token's row.
+        stored = self._store.read(Key(_partition(project), token_id), _StoredToken)
+        return stored.info.label if stored else None
 
     def revoke(self, project: str, token_id: str) -> None:
         missing = ItxError(
@@ -245,6 +260,10 @@ def _check_request(agent: str | None, ttl_seconds: float, label: str | None) -> 
 
 def _partition(project: str) -> str:
     return f"tokens#{project}"
+
+
+def _label_key(project: str, token_id: str) -> Key:
+    return Key(f"token-labels#{project}", token_id)
 
 
 def _hash(token: str) -> str:

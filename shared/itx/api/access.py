@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from itx.access.people import People
+from itx.access.people import People, Role
 from itx.access.projects import Project, Projects
 from itx.access.secrets import Binding, SecretInfo, SecretInput, Secrets
 from itx.access.tokens import MintedToken, TokenInfo, Tokens
@@ -55,6 +55,9 @@ class Identity(Record):
     project: str | None
     agent: str | None
     capabilities: list[str] | None
+    person: str | None
+    role: Role | None
+    """These two are set if the token is a person's."""
 
 
 class OneSecret(Input):
@@ -120,9 +123,16 @@ class AccessProcedures:
             )
         agent = None if args.agent is None else check_agent_name(args.agent)
         check_token_capabilities(args.capabilities or [])
-        person = self.people.require(caller.project, args.person).ref if args.person else None
+        person = None if args.person is None else self.people.require(caller.project, args.person)
+        if person and person.role is None:
+            raise ItxError("BAD_REQUEST", f"{person.id} has no role. Give them one first.")
         return self.tokens.mint(
-            caller.project, agent, args.capabilities, args.ttl_seconds, args.label, person
+            caller.project,
+            agent,
+            args.capabilities,
+            args.ttl_seconds,
+            args.label,
+            person.ref if person else None,
         )
 
     @procedure("tokens.list", "GET /tokens")
@@ -142,7 +152,12 @@ class AccessProcedures:
     def whoami(self, caller: Caller, _: Nothing) -> Identity:
         """What this token is for."""
         assert caller.principal, "no script is offered this"
-        return Identity(**caller.principal.model_dump(exclude={"token_id", "person"}))
+        person = caller.principal.person
+        return Identity(
+            **caller.principal.model_dump(include={"kind", "project", "agent", "capabilities"}),
+            person=person.id if person else None,
+            role=person.role if person else None,
+        )
 
     @procedure("secrets.put", "PUT /secrets/{key}", audit="key", role="member")
     def put_secret(self, caller: Caller, args: PutSecret) -> SecretInfo:

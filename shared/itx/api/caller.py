@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar, get_args
 
+from itx.access.names import Names
 from itx.access.people import People, Person, Role
-from itx.access.tokens import Principal
+from itx.access.tokens import Principal, Tokens
 from itx.access.vault import Vault
 from itx.agents.agents import Agents, Opening
 from itx.agents.events import AgentCreated
@@ -235,6 +236,12 @@ class Caller:
         except ItxError:
             raise ItxError("BAD_REQUEST", "after: give the `next` of the page before.") from None
 
+    def with_names(self, answer: R) -> R:
+        """A script gets none, since a name is text that its owner may have chosen."""
+        if self.principal is None:
+            return answer
+        return Names(self._parts.people, self._parts.tokens, self.project).added_to(answer)
+
     def _concealed(self, cursor: str) -> str:
         """The cursor of something hidden holds its name."""
         return _CONCEALED + self._parts.vault.seal(self.project, "cursor", cursor)
@@ -319,6 +326,7 @@ class Callers:
     executions: Executions
     registry: Registry
     people: People
+    tokens: Tokens
     vault: Vault
     check_member_name: Callable[[str, str], None]
     """Given a project and a name, it raises unless a member may create that agent."""

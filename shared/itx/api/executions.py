@@ -18,7 +18,7 @@ from itx.executions.executions import Executions
 from itx.executions.journal import JournalEntry, read_journal
 from itx.executions.pausing import read_pause
 from itx.executions.records import Execution, Script, Status
-from itx.platform.actors import Actor
+from itx.platform.actors import Actor, Named
 from itx.platform.backend import Backend
 from itx.platform.clock import iso_time
 from itx.platform.errors import ItxError
@@ -38,7 +38,7 @@ class AwaitedApproval(Record):
     url: str = Field(description="Where an approver can read and decide it, in the console.")
 
 
-class ExecutionInfo(Record):
+class ExecutionInfo(Named):
     execution_id: str
     status: Status
     ok: bool | None = None

@@ -1,24 +1,58 @@
-"""The procedures of people."""
+"""Adding, changing, listing and deleting a project's people."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
+from itx.access.departures import Departures
 from itx.access.people import People, Person, Role
 from itx.api.caller import Caller
-from itx.api.procedure import procedure
+from itx.api.paging import Paged, page
+from itx.api.procedure import Done, procedure
 from itx.platform.actors import Actor
+from itx.platform.ids import NAME
 from itx.platform.records import Input, Record
 
 _SLACK = "slack"
 
 
-class PutPerson(Input):
+def _one_line(name: str) -> str:
+    if not name.strip() or len(name.splitlines()) > 1:
+        raise ValueError("should be one line of text")
+    return name.strip()
+
+
+Name = Annotated[str, Field(max_length=200), AfterValidator(_one_line)]
+
+
+class OnePerson(Input):
     id: str
-    name: str = Field(min_length=1, max_length=200)
-    email: str | None = Field(None, max_length=320)
+
+
+class Contacts(Input):
+    email: str | None = Field(
+        None,
+        max_length=320,
+        pattern=r"^[^@\s]+@[^@\s]+$",
+        description="Single sign-on knows them by it.",
+    )
+    slack: str | None = Field(
+        None,
+        pattern=r"^[A-Z][A-Z0-9_]{1,29}$",
+        description="Their Slack member id, such as U012AB3CD.",
+    )
+
+
+class PutPerson(Contacts):
+    id: str = Field(pattern=f"^(?:{NAME.pattern.strip('^$')})$")
+    name: Name
     role: Role
-    slack: str | None = Field(None, description="Their Slack member id, such as U012AB3CD.")
+
+
+class ChangePerson(Contacts, OnePerson):
+    name: Name | None = None
+    role: Role | None = None
 
 
 class PersonInfo(Record):
@@ -26,6 +60,7 @@ class PersonInfo(Record):
     name: str
     email: str | None
     role: Role | None
+    """This is null for someone who has only spoken in a chat."""
     slack: str | None
 
     @classmethod
@@ -36,19 +71,54 @@ class PersonInfo(Record):
         )
 
 
+class PersonPage(Record):
+    people: list[PersonInfo]
+    next: str | None
+
+
 @dataclass(frozen=True)
 class PeopleProcedures:
     people: People
+    departures: Departures
+
+    @procedure("people.list", "GET /people")
+    def list_people(self, caller: Caller, args: Paged) -> PersonPage:
+        """The project's people, by id."""
+        found = self.people.all(caller.project, args.after)
+        people, following = page(((each.id, PersonInfo.of(each)) for each in found), args.limit)
+        return PersonPage(people=people, next=following)
+
+    @procedure("people.get", "GET /people/{id}")
+    def get_person(self, caller: Caller, args: OnePerson) -> PersonInfo:
+        """One person."""
+        return PersonInfo.of(self.people.require(caller.project, args.id))
 
     @procedure("people.put", "PUT /people/{id}", audit="id")
     def put_person(self, caller: Caller, args: PutPerson) -> PersonInfo:
-        """Add a person, or change one."""
+        """Add a person, or replace their details. A new role applies at once."""
+        return self.update_person(caller, ChangePerson(**dict(args)))
+
+    @procedure("people.update", "PATCH /people/{id}", audit="id")
+    def update_person(self, caller: Caller, args: ChangePerson) -> PersonInfo:
+        """Change some of a person's details. A new person needs a name and a role."""
+        if self.people.get(caller.project, args.id) is None:
+            PutPerson.parse(args.model_dump(exclude_none=True))
 
         def change(person: Person) -> Person:
+            given = args.keeping(PersonInfo.of(person))
             others = [each for each in person.identities if each.kind != _SLACK]
-            slack = [Actor.of(_SLACK, args.slack)] if args.slack else []
+            slack = [Actor.of(_SLACK, given.slack)] if given.slack else []
             return person.replace(
-                name=args.name, email=args.email, role=args.role, identities=[*others, *slack]
+                name=given.name or person.name,
+                email=given.email,
+                role=given.role or person.role,
+                identities=[*others, *slack],
             )
 
         return PersonInfo.of(self.people.save(caller.project, args.id, change))
+
+    @procedure("people.delete", "DELETE /people/{id}", audit="id")
+    def delete_person(self, caller: Caller, args: OnePerson) -> Done:
+        """Delete a person, with their tokens, sessions, connections, secrets and schedules."""
+        self.departures.delete(caller.project, args.id)
+        return Done()

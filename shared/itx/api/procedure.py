@@ -216,4 +216,4 @@ class ProcedureTable(Mapping[str, Procedure]):
                 agent=fields.get("agent"),
             )
             self._store.write(*entry.rows(caller.project))
-        return result
+        return caller.with_names(result)

@@ -17,7 +17,7 @@ from itx.api.paging import MAX_PAGE, Limit, Paged, page
 from itx.api.procedure import procedure
 from itx.executions.executions import Executions
 from itx.executions.records import EXECUTION_RAN
-from itx.platform.actors import Actor
+from itx.platform.actors import Actor, Named
 from itx.platform.clock import Clock, iso_time
 from itx.platform.errors import ItxError
 from itx.platform.ids import NAME
@@ -121,7 +121,7 @@ class AuditPage(Record):
     next: str | None
 
 
-class ExecutionSummary(Record):
+class ExecutionSummary(Named):
     execution_id: str
     created_at: str
     actor: Actor

@@ -4,9 +4,11 @@ import threading
 from functools import cache, partial
 from typing import Any
 
+from itx.access.departures import WAKE_KIND as DEPARTURE
 from itx.agents.channel import Channel
 from itx.agents.prompt_sources import PromptSources
 from itx.agents.worker import AgentWorker
+from itx.app.belongings import departures
 from itx.app.consuming import Worker, queue_handler
 from itx.app.heavy_parts import HeavyParts
 from itx.app.kernel import Kernel
@@ -84,5 +86,6 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
         ANNOUNCEMENT: sender.fan_out,
         OUTGOING_WEBHOOK: sender.deliver,
         "schedule": schedule_worker(kernel).work,
+        DEPARTURE: departures(kernel).work,
         "import": partial(clear_abandoned_import, kernel.backend, kernel.streams),
     }

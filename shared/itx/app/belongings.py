@@ -1,8 +1,13 @@
 """What a person can own, which is removed when they are deleted."""
 
+from itx.access.departures import Departures
 from itx.access.people import Belongings
 from itx.app.kernel import Kernel
 from itx.app.triggers import schedules
+
+
+def departures(kernel: Kernel) -> Departures:
+    return Departures(kernel.backend, kernel.people, lambda: belongings(kernel))
 
 
 def belongings(kernel: Kernel) -> list[Belongings]:

@@ -75,6 +75,7 @@ class Kernel:
             self.executions,
             self.registry,
             self.people,
+            self.tokens,
             self.vault,
             lambda *name: MemberNames(self.store, self.secrets, self.claims).check(*name),
         )

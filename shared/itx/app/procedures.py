@@ -20,6 +20,7 @@ from itx.api.sessions import SessionProcedures
 from itx.api.settings import SettingsProcedures
 from itx.api.streams import StreamProcedures
 from itx.api.ungranted import UngrantedProcedures
+from itx.app.belongings import departures
 from itx.app.candidates import CandidateProcedures
 from itx.app.features import gmail_accounts, slack_workspaces
 from itx.app.kernel import Kernel
@@ -61,7 +62,11 @@ def _of_kernel(kernel: Kernel) -> list[object]:
         AppliedProcedures(
             kernel.store,
             kernel.registry,
-            {"schedule": schedules(kernel).limits.max_schedules, "outgoing webhook": MAX_ENDPOINTS},
+            {
+                "schedule": schedules(kernel).limits.max_schedules,
+                "outgoing webhook": MAX_ENDPOINTS,
+                "person": kernel.backend.limits.max_people,
+            },
         ),
         ApprovalProcedures(
             kernel.store,
@@ -79,7 +84,7 @@ def _of_kernel(kernel: Kernel) -> list[object]:
         ExplanationProcedures(kernel.backend, kernel.agents),
         PauseProcedures(Pauses(kernel.backend)),
         BudgetProcedures(kernel.store, kernel.budgets, kernel.people, kernel.streams.channel_kinds),
-        PeopleProcedures(kernel.people),
+        PeopleProcedures(kernel.people, departures(kernel)),
         PermitProcedures(Permits(kernel.store)),
         ReportingProcedures(
             kernel.store, kernel.clock, kernel.budgets, kernel.executions, kernel.people

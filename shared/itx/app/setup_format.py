@@ -1,6 +1,15 @@
 """The sections that `itx apply` reads: the kernel's and the features'."""
 
-from itx.apply.sections import BUDGET, BUDGETS, HELD_CALLS, PRESETS, RULES, SECRETS, Format
+from itx.apply.sections import (
+    BUDGET,
+    BUDGETS,
+    HELD_CALLS,
+    PEOPLE,
+    PRESETS,
+    RULES,
+    SECRETS,
+    Format,
+)
 from itx.features.aws import apply as aws
 from itx.features.gmail import apply as gmail
 from itx.features.mcp_client import apply as mcp_client
@@ -13,6 +22,7 @@ from itx.features.workspace import apply as workspace
 
 FORMAT = Format(
     [
+        PEOPLE,
         SECRETS,
         PRESETS,
         slack.SECTION,

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from itx.agents.settings import DailyBudget, Preset
 from itx.api.access import BindSecret
 from itx.api.caps import PutCapability
+from itx.api.people import PutPerson
 from itx.api.settings import SetBudget
 from itx.approvals.rules import Rule
 from itx.client.json_client import JsonClient
@@ -21,6 +22,7 @@ Fields: TypeAlias = dict[str, Json]
 class Stage(IntEnum):
     """Things are made in this order and removed in reverse."""
 
+    PEOPLE = auto()
     LIMITS = auto()
     ACCESS = auto()
     PRESETS = auto()
@@ -134,6 +136,12 @@ class _Bindings(Kind):
         return (each for each in super()._list(client) if each["capabilities"] or each["agents"])
 
 
+class _People(Kind):
+    def _list(self, client: JsonClient) -> Iterable[Json]:
+        return (each for each in super()._list(client) if each["role"])
+
+
+PERSON = _People("person", "people", PutPerson, "id", Stage.PEOPLE)
 # Pruning a binding would leave the secret in place for anyone to use.
 BINDING = _Bindings(
     "binding of secret", "secrets", BindSecret, "key", Stage.LIMITS, is_pruned=False

@@ -9,6 +9,7 @@ from pydantic import model_validator
 from itx.access.placeholders import secret_keys
 from itx.agents.settings import DailyBudget, Preset
 from itx.api.access import BindSecret
+from itx.api.people import PutPerson
 from itx.api.settings import SetBudget
 from itx.apply import kinds
 from itx.apply.documents import Node, Place, Problem
@@ -149,6 +150,7 @@ SECRETS = Section(
 PRESETS = Section(
     "presets", "Settings that agents share.", kinds.PRESET, Preset, warnings=_unused_grants
 )
+PEOPLE = Section("people", "Who uses the project, and in which role.", kinds.PERSON, PutPerson)
 RULES = Section("approvalRules", "Which calls wait. The first match decides.", kinds.RULE, Rule)
 BUDGET = Section("budget", "The project's tokens a day.", kinds.BUDGET, SetBudget)
 BUDGETS = Section(

@@ -13,12 +13,11 @@ from itx.contexts.reach import Credential
 from itx.executions.events import ApprovalDecided, ApprovalRequested, Verdict
 from itx.executions.executions import Executions
 from itx.executions.records import Execution
-from itx.platform.actors import Actor
+from itx.platform.actors import Actor, Named
 from itx.platform.backend import Backend
 from itx.platform.clock import epoch_seconds, iso_time
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
-from itx.platform.records import Record
 from itx.platform.store import Store, Stored, put, retry_on_conflict
 from itx.platform.table import Action, ConditionFailed, Delete, Expect, Key, Put
 from itx.streams.audit import AuditEntry
@@ -30,7 +29,7 @@ from itx.streams.wakes import send_wake
 MAX_REASON_CHARS = 1_000
 
 
-class Approval(Record):
+class Approval(Named):
     approval_id: str
     execution_id: str
     agent: str | None

@@ -7,7 +7,7 @@ from itx.approvals.consent import Consent
 from itx.contexts.calls import execution_partition
 from itx.contexts.contexts import guard_partition
 from itx.contexts.reach import Credential
-from itx.platform.actors import Actor
+from itx.platform.actors import Actor, Named
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
 from itx.platform.ids import digest
@@ -36,7 +36,7 @@ class Terms(Record):
     """The operator's capability whose script makes the call."""
 
 
-class Permit(Terms):
+class Permit(Terms, Named):
     permit_id: str
     holder: HolderKind
     name: str

@@ -12,7 +12,7 @@ from itx.cli.output import confirm_done, note, show, table
 from itx.platform.jsontext import Json
 
 secrets = listing_group("Values that scripts can send but never read.")
-tokens = listing_group("Tokens for a project or for one agent.")
+tokens = listing_group("Tokens for a project, a person or one agent.")
 projects = listing_group("Projects. These need the admin's token.")
 
 Owner = Annotated[str | None, typer.Option(help="This person's own, and not the project's.")]
@@ -85,7 +85,7 @@ def delete_secret(key: str, person: Owner = None, as_json: a.AsJson = False) -> 
 @tokens.command("list")
 def list_tokens(as_json: a.AsJson = False) -> None:
     """The tokens that still work."""
-    columns = "tokenId label agent capabilities expiresAt"
+    columns = "tokenId label person.id agent capabilities expiresAt"
     table(connect().items("tokens.list"), as_json, columns, "No tokens.")
 
 
@@ -97,10 +97,11 @@ def create_token(
     ] = None,
     ttl: Annotated[str | None, typer.Option(help="Such as 30m or 7d. 90d by default.")] = None,
     label: str | None = None,
+    person: Annotated[str | None, typer.Option(help="It is this person, with their role.")] = None,
     as_json: a.AsJson = False,
 ) -> None:
     """Mint a token and print it, this once."""
-    options = a.given(agent=agent, capabilities=capability, label=label)
+    options = a.given(agent=agent, capabilities=capability, label=label, person=person)
     minted = connect().call("tokens.create", **options, ttl_seconds=ttl and a.ttl_seconds(ttl))
     note(f"{minted['tokenId']} works until {minted['expiresAt']}.")
     confirm_done(minted, as_json, minted["token"])

@@ -86,13 +86,20 @@ def table(
         note(f"These are the first {len(found):,}. There are more: raise --limit.")
 
 
+def name_of(record: Mapping[str, Any], actor: Any) -> Any:
+    """What an actor that a record mentions is called."""
+    return record.get("names", {}).get(actor, actor) if isinstance(actor, str) else actor
+
+
 def dollars(micros: int | None) -> str | None:
     return None if micros is None else f"${micros / 1e6:,.4f}"
 
 
 def _cell(value: Any, name: str) -> str:
+    row = value
     for part in name.split("."):
         value = value.get(part) if value else None
+    value = name_of(row, value)
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, list) and all(isinstance(each, str) for each in value):

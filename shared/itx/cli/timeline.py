@@ -4,7 +4,7 @@ import sys
 import textwrap
 from typing import Any
 
-from itx.cli.output import as_text, has_colour, one_line, plain, say
+from itx.cli.output import as_text, has_colour, name_of, one_line, plain, say
 from itx.platform.jsontext import json_text
 
 _RESULT_LINES = 30
@@ -30,6 +30,7 @@ class _Fields(dict[str, Any]):
 def show_event(event: Any) -> None:
     """Prints nothing for the runtime's book-keeping."""
     payload = _Fields(event["payload"] if isinstance(event["payload"], dict) else {})
+    payload["actor"] = name_of(event, payload["actor"])
     match event["type"]:
         case "agent/input-added" if payload["origin"] not in ("script", "runtime"):
             say(f"{payload['actor'] or 'user'}> {payload['content']}", "bold")
@@ -67,7 +68,7 @@ def approval_facts(approval: Any) -> list[str]:
         ("Goes to", " ".join(filter(None, [approval["method"], approval["host"]]))),
         ("With", ", ".join(credentials)),
         *((label.capitalize(), value) for label, value in approval["pinned"].items()),
-        ("Asked by", ", ".join(approval["askedBy"])),
+        ("Asked by", ", ".join(name_of(approval, each) for each in approval["askedBy"])),
         ("The agent claims", approval["claim"]),
         ("Who may approve", f"{approvers}, until {approval['expiresAt']}"),
     ]

@@ -150,9 +150,14 @@ class AsyncPause(Threaded):
 
 
 class AsyncPeople(Threaded):
+    delete = awaited(typed.People.delete)
+    get = awaited(typed.People.get)
     link = awaited(typed.People.link)
+    list = awaited(typed.People.list)
+    iterate = iterated(typed.People.iterate)
     put = awaited(typed.People.put)
     unlink = awaited(typed.People.unlink)
+    update = awaited(typed.People.update)
 
 
 class AsyncPermits(Threaded):

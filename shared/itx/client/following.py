@@ -143,4 +143,5 @@ class Turn:
             case "agent/paused":
                 self.failure = ItxError("LIMIT_EXCEEDED", payload["reason"])
             case "agent/stopped":
-                self.failure = ItxError("CANCELLED", f"{payload['actor']} stopped the turn.")
+                who = event.get("names", {}).get(payload["actor"], payload["actor"])
+                self.failure = ItxError("CANCELLED", f"{who} stopped the turn.")

@@ -58,6 +58,7 @@ class DraftInfo(Record):
 
 
 class Event(Record):
+    names: dict[str, str] | None = None
     offset: int
     type: str
     payload: Any = None
@@ -182,6 +183,7 @@ class Consent(Record):
 
 
 class Approval(Record):
+    names: dict[str, str] | None = None
     approval_id: str
     execution_id: str
     agent: str | None
@@ -223,6 +225,7 @@ class PersonRef(Record):
 
 
 class AuditEntry(Record):
+    names: dict[str, str] | None = None
     id: str
     at: str
     actor: str
@@ -418,6 +421,7 @@ class AwaitedApproval(Record):
 
 
 class ExecutionInfo(Record):
+    names: dict[str, str] | None = None
     execution_id: str
     status: Literal["queued", "running", "waiting", "completed"]
     ok: bool | None = None
@@ -435,6 +439,7 @@ class ExecutionInfo(Record):
 
 
 class ExecutionSummary(Record):
+    names: dict[str, str] | None = None
     execution_id: str
     created_at: str
     actor: str
@@ -587,7 +592,13 @@ class PersonInfo(Record):
     slack: str | None
 
 
+class PersonPage(Record):
+    people: list[PersonInfo]
+    next: str | None
+
+
 class Permit(Record):
+    names: dict[str, str] | None = None
     path: list[str] | None = None
     method: str | None = None
     host: str | None = None
@@ -825,3 +836,5 @@ class Identity(Record):
     project: str | None
     agent: str | None
     capabilities: list[str] | None
+    person: str | None
+    role: Literal["viewer", "member", "admin"] | None

@@ -16,7 +16,7 @@ def export_lines(client: JsonClient, agent: str) -> Iterator[str]:
     info = client.call("agents.get", agent=agent)
     header = {"name": info["name"], "source": info["source"]}
     for line in chain([header], client.items("agents.events", agent=agent)):
-        yield json_text(line) + "\n"
+        yield json_text({key: each for key, each in line.items() if key != "names"}) + "\n"
 
 
 def import_file(client: JsonClient, agent: str, file: BinaryIO, name: str) -> Any:

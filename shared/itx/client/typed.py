@@ -758,9 +758,25 @@ class Pause(Group):
 
 
 class People(Group):
+    def delete(self, id: str) -> results.Done:
+        """Delete a person, with their tokens, sessions, connections, secrets and schedules."""
+        return self._call("people.delete", locals(), results.Done)
+
+    def get(self, id: str) -> results.PersonInfo:
+        """One person."""
+        return self._call("people.get", locals(), results.PersonInfo)
+
     def link(self, id: str, subject: str) -> results.Done:
         """Say which account of the OpenID provider a person is. This ends their sessions."""
         return self._call("people.link", locals(), results.Done)
+
+    def list(self, *, after: str | None = UNSET, limit: int = UNSET) -> results.PersonPage:
+        """The project's people, by id."""
+        return self._call("people.list", locals(), results.PersonPage)
+
+    def iterate(self, *, after: str | None = UNSET) -> Iterator[results.PersonInfo]:
+        """Every item of `list`, a page at a time."""
+        return self._items("people.list", locals(), results.PersonInfo)
 
     def put(
         self,
@@ -771,12 +787,24 @@ class People(Group):
         email: str | None = UNSET,
         slack: str | None = UNSET,
     ) -> results.PersonInfo:
-        """Add a person, or change one."""
+        """Add a person, or replace their details. A new role applies at once."""
         return self._call("people.put", locals(), results.PersonInfo)
 
     def unlink(self, id: str) -> results.Done:
         """End a person's sessions, and let their next sign-in link them by email anew."""
         return self._call("people.unlink", locals(), results.Done)
+
+    def update(
+        self,
+        id: str,
+        *,
+        email: str | None = UNSET,
+        slack: str | None = UNSET,
+        name: str | None = UNSET,
+        role: Literal["viewer", "member", "admin"] | None = UNSET,
+    ) -> results.PersonInfo:
+        """Change some of a person's details. A new person needs a name and a role."""
+        return self._call("people.update", locals(), results.PersonInfo)
 
 
 class Permits(Group):

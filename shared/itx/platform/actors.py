@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import GetCoreSchemaHandler
+from pydantic import Field, GetCoreSchemaHandler
 from pydantic_core import CoreSchema, core_schema
 
 from itx.platform.records import Record
@@ -46,6 +46,25 @@ class PersonRef(Record):
     @property
     def actor(self) -> Actor:
         return Actor.of(PERSON, self.id)
+
+
+class Named(Record):
+    """A record that mentions actors. The API adds what they are called, which is never stored."""
+
+    names: dict[str, str] | None = Field(
+        default=None,
+        exclude_if=lambda names: names is None,
+        description="The name of each actor in it that is a person, or a token with a label.",
+    )
+
+    def mentions(self) -> dict[Actor, PersonRef | None]:
+        """Each of its actors, with the person whom it recorded for them."""
+        fields = dict(self)
+        values = (it for each in fields.values() for it in (each if type(each) is list else [each]))
+        found: dict[Actor, PersonRef | None] = {it: None for it in values if isinstance(it, Actor)}
+        if "actor" in fields:
+            found[fields["actor"]] = fields.get("person")
+        return found
 
 
 TOKEN, AGENT, EXECUTION, PERSON = "token", "agent", "execution", "person"

@@ -3,10 +3,9 @@
 import heapq
 from collections.abc import Iterator, Sequence
 
-from itx.platform.actors import Actor, PersonRef
+from itx.platform.actors import Actor, Named, PersonRef
 from itx.platform.clock import iso_time
 from itx.platform.jsontext import Json
-from itx.platform.records import Record
 from itx.platform.store import Store, put
 from itx.platform.table import Key, Put
 from itx.platform.term_index import AnyOf, TermIndex, batches, search
@@ -14,7 +13,7 @@ from itx.platform.term_index import AnyOf, TermIndex, batches, search
 _MAX_INDEXED_CALLS = 20
 
 
-class AuditEntry(Record):
+class AuditEntry(Named):
     id: str
     at: str
     actor: Actor

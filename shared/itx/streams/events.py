@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
+from itx.platform.actors import Actor, Named, PersonRef
 from itx.platform.clock import epoch_seconds
 from itx.platform.jsontext import Json
 from itx.platform.records import Record
 from itx.platform.taint import Taint
 
 
-class Event(Record):
+class Event(Named):
     offset: int
     type: str
     payload: Json = None
@@ -19,6 +20,15 @@ class Event(Record):
     @property
     def at(self) -> float:
         return epoch_seconds(self.created_at)
+
+    def mentions(self) -> dict[Actor, PersonRef | None]:
+        """An imported or a user's event may have anything in these fields."""
+        match self.payload:
+            case {"actor": str(actor), "person": {"id": str(id), "name": str(name)}}:
+                return {Actor(actor): PersonRef(id=id, name=name, account="")}
+            case {"actor": str(actor)}:
+                return {Actor(actor): None}
+        return {}
 
 
 @dataclass(frozen=True, slots=True)
