@@ -31,6 +31,8 @@ class AgentInfo(Record):
     label: str | None = None
     """What people call the source, where that is not its name."""
     parent: str | None
+    direct: bool = False
+    """It was made for one person, so only they and admins see it."""
     title: str | None
     tainted: Taint | None
     """The first untrusted thing that it took in."""
@@ -100,7 +102,13 @@ class Directory:
         source, label = read_source_forward(summary.source)
         shown = summary.model_dump(include={*AgentInfo.model_fields} - {"source"})
         return AgentInfo(
-            name=name, status=status, source=source, label=label, tainted=taint, **shown
+            name=name,
+            status=status,
+            direct=bool(summary.readership and summary.readership.owner),
+            source=source,
+            label=label,
+            tainted=taint,
+            **shown,
         )
 
 

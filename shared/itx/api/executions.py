@@ -18,7 +18,7 @@ from itx.executions.executions import Executions
 from itx.executions.journal import JournalEntry, read_journal
 from itx.executions.pausing import read_pause
 from itx.executions.records import Execution, Script, Status
-from itx.platform.actors import Actor, Named
+from itx.platform.actors import Actor, Named, PersonRef
 from itx.platform.backend import Backend
 from itx.platform.clock import iso_time
 from itx.platform.errors import ItxError
@@ -56,6 +56,7 @@ class ExecutionInfo(Named):
     agent: str | None
     context: str
     actor: Actor
+    person: PersonRef | None = Field(None, description="Whom it acts for.")
     created_at: str
 
 
@@ -271,6 +272,7 @@ def read_execution(
         agent=execution.agent,
         context=execution.context,
         actor=execution.actor,
+        person=execution.person,
         created_at=execution.created_at,
     )
     if execution.status != "completed":

@@ -45,7 +45,7 @@ class Contacts(Input):
 
 
 class PutPerson(Contacts):
-    id: str = Field(pattern=f"^(?:{NAME.pattern.strip('^$')})$")
+    id: str = Field(pattern=NAME.pattern)
     name: Name
     role: Role
 

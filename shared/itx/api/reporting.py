@@ -17,7 +17,7 @@ from itx.api.paging import MAX_PAGE, Limit, Paged, page
 from itx.api.procedure import procedure
 from itx.executions.executions import Executions
 from itx.executions.records import EXECUTION_RAN
-from itx.platform.actors import Actor, Named
+from itx.platform.actors import Actor, Named, PersonRef
 from itx.platform.clock import Clock, iso_time
 from itx.platform.errors import ItxError
 from itx.platform.ids import NAME
@@ -125,6 +125,7 @@ class ExecutionSummary(Named):
     execution_id: str
     created_at: str
     actor: Actor
+    person: PersonRef | None = None
     agent: str | None
     status: str
     """This is the execution's status, or `deleted` once its thread has been deleted."""
@@ -243,6 +244,7 @@ class ReportingProcedures:
                 execution_id=entry.id,
                 created_at=entry.at,
                 actor=entry.actor,
+                person=entry.person,
                 agent=entry.agent,
                 status=status.get(entry.id, "deleted"),
                 ok=entry.details.get("ok"),

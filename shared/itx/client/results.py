@@ -39,6 +39,7 @@ class AgentInfo(Record):
     source: str
     label: str | None = None
     parent: str | None
+    direct: bool = False
     title: str | None
     tainted: Taint | None
     usage: Spend
@@ -435,6 +436,7 @@ class ExecutionInfo(Record):
     agent: str | None
     context: str
     actor: str
+    person: PersonRef | None = None
     created_at: str
 
 
@@ -443,6 +445,7 @@ class ExecutionSummary(Record):
     execution_id: str
     created_at: str
     actor: str
+    person: PersonRef | None = None
     agent: str | None
     status: str
     ok: bool | None
@@ -578,6 +581,7 @@ class SavedOutgoingWebhook(OutgoingWebhookSpec):
 
 
 class Pause(Record):
+    names: dict[str, str] | None = None
     paused: bool = False
     by: str | None = None
     at: str | None = None

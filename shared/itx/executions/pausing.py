@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from itx.platform.actors import Actor
+from itx.platform.actors import Actor, Named
 from itx.platform.backend import Backend
 from itx.platform.clock import iso_time
 from itx.platform.ids import new_id
-from itx.platform.records import Record
 from itx.platform.room import making_room
 from itx.platform.store import Store, put, retry_on_conflict, unchanged
 from itx.platform.table import ConditionFailed, Key
@@ -14,7 +13,7 @@ from itx.streams.audit import AuditEntry
 from itx.streams.timers import wake_project
 
 
-class Pause(Record):
+class Pause(Named):
     paused: bool = False
     by: Actor | None = None
     """Who last paused or resumed the project."""

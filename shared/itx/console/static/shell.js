@@ -3,6 +3,7 @@
 import { Api } from "./core/api.js";
 import { callOnce } from "./core/attempts.js";
 import { fill, h } from "./core/dom.js";
+import { forgetNames } from "./core/names.js";
 import { keepPolling } from "./core/polling.js";
 import { addressOf, currentRoute, go } from "./core/router.js";
 import { pauseBanner } from "./guard/pause.js";
@@ -13,6 +14,7 @@ import { capabilitiesPage } from "./pages/capabilities.js";
 import { executionsPage } from "./pages/executions.js";
 import { guardPage } from "./pages/guard.js";
 import { outgoingWebhooksPage } from "./pages/outgoing_webhooks.js";
+import { peoplePage } from "./pages/people.js";
 import { runPage } from "./pages/run.js";
 import { schedulesPage } from "./pages/schedules.js";
 import { secretsPage } from "./pages/secrets.js";
@@ -30,10 +32,11 @@ const SECTIONS = {
   approvals: { title: "Approvals", needs: "approvals.list", page: approvalsPage },
   run: { title: "Run a script", needs: "executions.run", page: runPage },
   capabilities: { title: "Capabilities", needs: "caps.list", page: capabilitiesPage },
-  guard: { title: "Guard", needs: "pause.get", page: guardPage },
+  guard: { title: "Guard", needs: "permits.list", page: guardPage },
   schedules: { title: "Schedules", needs: "schedules.list", page: schedulesPage },
   outgoing: { title: "Webhooks", needs: "outgoingWebhooks.list", page: outgoingWebhooksPage },
   secrets: { title: "Secrets", needs: "secrets.list", page: secretsPage },
+  people: { title: "People", needs: "people.list", page: peoplePage },
   executions: { title: "Executions", needs: "executions.list", page: executionsPage },
   audit: { title: "Audit trail", needs: "audit.list", page: auditPage },
   usage: { title: "Usage", needs: "usage.list", page: usagePage },
@@ -61,6 +64,7 @@ export function shell(session, signOut) {
     const api = new Api(session, name, AbortSignal.any([signal, lifetime.signal]));
     project = { api, lifetime };
     view = null;
+    forgetNames();
     fill(projectSlot, projectSwitcher(api));
     fill(banner, pauseBanner(api));
     fill(

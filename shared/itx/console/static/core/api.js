@@ -1,6 +1,7 @@
 /** The procedures of one project, by name, for as long as one view is on screen. */
 
 import { ApiError, request } from "./http.js";
+import { learnNames } from "./names.js";
 import { addressOf } from "./router.js";
 
 export class Api {
@@ -36,10 +37,10 @@ export class Api {
       return encodeURIComponent(value);
     });
     if (["POST", "PUT", "PATCH"].includes(method)) {
-      return await request(method, path, { body: rest, idempotencyKey });
+      return learnNames(await request(method, path, { body: rest, idempotencyKey }));
     }
     const signal = method === "GET" ? this.signal : undefined;
-    return await request(method, `${path}?${new URLSearchParams(rest)}`, { signal });
+    return learnNames(await request(method, `${path}?${new URLSearchParams(rest)}`, { signal }));
   }
 
   /** The items in `field` of one page after another, until there are `atLeast` or no more. */

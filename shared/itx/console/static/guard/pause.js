@@ -2,6 +2,7 @@
 
 import { fill, h } from "../core/dom.js";
 import { visible } from "../core/format.js";
+import { nameOf } from "../core/names.js";
 import { keepPolling } from "../core/polling.js";
 import { button, field, input, time } from "../ui/controls.js";
 import { openDialog } from "../ui/dialog.js";
@@ -46,7 +47,7 @@ export function pauseBanner(api) {
     if (paused && at !== shown) {
       const text = [
         h("strong", "This project is paused."),
-        ` By ${by}, at `,
+        ` By ${nameOf(by)}, at `,
         time(at),
         ". ",
         reason && h("q", visible(reason)),

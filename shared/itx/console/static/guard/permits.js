@@ -2,6 +2,7 @@
 
 import { h } from "../core/dom.js";
 import { callName, credentialName, relative, visible } from "../core/format.js";
+import { nameOf } from "../core/names.js";
 import { go } from "../core/router.js";
 import { destination } from "../scripts/approval_facts.js";
 import { button, field, input, time } from "../ui/controls.js";
@@ -38,7 +39,7 @@ function permitTable(api, agent, none) {
     Allows: (permit) => h("span", allowed(permit)),
     For: holderName,
     Given: ({ createdAt, createdBy }) =>
-      h("span", time(createdAt, relative(createdAt)), `, by ${createdBy}`),
+      h("span", time(createdAt, relative(createdAt)), `, by ${nameOf(createdBy)}`),
     "": (permit) =>
       api.can("permits.delete") &&
       h("span.tools", button("Withdraw…", () => withdraw(permit), { kind: "quiet" })),

@@ -27,7 +27,11 @@ function welcome(api) {
   return emptyState(
     "agents",
     "Agents that act by writing code",
-    h("p", "Open a thread to follow each script and call as it happens, or start a new one."),
+    h(
+      "p",
+      "Open a thread to follow each script and call as it happens",
+      api.can("agents.sendMessage") ? ", or start a new one." : ".",
+    ),
     newAgentButton(api, { kind: "primary" }),
     !api.session.model && noModelNotice(),
   );

@@ -1,6 +1,7 @@
 /** Who sent, ran, approved or configured what, and when. */
 
 import { h } from "../core/dom.js";
+import { nameOf } from "../core/names.js";
 import { agentLink, chips, time } from "../ui/controls.js";
 import { emptyState } from "../ui/feedback.js";
 import { page } from "../ui/page.js";
@@ -12,7 +13,7 @@ export function auditPage(api, route) {
   const { form, args, isFiltered } = searchForm(api, route, filters);
   const columns = {
     When: ({ at }) => time(at),
-    Actor: ({ actor }) => actor,
+    Actor: (row) => h("span", { title: row.actor }, nameOf(row.actor, row)),
     Action: ({ action }) => h("code", action),
     Agent: ({ agent }) => agentLink(api, agent),
     Subject: (entry) => subjectOf(api, entry),

@@ -1,6 +1,7 @@
 /** Searching past executions, and looking into one. */
 
 import { h } from "../core/dom.js";
+import { nameOf } from "../core/names.js";
 import { go } from "../core/router.js";
 import { executionView } from "../scripts/execution_view.js";
 import { outcomeWord } from "../scripts/script_card.js";
@@ -20,7 +21,7 @@ export function executionsPage(api, route) {
         ? time(createdAt)
         : h("a", { href: api.link("executions", executionId) }, time(createdAt)),
     Status: (execution) => status(outcomeWord(execution)),
-    Actor: ({ actor }) => actor,
+    Actor: (row) => h("span", { title: row.actor }, nameOf(row.actor, row)),
     Agent: ({ agent }) => agentLink(api, agent),
     Calls: ({ calls }) => chips(calls),
   };
@@ -29,7 +30,7 @@ export function executionsPage(api, route) {
     : emptyState(
       "executions",
       "No script has run yet",
-      h("a", { href: api.link("run") }, "Run one"),
+      api.can("executions.run") && h("a", { href: api.link("run") }, "Run one"),
     );
   return page(
     { title: "Executions", summary: "Every script that ran, whoever started it, newest first." },
@@ -56,8 +57,9 @@ function executionPage(api, executionId) {
     }
 
     const where = [h("span", `Context ${context}`), agentLink(api, agent)];
+    const open = api.can("executions.run") && button("Open in the editor", edit);
     return [
-      h("div.line", h("span.facts.grow", where), button("Open in the editor", edit)),
+      h("div.line", h("span.facts.grow", where), open),
       executionView(api, { ...execution, ...script }),
     ];
   });

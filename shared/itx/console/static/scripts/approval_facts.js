@@ -2,6 +2,7 @@
 
 import { h } from "../core/dom.js";
 import { credentialName, visible } from "../core/format.js";
+import { nameOf } from "../core/names.js";
 import { withCode } from "../ui/controls.js";
 
 export const AUDIENCES = {
@@ -29,7 +30,7 @@ export function approvalFacts(approval) {
     h("div", `${visible(label)}: `, h("code", visible(value)))
   );
   return factList({
-    "Asked by": visible(askedBy.join(", ")),
+    "Asked by": visible(askedBy.map((each) => nameOf(each)).join(", ")),
     [agent ? "Agent's claim" : "Script's claim"]: claim &&
       [h("q", visible(claim)), h("small", " Nothing has checked this.")],
     "Held because": reasons.length > 0 && reasonList(reasons),
@@ -63,12 +64,12 @@ export function whoMayApprove({ approvers, askerMayApprove, quorum }) {
 
 /** Who has decided so far, and how far their decision reaches. */
 export function progress({ status, approvedBy = [], quorum, decidedBy, consent, reason }) {
-  const approvers = approvedBy.join(" and ");
+  const approvers = approvedBy.map((each) => nameOf(each)).join(" and ");
   if (status === "pending") {
     return approvers && `${approvedBy.length} of ${quorum} approvals, by ${approvers}`;
   }
   return [
-    status === "approved" && approvers || decidedBy,
+    status === "approved" && approvers || nameOf(decidedBy),
     consent && consent.scope !== "call" && `for ${SCOPES[consent.scope]}`,
     consent?.audience && `credential allowed for ${AUDIENCES[consent.audience]}`,
     reason && `“${visible(reason)}”`,

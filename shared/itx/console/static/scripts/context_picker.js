@@ -11,7 +11,7 @@ export function contextPicker(api, query) {
   const box = input("context", {
     list: "contexts",
     value: query.context ?? query.agent,
-    placeholder: api.session.agent ?? "The project's",
+    placeholder: api.session.agent ?? (api.session.role === "admin" ? "The project's" : "An agent"),
     title: "An agent's name or a context's id. Empty is the project's context.",
   });
   const suggest = (procedure, name, args) =>

@@ -2,6 +2,7 @@
 
 import { fill, h, seen } from "../core/dom.js";
 import { duration } from "../core/format.js";
+import { nameOf } from "../core/names.js";
 import { keepPolling } from "../core/polling.js";
 import { button, copyButton, time } from "../ui/controls.js";
 import { status } from "../ui/feedback.js";
@@ -41,7 +42,11 @@ export class ScriptCard {
   }
 
   requested({ code: source, vars, actor, enqueued, createdAt }) {
-    fill(this.#about, createdAt && time(createdAt), enqueued && h("span.clip", `by ${actor}`));
+    fill(
+      this.#about,
+      createdAt && time(createdAt),
+      enqueued && h("span.clip", `by ${nameOf(actor)}`),
+    );
     if (source === undefined) return;
     fill(this.#source, code(source, "js"), vars != null && part("Variables", json(vars)));
     fill(this.#tools, copyButton("the script", source));
@@ -86,7 +91,8 @@ export class ScriptCard {
       this.api.call("executions.cancel", { executionId: this.executionId }).then(this.refresh);
     fill(
       this.#state,
-      done ? h("span", duration(durationMs ?? 0)) : button("Cancel", cancel, { kind: "link" }),
+      done && h("span", duration(durationMs ?? 0)),
+      !done && this.api.can("executions.cancel") && button("Cancel", cancel, { kind: "link" }),
       status(outcomeWord(execution)),
     );
     fill(

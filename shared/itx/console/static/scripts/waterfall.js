@@ -2,6 +2,7 @@
 
 import { fill, h, keyedList } from "../core/dom.js";
 import { callName, duration } from "../core/format.js";
+import { nameOf } from "../core/names.js";
 import { button, fold } from "../ui/controls.js";
 import { code, json } from "../ui/markup.js";
 import { failure, part } from "./parts.js";
@@ -84,7 +85,7 @@ function gist({ args: [first] }) {
 }
 
 function details({ args, approval, logs, error, result, ok }) {
-  const decided = approval?.decidedBy ? ` by ${approval.decidedBy}` : "";
+  const decided = approval?.decidedBy ? ` by ${nameOf(approval.decidedBy)}` : "";
   return h(
     "div.call-details",
     part("Arguments", json(args)),

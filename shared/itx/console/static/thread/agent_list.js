@@ -166,5 +166,6 @@ export function newAgentButton(api, look) {
     });
     name.select();
   }
-  return !api.session.agent && button("New agent", ask, { iconName: "plus", ...look });
+  const mayCreate = !api.session.agent && api.can("agents.sendMessage");
+  return mayCreate && button("New agent", ask, { iconName: "plus", ...look });
 }

@@ -21,6 +21,10 @@ export function composer(api, agent, stopButton, onSent) {
     value: draft?.policy,
     onchange: changed,
   });
+  const readers = select([["", "Shared with the project"], ["direct", "Only me and admins"]], {
+    "aria-label": "Who sees this thread",
+    hidden: true,
+  });
   const send = button("Send", submit, { kind: "primary", iconName: "send" });
   const box = h("textarea", {
     rows: 1,
@@ -49,7 +53,8 @@ export function composer(api, agent, stopButton, onSent) {
   async function submit() {
     const text = box.value;
     if (!text.trim()) return box.focus();
-    await callOnce(api, "agents.sendMessage", { agent, text, policy: policy.value }, agent);
+    const message = { agent, text, policy: policy.value, direct: Boolean(readers.value) };
+    await callOnce(api, "agents.sendMessage", message, agent);
     // Whatever was typed meanwhile stays.
     if (box.value.startsWith(text)) box.value = box.value.slice(text.length);
     policy.selectedIndex = 0;
@@ -61,5 +66,9 @@ export function composer(api, agent, stopButton, onSent) {
     fit();
     if (hasKeyboard && !document.querySelector(".agent-list :focus-visible")) box.focus();
   });
-  return h("div.composer", box, h("div", policy, h("span.grow"), stopButton, send));
+  return {
+    element: h("div.composer", box, h("div", policy, readers, h("span.grow"), stopButton, send)),
+    /** Only the message that creates a thread can make it direct. */
+    showNew: (isNew) => readers.hidden = !(isNew && api.session.person),
+  };
 }

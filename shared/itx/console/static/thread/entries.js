@@ -1,6 +1,7 @@
 /** How each event reads in a conversation. Most are bookkeeping, and have no entry. */
 
 import { h } from "../core/dom.js";
+import { nameOf } from "../core/names.js";
 import { agentLink, fold, time } from "../ui/controls.js";
 import { callout } from "../ui/feedback.js";
 import { json, markdown, plainText } from "../ui/markup.js";
@@ -47,7 +48,7 @@ function inputEntry({ content, origin = "person", actor = "unknown", policy }, a
   const body = origin === "person" ? plainText(content) : markdown(content);
   return message(
     "input",
-    actor,
+    nameOf(actor),
     at,
     body,
     policy === "dont-trigger-request" && "no reply asked for",
@@ -64,7 +65,7 @@ function note(at, text, detail) {
 }
 
 function by(actor) {
-  return actor && actor !== "unknown" && `by ${actor}`;
+  return actor && actor !== "unknown" && `by ${nameOf(actor)}`;
 }
 
 function aside(summary, text) {

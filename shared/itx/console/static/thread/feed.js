@@ -78,10 +78,10 @@ export function feed(api, agent, { raw, onNews }) {
       if (shown) onNews();
       close();
       fill(top);
-      fill(
-        body,
-        emptyState("agents", "No messages yet", h("p", `The first one creates ${agent}.`)),
-      );
+      const hint = api.can("agents.sendMessage")
+        ? `The first one creates ${agent}.`
+        : "There is no such thread, or it is private.";
+      fill(body, emptyState("agents", "No messages yet", h("p", hint)));
       fill(trouble);
       return 5000;
     }

@@ -76,12 +76,14 @@ export function threadView(api, name, onChange) {
     archive,
   );
   stop.hidden = true;
+  const writing = composer(api, name, stop, () => current.jumpToEnd());
 
   function show() {
     fill(title, agent?.title || name);
     fill(facts, agent ? factsOf(api, agent) : "New agent");
     fill(taint, agent?.tainted && taintNotice(api, agent));
     tools.hidden = !agent;
+    writing.showNew(!agent);
     stop.hidden = !["working", "waiting"].includes(agent?.status);
     archive.hidden = agent?.archived || !api.can("agents.archive");
     const archived = h(
@@ -103,7 +105,7 @@ export function threadView(api, name, onChange) {
     h("header", !api.session.agent && back, h("div.grow", title, facts), tools),
     taint,
     body,
-    h("footer", modelNotice, notice, composer(api, name, stop, () => current.jumpToEnd())),
+    h("footer", modelNotice, notice, api.can("agents.sendMessage") && writing.element),
   );
 }
 
@@ -112,6 +114,7 @@ function factsOf(api, agent) {
     status(agent.archived ? "archived" : agent.status),
     h("span.clip", agent.name),
     h("span.wide-only", agent.label ?? agent.source),
+    agent.direct && h("span", { title: "Only its person and admins see it" }, "Direct"),
     agent.parent &&
     h("a.clip", { href: api.link("agents", agent.parent) }, `under ${agent.parent}`),
     h("span", { title: count(tokensOf(agent.usage), "token") }, spend(agent.usage)),

@@ -1,0 +1,115 @@
+/** The project's people, their roles, and tokens that are theirs. */
+
+import { h } from "../core/dom.js";
+import { capital } from "../core/format.js";
+import { button, copyButton, field, input, select } from "../ui/controls.js";
+import { confirmDanger, openDialog } from "../ui/dialog.js";
+import { emptyState } from "../ui/feedback.js";
+import { page } from "../ui/page.js";
+import { pagedTable } from "../ui/table.js";
+
+const ROLES = [
+  ["viewer", "Viewer: reads shared threads, executions and usage"],
+  ["member", "Member: also talks to agents, and runs scripts in them"],
+  ["admin", "Admin: everything, private threads included"],
+];
+
+export function peoplePage(api) {
+  async function save(person, form) {
+    const id = form.id.trim();
+    const given = {
+      name: form.name,
+      role: form.role || null,
+      email: form.email.trim() || null,
+      slack: form.slack.trim() || null,
+    };
+    if (!person && await exists(api, id)) throw new Error(`There is already a person ${id}.`);
+    // Only what was changed is sent, so that a form which is out of date gives no role back.
+    const changed = Object.entries(given).filter(([name, value]) => value !== person?.[name]);
+    await api.call("people.update", { id, ...Object.fromEntries(changed) });
+    people.reload();
+  }
+
+  function edit(person) {
+    const roles = person && !person.role ? [["", "None: a member in Slack only"], ...ROLES] : ROLES;
+    const id = input("id", { required: true, value: person?.id, readonly: Boolean(person) });
+    openDialog({
+      title: person ? `Change ${person.name}` : "Add a person",
+      content: [
+        field("Id", id, "Lower-case letters, digits, dots, dashes and underscores."),
+        field("Name", input("name", { required: true, value: person?.name })),
+        field(
+          "Role",
+          select(roles, { name: "role", value: person ? person.role ?? "" : "member" }),
+        ),
+        field(
+          "Email",
+          input("email", { value: person?.email }),
+          "Single sign-on knows them by it.",
+        ),
+        field(
+          "Slack member id",
+          input("slack", { value: person?.slack, placeholder: "U012AB3CD" }),
+          "They will see that member's direct messages with agents.",
+        ),
+      ],
+      action: "Save",
+      submit: (form) => save(person, form),
+    });
+  }
+
+  async function mint({ id, name }) {
+    const { token, expiresAt } = await api.call("tokens.create", { person: id });
+    const until = new Date(expiresAt).toLocaleDateString();
+    openDialog({
+      title: `A token for ${name}`,
+      content: [
+        h("p", `It is shown only this once, has their role, and works until ${until}.`),
+        h(
+          "div.line",
+          input("token", { class: "grow", value: token, readonly: true, "aria-label": "Token" }),
+          copyButton("the token", token),
+        ),
+      ],
+    });
+  }
+
+  function remove({ id, name }) {
+    const consequence = `${name} loses their tokens, sessions, connections, secrets and ` +
+      "schedules. Their threads and the audit trail stay.";
+    confirmDanger("Delete person", consequence, async () => {
+      await api.call("people.delete", { id });
+      people.reload();
+    });
+  }
+
+  const columns = {
+    Name: ({ name }) => h("strong", { dir: "auto" }, name),
+    Id: ({ id }) => h("code", id),
+    Role: ({ role }) => role ? capital(role) : h("span.muted", "None"),
+    Email: ({ email }) => email,
+    Slack: ({ slack }) => slack && h("code", slack),
+    "": (person) =>
+      h(
+        "span.tools",
+        person.role && button("New token", () => mint(person), { kind: "quiet" }),
+        button("Change", () => edit(person), { kind: "quiet" }),
+        button("Delete", () => remove(person), { kind: "quiet" }),
+      ),
+  };
+  const how = "Whoever speaks to an agent in Slack appears here, with no role until you give one.";
+  const empty = emptyState("people", "No people yet", h("p", how));
+  const people = pagedTable(api, { procedure: "people.list", field: "people", columns, empty });
+  return page({
+    title: "People",
+    summary: "Who uses the project, and what each may do.",
+    actions: button("Add a person", () => edit(), { kind: "primary", iconName: "plus" }),
+  }, people);
+}
+
+function exists(api, id) {
+  return api.call("people.get", { id }).then(() => true, (error) => {
+    if (error.code !== "NOT_FOUND") throw error;
+    return false;
+  });
+}

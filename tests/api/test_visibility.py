@@ -1,0 +1,109 @@
+"""Which threads are private, and to whom."""
+
+import pytest
+
+from itx.api import paging
+from itx.platform.local.backend import open_local_backend
+from tests.fixtures.formats import unpack
+from tests.support.slack_server import BOT, SlackServer
+from tests.support.web_server import Reply
+from tests.support.world import World
+
+
+@pytest.fixture
+def slack(world):
+    world.model.respond = lambda _: "Done."
+    with SlackServer() as server:
+        yield server.attach(world)
+
+
+def seen_by(world, token):
+    return [each["name"] for each in world.ok("GET", "/agents", token=token)["agents"]]
+
+
+def say(world, slack, kind, text=f"<@{BOT}> hello", **fields):
+    event = slack.write(text, "UBOB", "C200", **fields)
+    slack.deliver({**event, "channel_type": kind})
+    world.settle()
+    return f"slack.t100.c200.{event['ts']}"
+
+
+def test_a_private_channels_thread_is_for_those_who_spoke_even_if_linked_later(world, slack):
+    thread = say(world, slack, "group")
+    viewer, speaker = world.person("viewer", "viewer"), world.person("speaker", "viewer")
+    assert seen_by(world, speaker) == []
+
+    world.ok("PATCH", "/people/speaker", {"slack": "UBOB"})
+
+    assert (seen_by(world, viewer), seen_by(world, speaker)) == ([], [thread])
+    assert seen_by(world, world.person("operator", "admin")) == [thread]
+
+
+def test_a_channel_that_turns_private_hides_its_threads_whatever_arrives_late(world, slack):
+    viewer, late = world.person("viewer", "viewer"), slack.write("Early.", "UBOB", "C200")
+    thread = say(world, slack, "channel")
+    assert seen_by(world, viewer) == [thread]
+
+    say(world, slack, "group", "Nobody is mentioned.")
+    slack.deliver(late)
+
+    assert seen_by(world, viewer) == []
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_seen"),
+    [
+        ({"ok": True, "channel": {"is_private": False}}, True),
+        ({"ok": True, "channel": {"is_private": True}}, False),
+        ({"ok": False, "error": "missing_scope"}, False),
+    ],
+)
+def test_slack_is_asked_about_a_channel_if_no_delivery_says(world, slack, answer, is_seen):
+    slack.plan("conversations.info", Reply(json=answer))
+    say(world, slack, None)
+
+    assert bool(seen_by(world, world.person("viewer", "viewer"))) is is_seen
+
+
+def test_a_thread_from_the_api_is_shared_unless_it_is_made_direct(world):
+    author, other = world.person("author"), world.person("other")
+    note = {"text": "Hello.", "policy": "dont-trigger-request"}
+    world.ok("POST", "/agents/ours/messages", note, token=author)
+    world.ok("POST", "/agents/mine/messages", note | {"direct": True}, token=author)
+    world.send("theirs", **note, direct=True, person="other")
+
+    assert seen_by(world, author) == ["mine", "ours"]
+    assert seen_by(world, other) == ["ours", "theirs"]
+    assert world.agent("mine")["direct"] is True
+    refused = world.http("POST", "/agents/ours/messages", note | {"direct": True}, token=author)
+    assert refused.error == (409, "CONFLICT")
+
+    world.ok("DELETE", "/people/author")
+    assert seen_by(world, world.person("author")) == ["ours"]
+
+
+def test_a_listing_stops_among_hidden_threads_with_a_cursor_that_names_none(world, monkeypatch):
+    monkeypatch.setattr(paging, "MAX_HIDDEN", 2)
+    viewer, _ = world.person("viewer", "viewer"), world.person("author")
+    for name in ("hidden1", "hidden2", "hidden3", "shown"):
+        world.send(name, "Hi.", policy="dont-trigger-request", person="author", direct=name < "s")
+
+    first = world.ok("GET", "/agents", token=viewer)
+    second = world.ok("GET", "/agents", token=viewer, after=first["next"])
+
+    assert first["agents"] == []
+    assert "hidden" not in first["next"]
+    assert ([each["name"] for each in second["agents"]], second["next"]) == (["shown"], None)
+    assert world.http("GET", "/agents", token=viewer, after="~x").error == (400, "BAD_REQUEST")
+
+
+def test_a_slack_thread_of_format_1_is_private_until_its_channel_is_known(tmp_path, clock, model):
+    unpack(1, "sqlite", tmp_path)
+    with open_local_backend(tmp_path, {}, clock) as backend:
+        world = World(backend, model)
+        everything = seen_by(world, world.person("operator", "admin"))
+        (thread,) = (name for name in everything if name.startswith("slack."))
+        speaker = world.payloads(thread, "slack/webhook-received")[0]["user"]
+
+        assert seen_by(world, world.person("speaker", slack=speaker)) == everything
+        assert {*everything} - {*seen_by(world, world.person("viewer", "viewer"))} == {thread}
