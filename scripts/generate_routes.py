@@ -10,11 +10,18 @@ PAGE = Path(__file__).parent.parent / "docs" / "api.md"
 
 
 def page() -> str:
-    rows = ["| Route | Name | Token | os | Purpose |", "|---|---|---|---|---|"]
+    rows = ["| Route | Name | Token | Role | os | Purpose |", "|---|---|---|---|---|---|"]
     for each in sorted(declared_procedures().values(), key=lambda each: each.path):
         route = route_of(each).removeprefix("/v1/projects/{project}")
         purpose = re.split(r"(?<=\.) ", each.summary)[0]
-        cells = [f"`{each.method} {route}`", each.name, each.access, "✓" * each.scripts, purpose]
+        cells = [
+            f"`{each.method} {route}`",
+            each.name,
+            each.access,
+            each.role,
+            "✓" * each.scripts,
+            purpose,
+        ]
         rows.append(f"| {' | '.join(cells)} |")
     before, _, rest = PAGE.read_text().partition("<!-- routes -->\n")
     after = rest[rest.index("<!-- /routes -->") :]

@@ -75,9 +75,20 @@ def test_an_operator_can_give_members_scripts_the_agents_grants(world, web, memb
     assert len(web.requests) == 1
 
 
+def test_a_members_script_does_not_clone_with_the_projects_credential(
+    world, web, member, read_with_key
+):
+    world.ok("PUT", "/repository", {"url": web.url("/a.git"), "token": 'getSecret("KEY")'})
+
+    error = run(world, member, "return ctx.workspace.readFile('README.md')")["error"]
+
+    assert (error["code"], web.requests) == ("FORBIDDEN", [])
+
+
 def test_a_member_cannot_take_a_name_that_brings_authority(world, member, read_with_key):
     world.ok("PUT", "/presets/all", {"prefix": ""})
     world.ok("PUT", "/presets/triage", {"prefix": "triage"})
+    world.ok("PUT", "/repository", {"url": "https://example.com/a.git", "agents": ["coder*"]})
     hook = {"message": "Hello.", "agent": "alerts", "verify": "github"}
     world.ok("PUT", "/webhooks/alerts", hook)
 
@@ -90,6 +101,6 @@ def test_a_member_cannot_take_a_name_that_brings_authority(world, member, read_w
             ).status,
         }
 
-    for name in ("ops.b", "triage-1", "alerts", "slack.t1.d1.1.1"):
+    for name in ("ops.b", "triage-1", "coder-1", "alerts", "slack.t1.d1.1.1"):
         assert statuses(name) == {403}, name
     assert statuses("ops.a") == statuses("team.notes") == {202}

@@ -27,6 +27,8 @@ class Claims:
     """Each gives the claims of one feature in a project."""
     reserved_names: Sequence[re.Pattern[str]]
     """The forms of the names that the runtime gives to agents."""
+    prefixes: Callable[[str], Iterable[str]]
+    """It gives the starts of the names of the agents that get a feature's credential."""
 
     def keeps_name(self, project: str, name: str) -> bool:
         is_reserved = any(each.fullmatch(name) for each in self.reserved_names)

@@ -16,11 +16,12 @@ class MemberNames:
     claims: Claims
 
     def check(self, project: str, name: str) -> None:
-        """A preset whose prefix is empty is for every agent, and so keeps no name from anyone."""
+        """An empty prefix is for every agent, and so keeps no name from anyone."""
         presets = ProjectSettings.read(self.store, project).presets
         prefixes = [each.prefix for each in presets if each.prefix]
         prefixes += [start for each in self.secrets.list(project) for start in each.agents or ()]
-        if prefix := next(filter(name.startswith, prefixes), None):
+        prefixes += [each.removesuffix("*") for each in self.claims.prefixes(project)]
+        if prefix := next((each for each in prefixes if each and name.startswith(each)), None):
             why = f"names that start with {prefix!r} come with a preset or a credential"
         elif self.claims.keeps_name(project, name):
             why = "that name is kept for an agent that takes input from outside"

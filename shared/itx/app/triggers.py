@@ -29,7 +29,16 @@ def triggers(kernel: Kernel) -> Triggers:
 
 def claims(kernel: Kernel) -> Claims:
     sources = (schedules(kernel).claims, partial(webhook_claims, kernel.store))
-    return Claims(sources, reserved_names=[DERIVED_NAME, AGENT_NAME])
+    return Claims(sources, [DERIVED_NAME, AGENT_NAME], partial(_credentials_prefixes, kernel))
+
+
+def _credentials_prefixes(kernel: Kernel, project: str) -> list[str]:
+    """These are imported late, since only a member's new agent needs them."""
+    from itx.app.features import gmail_accounts
+    from itx.features.workspace.procedures import read_repository
+
+    named = (gmail_accounts(kernel).connection(project), read_repository(kernel.store, project))
+    return [prefix for each in named if each for prefix in each.agents or ()]
 
 
 def schedules(kernel: Kernel) -> Schedules:

@@ -28,6 +28,11 @@ _CREDENTIALS = "token?: string; username?: string; headers?: Record<string, stri
 _POSITION = "Promise<{ dir: string; branch: string; commit: string | null }>"
 _SHORTHANDS = {"clone": "url", "add": "paths", "commit": "message"}
 
+_NOT_FOR_MEMBERS = (
+    "That takes the project's credential, which a member's own script does not have. Ask the "
+    "agent to open its workspace first, or an operator to set `grants.memberScripts`."
+)
+
 
 @dataclass(eq=False)
 class Workspace(Builtin):
@@ -215,6 +220,8 @@ class Workspace(Builtin):
         with storage.lock:
             try:
                 if storage.read(lambda now: now.is_empty):
+                    if call.scope.withholds and repository.as_headers():
+                        raise ItxError("FORBIDDEN", _NOT_FOR_MEMBERS)
                     self.load_git().clone(call, storage, ROOT, repository, None)
             except ItxError as error:
                 # On a conflict, another runner has filled the workspace meanwhile.
