@@ -118,6 +118,7 @@ class Scene:
 def scene(world):
     with SlackServer() as slack:
         scene = Scene(world, slack.attach(world))
+        world.ok("GET", "/caps", agent=scene.dm)  # The first look brings its notes up to date.
         before = world.events(scene.dm)
         yield scene
         assert world.events(scene.dm) == before

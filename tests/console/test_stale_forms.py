@@ -6,7 +6,13 @@ from playwright.sync_api import expect
 pytestmark = pytest.mark.browser
 
 SECRET = {"value": "first-value", "hosts": ["a.test"], "agents": ["ops."]}
-GRANTS = {"agents": ["ops."], "streams": ["/alerts"], "slackChannels": [], "capabilities": []}
+GRANTS = {
+    "agents": ["ops."],
+    "streams": ["/alerts"],
+    "slackChannels": [],
+    "capabilities": [],
+    "memberScripts": False,
+}
 
 
 def button(page, name):
