@@ -11,7 +11,7 @@ from itx.platform.records import Record
 R = TypeVar("R", bound=Record)
 
 _MAX_LOOKUPS = 200
-"""An answer with more actors than this, as a user's own events can have, names only the first."""
+"""An answer with more actors than this names only the first."""
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,9 @@ class Event(Named):
         return epoch_seconds(self.created_at)
 
     def mentions(self) -> dict[Actor, PersonRef | None]:
-        """An imported or a user's event may have anything in these fields."""
+        """A user's own event could put any name to any actor, so it mentions nobody."""
+        if not self.type.startswith(system_type_prefixes(())):
+            return {}
         match self.payload:
             case {"actor": str(actor), "person": {"id": str(id), "name": str(name)}}:
                 return {Actor(actor): PersonRef(id=id, name=name, account="")}
