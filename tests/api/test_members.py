@@ -85,6 +85,20 @@ def test_a_members_script_does_not_clone_with_the_projects_credential(
     assert (error["code"], web.requests) == ("FORBIDDEN", [])
 
 
+def test_an_admin_who_becomes_a_member_keeps_no_power_through_schedules(world, web, read_with_key):
+    admin = world.person("author", "admin")
+    hourly = {"every": "1h", "code": f"async () => {{ {read_with_key} }}"}
+    world.ok("PUT", "/schedules/projects", hourly, token=admin)
+    world.ok("PUT", "/schedules/agents", hourly | {"agent": "ops.a"}, token=admin)
+    world.ok("PATCH", "/people/author", {"role": "member"})
+
+    world.advance(3601)
+
+    assert (reasons(world.approvals()), web.requests) == ([["member-script"]], [])
+    runs = {each["key"]: each["lastRun"] for each in world.ok("GET", "/schedules")["schedules"]}
+    assert "is now a member" in runs["projects"]["error"]["message"]
+
+
 def test_a_member_cannot_take_a_name_that_brings_authority(world, member, read_with_key):
     world.ok("PUT", "/presets/all", {"prefix": ""})
     world.ok("PUT", "/presets/triage", {"prefix": "triage"})

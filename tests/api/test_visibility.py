@@ -5,6 +5,7 @@ import pytest
 from itx.api import paging
 from itx.platform.local.backend import open_local_backend
 from tests.fixtures.formats import unpack
+from tests.support.in_process import run_cli
 from tests.support.slack_server import BOT, SlackServer
 from tests.support.web_server import Reply
 from tests.support.world import World
@@ -66,11 +67,12 @@ def test_slack_is_asked_about_a_channel_if_no_delivery_says(world, slack, answer
 
 
 def test_a_thread_from_the_api_is_shared_unless_it_is_made_direct(world):
+    world.model.respond = lambda _: "Done."
     author, other = world.person("author"), world.person("other")
     note = {"text": "Hello.", "policy": "dont-trigger-request"}
     world.ok("POST", "/agents/ours/messages", note, token=author)
     world.ok("POST", "/agents/mine/messages", note | {"direct": True}, token=author)
-    world.send("theirs", **note, direct=True, person="other")
+    run_cli(world, "agents", "send", "theirs", "Hello.", "--direct", "--person", "other")
 
     assert seen_by(world, author) == ["mine", "ours"]
     assert seen_by(world, other) == ["ours", "theirs"]

@@ -63,12 +63,19 @@ def send_message(
     text: Annotated[str, typer.Argument(help="The message, or - for stdin.")],
     policy: Policy = "after-current-request",
     person: a.Sender = None,
+    direct: a.Direct = False,
     as_json: a.AsJson = False,
 ) -> None:
     """Send a message and do not wait. `itx chat AGENT -m TEXT` waits."""
     text = a.file_text("-") if text == "-" else text
     sent = connect().call(
-        "agents.sendMessage", agent=agent, text=text, policy=policy, person=person, source="cli"
+        "agents.sendMessage",
+        agent=agent,
+        text=text,
+        policy=policy,
+        person=person,
+        direct=direct,
+        source="cli",
     )
     confirm_done(sent, as_json, f"Sent, at offset {sent['offset']}.")
 

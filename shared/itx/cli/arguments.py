@@ -25,6 +25,9 @@ Limit = Annotated[int, typer.Option("--limit", "-n", min=1, help="At most this m
 Sender = Annotated[
     str | None, typer.Option(help="The id of the person who says it. It needs a project's token.")
 ]
+Direct = Annotated[
+    bool, typer.Option("--direct", help="Make a new thread that only its person and admins see.")
+]
 Since = Annotated[str | None, typer.Option(help="Such as 24h, 7d or 2027-01-31T09:00Z.")]
 Actor = Annotated[str | None, typer.Option(help="Such as admin, or KIND:NAME or either half.")]
 Code = Annotated[str | None, typer.Option(help="A script to run: text, or @FILE.")]

@@ -32,11 +32,14 @@ def chat(
         str | None, typer.Option(help="A JSON Schema that each answer must fit: JSON, or @FILE.")
     ] = None,
     person: a.Sender = None,
+    direct: a.Direct = False,
     as_json: a.AsJsonLines = False,
 ) -> None:
     """Talk to an agent, and watch its scripts. From a pipe, each line is a message."""
     parsed = None if schema is None else a.json_object("--schema", schema)
-    conversation = _Conversation(agent, quiet, as_json, parsed, person)
+    conversation = _Conversation(
+        agent, quiet, as_json, parsed, a.given(person=person, direct=direct)
+    )
     if message is None and sys.stdin.isatty():
         conversation.converse()
         return
@@ -50,10 +53,10 @@ def chat(
 
 class _Conversation:
     def __init__(
-        self, agent: str, quiet: bool, as_json: bool, schema: Any, person: str | None
+        self, agent: str, quiet: bool, as_json: bool, schema: Any, sender: dict[str, Any]
     ) -> None:
         self._client, self._agent, self._schema = connect(), agent, schema
-        self._quiet, self._as_json, self._person = quiet, as_json, person
+        self._quiet, self._as_json, self._sender = quiet, as_json, sender
         self._seen: int | None = None
         """The offset up to which events have been shown."""
         self._spinner = Spinner()
@@ -80,7 +83,7 @@ class _Conversation:
                 text=text,
                 source="cli",
                 schema=self._schema,
-                person=self._person,
+                **self._sender,
             )
             return self._watch(sent["offset"])
         except KeyboardInterrupt:

@@ -107,10 +107,7 @@ export function shell(session, signOut) {
   show();
   const footer = h(
     "footer",
-    h(
-      "span.grow.muted",
-      { admin: "Admin", project: "Project token", agent: "Agent token" }[session.kind],
-    ),
+    h("span.grow.muted.clip", { title: holderOf(session) }, holderOf(session)),
     button("Switch theme", switchTheme, { iconName: "theme", iconOnly: true }),
     button("Sign out", signOut, { iconName: "signOut", iconOnly: true }),
   );
@@ -126,6 +123,11 @@ export function shell(session, signOut) {
     ),
     h("div.content", banner, main),
   );
+}
+
+function holderOf({ person, role, kind }) {
+  if (person) return `${person.name}, ${role}`;
+  return { admin: "Admin", project: "Project token", agent: "Agent token" }[kind];
 }
 
 function missingPage() {

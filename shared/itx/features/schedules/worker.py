@@ -16,7 +16,6 @@ from itx.contexts.causes import descending_from
 from itx.contexts.registry import Registry
 from itx.contexts.scope import Scope
 from itx.contexts.threads import urls_in
-from itx.contexts.turns import Turn
 from itx.features.schedules.records import CAUSE_PREFIX, KIND, Schedule, Start, schedules_partition
 from itx.features.schedules.run_outcomes import RunOutcomes
 from itx.features.schedules.schedules import ONE_OFF_RETRY_SECONDS, Schedules
@@ -183,7 +182,7 @@ class ScheduleWorker:
 
     def _start(self, trigger: Trigger, schedule: Schedule, start: Start) -> Run:
         spec, missed = schedule.spec, start.missed
-        trigger = replace(trigger, turn=self._turn_now(schedule))
+        trigger = self._for_person_now(trigger, schedule)
         if spec.code:
             run = self.triggers.run_script(
                 trigger, spec.code, {"missed": missed} if missed else None
@@ -196,19 +195,26 @@ class ScheduleWorker:
             run = self.triggers.send_message(trigger, text if fits else spec.message or "", typed)
         return run.replace(id=start.run_id, missed=missed)
 
-    def _turn_now(self, schedule: Schedule) -> Turn:
-        """The turn that set it, with its person as they are today. Raise if they may not ask."""
+    def _for_person_now(self, trigger: Trigger, schedule: Schedule) -> Trigger:
+        """It acts for its person as they are today. Raise if they may no longer run it."""
         turn = schedule.author.turn
         if turn.person is None:
-            return turn
+            return replace(trigger, turn=turn)
         person = self.people.of_account(schedule.project, turn.person.account)
-        if person is None or person.role == "viewer":
+        if (
+            person is None
+            or person.role == "viewer"
+            or (person.role != "admin" and not schedule.agent)
+        ):
+            now = f"is now a {person.role}" if person else "is gone"
             raise ItxError(
                 "FORBIDDEN",
-                f"It acts for {turn.person.id}, who {'is now a viewer' if person else 'is gone'}. "
+                f"It acts for {turn.person.id}, who {now}. "
                 "Someone else can set it again, or cancel it.",
             )
-        return turn.replace(askers=[person.ref], payer=person.ref)
+        if person.role == "member" and not trigger.guarded:  # They were an admin when they set it.
+            trigger = replace(trigger, guarded=True, by_member=True)
+        return replace(trigger, turn=turn.replace(askers=[person.ref], payer=person.ref))
 
 
 def _start_of(schedule: Schedule, run_id: str) -> Start | None:
