@@ -115,7 +115,8 @@ class Scene:
 
 
 @pytest.fixture
-def scene(world):
+def scene(local_world):
+    world = local_world
     with SlackServer() as slack:
         scene = Scene(world, slack.attach(world))
         world.ok("GET", "/caps", agent=scene.dm)  # The first look brings its notes up to date.
