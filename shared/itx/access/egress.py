@@ -2,8 +2,8 @@
 
 import socket
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from typing import Literal
@@ -96,6 +96,14 @@ class Egress:
         parsed = parse_url(url)
         if is_address(parsed.host):
             self._rule.check(parsed, [parsed.host])
+
+    def is_own(self, requester: Requester, keys: Iterable[str]) -> bool:
+        """Whether any of these secrets would be filled with the value of the requester's person."""
+        for key in keys:
+            with suppress(ItxError):
+                if self._secrets.check(requester, key, None).per == "person":
+                    return True
+        return False
 
     def send(
         self,

@@ -78,6 +78,9 @@ class People:
         """In the order of their ids."""
         return (row.value for row in self._store.query(_partition(project), Person, after=after))
 
+    def admins(self, project: str) -> list[str]:
+        return [row.key.sort for row in self._store.table.query(_admins_partition(project))]
+
     def admins_identities(self, project: str) -> list[Actor]:
         """One query, however many other people there are."""
         rows = self._store.query(_admins_partition(project), _Admin)

@@ -7,6 +7,7 @@ if they have one, and nothing else ever gets it.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
 
 from pydantic import ConfigDict, Field
@@ -28,6 +29,7 @@ from itx.platform.table import ConditionFailed, Delete, Expect, Key, Put
 
 MAX_VALUE_BYTES = 16 * KB
 MAX_LIST_ENTRIES = 100
+_LISTS_KEPT = 256
 
 _KEY = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
 _CAPABILITY = re.compile(r"[\w$-]{1,100}")
@@ -46,6 +48,18 @@ class Requester:
     """The allowance of the script that sends it, if one does."""
     person: PersonRef | None = None
     """Whose own credentials it may use."""
+    lent: frozenset[str] = frozenset()
+    """The keys that were judged as that person's own, for which no other value may stand in."""
+    only_lent: bool = False
+    """Others have spoken, so none of the person's other values may be sent."""
+
+    def check_lent(self, key: str) -> None:
+        if self.only_lent and key not in self.lent:
+            raise ItxError(
+                "DENIED",
+                f"{key!r} is a person's own, and they have not confirmed its use in this turn. "
+                "They are asked by a call that names it, such as fetch. Nothing was sent.",
+            )
 
 
 class SecretInput(Input):
@@ -104,7 +118,7 @@ class Secrets:
     def __init__(self, backend: Backend, vault: Vault) -> None:
         self._backend = backend
         self._store, self._clock, self._vault = backend.store, backend.clock, vault
-        self._listed: dict[str, tuple[str | None, Sequence[SecretInfo]]] = {}
+        self._list_at = lru_cache(_LISTS_KEPT)(self._read_list)
 
     def put(
         self, project: str, key: str, secret: SecretInput, owner: PersonRef | None = None
@@ -165,15 +179,19 @@ class Secrets:
         found = self._store.query(_partition(project, owner), _StoredSecret)
         return [stored.value.info for stored in found]
 
-    def list_at(self, project: str, stamp: str | None) -> Sequence[SecretInfo]:
+    def list_at(
+        self, project: str, stamp: str | None, owner: PersonRef | None = None
+    ) -> Sequence[SecretInfo]:
         """The list, read again only if the tag at `stamp_key` has changed since the last time.
 
         Every prompt needs it, and the stamp can be fetched with a row that is read anyway.
         """
-        known = self._listed.get(project)
-        if known is None or known[0] != stamp:
-            known = self._listed[project] = (stamp, self.list(project))
-        return known[1]
+        return self._list_at(project, stamp, owner)
+
+    def _read_list(
+        self, project: str, stamp: str | None, owner: PersonRef | None
+    ) -> Sequence[SecretInfo]:
+        return self.list(project, owner)
 
     def delete(self, project: str, key: str, owner: PersonRef | None = None) -> None:
         try:
@@ -195,12 +213,19 @@ class Secrets:
         """The value, if this requester may send it to this URL. Only egress calls this."""
         stored = self._allowed(requester, key, url)
         owner = requester.person if stored.info.per == "person" else None
+        if owner:
+            requester.check_lent(key)
         value = self._vault.open(requester.project, _label(key, owner), stored.sealed)
         return RevealedSecret(key, value, tuple(map(parse_host_pattern, stored.info.hosts)))
 
     def check(self, requester: Requester, key: str, url: Url | None) -> SecretInfo:
         """Raise what `reveal` would, without opening the value. `per` says whose it is."""
         return self._allowed(requester, key, url).info
+
+    def has_projects(self, project: str, key: str) -> bool:
+        """Whether the project has a value of this key, which a person's own would only hide."""
+        stored = self._store.read(_existing_key(project, key), _StoredSecret)
+        return stored is not None and stored.info.per == "project"
 
     def _allowed(self, requester: Requester, key: str, url: Url | None) -> _StoredSecret:
         stored = self._value_for(requester, key)
@@ -220,6 +245,8 @@ class Secrets:
         for owner in (person, None) if person else (None,):
             if stored := self._store.read(_existing_key(project, key, owner), _StoredSecret):
                 return stored
+            if key in requester.lent:
+                raise _not_found(project, key, person)
         why = (
             f"{person.id}, whom this acts for, has no value of their own either, and can set one "
             f"with `itx secrets set KEY --person {person.id}`."

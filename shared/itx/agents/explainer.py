@@ -22,11 +22,12 @@ from itx.approvals.explanations import (
 )
 from itx.approvals.guard import Reason
 from itx.approvals.judging import Case, Guard, terms_of
-from itx.approvals.rules import RuleSet, read_rules
+from itx.approvals.rules import Rule, RuleSet, read_rules
 from itx.approvals.trail import Trail
 from itx.contexts import resolution
 from itx.contexts.calls import Call, RunSource
 from itx.contexts.threads import ThreadFacts
+from itx.contexts.turns import Turn
 from itx.executions.issued import CallSite, Invoke
 from itx.executions.journal import JournalEntry
 from itx.executions.pausing import read_pause
@@ -80,7 +81,9 @@ class Explainer:
         taint = (None if is_new else thread.head.taint) or (_SUPPOSED if question.tainted else None)
         own_id, now = answer.explanation_id, self.backend.clock.now()
         trail = Trail(store, self.backend.clock, project, scope.root_agent, own_id, own_id)
-        walk = _Walk(self.backend, guard, self.sandboxes, read_rules(store, project), trail)
+        turn = self._turn(project, question, own_id)
+        turn = turn if is_new else thread.turn_here(turn, scope.lineage)
+        walk = _Walk(self.backend, guard, self.sandboxes, read_rules(store, project), trail, turn)
         program = Program(code=question.call, seed=own_id, now=now)
         calls = list(islice(walk.script(CallSite(scope), program, taint), _MAX_CALLS + 1))
         if not calls:
@@ -97,6 +100,12 @@ class Explainer:
             paused=read_pause(store, project).paused,
         )
 
+    def _turn(self, project: str, question: Question, turn_id: str) -> Turn:
+        if question.person is None:
+            return Turn(id=turn_id)
+        person = self.guard.panels.people.require(project, question.person)
+        return Turn.of(person.ref, turn_id).replace(others_spoke=question.others_spoke)
+
 
 @dataclass(frozen=True)
 class _Walk:
@@ -105,6 +114,7 @@ class _Walk:
     sandboxes: SandboxPool
     rules: RuleSet
     trail: Trail
+    turn: Turn
 
     def script(
         self, site: CallSite, program: Program, taint: Taint | None
@@ -139,17 +149,20 @@ class _Walk:
         depth = len(site.enclosing)
         try:
             case = self._case(entry, site, taint)
+            is_inert = entry.is_sleep or case.plan.inert
+            judgement = None if is_inert else self.guard.judge(case)
+            rule = judgement.holding_rule if judgement else Rule(path="*")
+            panel = self.guard.panels.for_call(site.scope.project, rule, [], self.turn.askers)
         except ItxError as error:
             refusal = Reason(code="refused", text=error.message)
             return ExplainedCall(
                 path=entry.path, depth=depth, outcome="refused", reasons=[refusal]
             ), None
-        if entry.is_sleep or case.plan.inert:
+        if judgement is None:
             return ExplainedCall(
                 path=case.path, depth=depth, outcome="goes", reasons=[_INERT]
             ), None
-        judgement, terms = self.guard.judge(case), terms_of(case)
-        ruling, rule = judgement.ruling, judgement.facts.rule
+        ruling, terms = judgement.ruling, terms_of(case)
         explained = ExplainedCall(
             path=case.path,
             depth=depth,
@@ -158,9 +171,13 @@ class _Walk:
             outcome=ruling.outcome,
             reasons=ruling.reasons,
             asker_may_approve=judgement.asker_may_approve,
+            approvers=panel.approvers,
+            approver_names=panel.names,
+            quorum=rule.quorum,
+            self_approval=rule.self_approval,
+            needs_approver=ruling.needs_approver,
+            lenders=judgement.loans_to_confirm,
         )
-        if rule and rule.hold:
-            explained = explained.replace(approvers=rule.approvers, quorum=rule.quorum)
         revision, kinds = case.revision, self.guard.registry.catalogue.kinds
         if ruling.outcome == "refused" or not (
             revision and kinds[revision.definition.kind].needs_sandbox
@@ -190,6 +207,8 @@ class _Walk:
             issued_at=entry.issued_at,
             store=self.backend.store,
             within=within,
+            person=self.turn.person,
+            turn=self.turn,
             taint=taint,
         )
         plan = capability.plan(call)

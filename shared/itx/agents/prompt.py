@@ -39,7 +39,15 @@ def system_prompt(
 
 
 def _secrets(secrets: Sequence[SecretInfo]) -> str:
-    lines = [f"{each.key}: {', '.join(_first(each.hosts, _SHOWN_HOSTS))}" for each in secrets]
+    lines = [
+        f"{each.key}: {', '.join(_first(each.hosts, _SHOWN_HOSTS))}"
+        + (
+            " (acts as the person who asks, who may have to confirm)"
+            if each.per == "person"
+            else ""
+        )
+        for each in secrets
+    ]
     listed = fenced("\n".join(_first(lines, _SHOWN_SECRETS)), "text")
     return f"{packaged_text('itx.agents', 'prompts/secrets.md')}\n\n{listed}"
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from itx.access.secrets import Secrets
+from itx.agents.acting import next_turn
 from itx.agents.channel_jobs import Channels, briefing_of
 from itx.agents.prompt import system_prompt
 from itx.agents.seeding import Ready
@@ -29,10 +30,14 @@ class PromptSources:
 
     def system(self, thread: Thread, ready: Ready) -> str:
         can_send = bool(thread.state.capabilities & ready.secret_senders)
+        project, stamp = thread.project, ready.secrets_stamp
+        listed = {each.key: each for each in self.secrets.list_at(project, stamp)}
+        for person in next_turn(thread.state, None).askers if can_send else ():
+            listed |= {each.key: each for each in self.secrets.list_at(project, stamp, person)}
         # A secret that is bound to a capability works only inside that capability.
         usable = [
             each
-            for each in self.secrets.list_at(thread.project, ready.secrets_stamp)
+            for each in listed.values()
             if can_send and each.serves(ready.scope.root_agent) and not each.capabilities
         ]
         briefing = briefing_of(thread, self.channels)

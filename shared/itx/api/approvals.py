@@ -1,7 +1,7 @@
 """Approval rules, and deciding on the calls that they hold. No script may do either."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field, field_validator
 
@@ -11,8 +11,9 @@ from itx.api.paging import Paged
 from itx.api.procedure import Nothing, procedure
 from itx.api.rule_checks import PlannedChanges, RuleChecks, RuleFinding
 from itx.api.setting_checks import FieldProblem, refuse_new
-from itx.approvals.approvals import MAX_REASON_CHARS, Approval, Approvals
+from itx.approvals.approvals import MAX_REASON_CHARS, Act, Approval, Approvals
 from itx.approvals.consent import Audience, Consent, ConsentScope
+from itx.approvals.deciders import Decider
 from itx.approvals.rules import Rule, RuleSet, read_rules, rules_key
 from itx.platform.errors import ItxError
 from itx.platform.records import Input, Record
@@ -20,6 +21,7 @@ from itx.platform.store import Store, put
 
 Decision = Literal["approve", "deny"]
 MAX_RULES = 500
+_VERDICTS = {"approve": "approved", "deny": "denied"}
 
 
 class SetRules(Input):
@@ -112,65 +114,103 @@ class ApprovalProcedures:
     def list_approvals(self, caller: Caller, args: Paged) -> ApprovalPage:
         """The pending approvals, oldest first, with the exact path and arguments of each call."""
         pending = self.approvals.pending(caller.project, caller.place(args.after))
-        seen = ((at, each if caller.sees_context(each.thread) else None) for at, each in pending)
+        seen = ((at, each if _may_see(caller, each) else None) for at, each in pending)
         found, following = caller.page(seen, args.limit)
-        return ApprovalPage(approvals=found, next=following)
+        return ApprovalPage(approvals=[_shown_to(caller, each) for each in found], next=following)
 
     @procedure(
         "approvals.get", "GET /approvals/{approvalId}", role="viewer", capability="approvals"
     )
     def get_approval(self, caller: Caller, args: OneApproval) -> Approval:
         """An approval, pending or decided."""
-        approval = self.approvals.get(caller.project, args.approval_id)
-        if approval is None or not caller.sees_context(approval.thread):
-            raise ItxError("NOT_FOUND", f"There is no approval {args.approval_id[:100]}.")
-        return approval
+        return _shown_to(caller, self._require(caller, args.approval_id))
 
     @procedure(
-        "approvals.decide", "POST /approvals/{approvalId}", capability="approvals", keyed=True
+        "approvals.decide",
+        "POST /approvals/{approvalId}",
+        role="member",
+        capability="approvals",
+        keyed=True,
     )
     def decide(self, caller: Caller, args: Decide) -> Approval:
         """Approve or deny a call. The first decision wins, and a different one later is a 409."""
-        return self.approvals.decide(
-            caller.project, args.approval_id, args.decision, caller.actor, args.consent, args.reason
-        )
+        (approval,) = self._decide(caller, [self._require(caller, args.approval_id)], args)
+        if approval.status not in ("pending", _VERDICTS[args.decision]):
+            by = f" by {approval.decided_by}" if approval.decided_by else ""
+            message = f"This approval was already {approval.status}{by}."
+            raise ItxError("CONFLICT", message, {"status": approval.status})
+        return approval
 
     @procedure(
         "approvals.stop",
         "POST /approvals/{approvalId}/stop",
+        role="member",
         capability="approvals",
         keyed=True,
         audit="approvalId",
     )
     def stop(self, caller: Caller, args: OneApproval) -> Approval:
         """Cancel the script that asked for an approval, and end the turn of its agent."""
-        self.stopper.stop(caller.project, self.get_approval(caller, args), caller.actor)
+        approval = self._require(caller, args.approval_id)
+        approval.check(_decider(caller), "stop")
+        self.stopper.stop(caller.project, approval, caller.actor)
         return self.get_approval(caller, args)
 
-    @procedure("approvals.decideMany", "POST /approvals", capability="approvals")
+    @procedure("approvals.decideMany", "POST /approvals", role="member", capability="approvals")
     def decide_many(self, caller: Caller, args: DecideMany) -> ApprovalPage:
         """Decide a fan-out at once. Each approval comes back with the decision that won it."""
         if args.execution_id is not None and args.approval_ids is None:
-            held = self.approvals.of_execution(
-                caller.project, caller.execution(args.execution_id).id
-            )
-            chosen = [each for each in held if each.status == "pending"]
+            chosen = self._pending_in(caller, args.execution_id)
         elif args.approval_ids is not None and args.execution_id is None:
-            chosen = [
-                self.get_approval(caller, OneApproval(approval_id=each))
-                for each in args.approval_ids
-            ]
+            chosen = [self._require(caller, each) for each in args.approval_ids]
         else:
             raise ItxError("BAD_REQUEST", "Give either approvalIds or executionId.")
-        verdict: Literal["approved", "denied"] = (
-            "approved" if args.decision == "approve" else "denied"
-        )
-        for each in chosen if verdict == "approved" else ():
-            each.checked(args.consent)
-        closed = (
-            self.approvals.close(
-                caller.project, a.approval_id, verdict, caller.actor, args.consent, args.reason
+        for each in chosen if args.decision == "approve" else ():
+            each.checked(args.consent.replace(by_operator=caller.is_operator))
+        decided = self._decide(caller, chosen, args)
+        return ApprovalPage(approvals=[each.replace(args=[]) for each in decided])
+
+    def _decide(self, caller: Caller, chosen: list[Approval], args: Deciding) -> list[Approval]:
+        """If the caller may not decide one of them, none is decided."""
+        decider = _decider(caller)
+        for each in chosen:
+            each.check(decider, args.decision)
+        decided = (
+            self.approvals.decide(
+                caller.project, each.approval_id, args.decision, decider, args.consent, args.reason
             )
-            for a in chosen
+            for each in chosen
         )
-        return ApprovalPage(approvals=[each.replace(args=[]) for each in closed])
+        return [_shown_to(caller, each) for each in decided]
+
+    def _require(self, caller: Caller, approval_id: str) -> Approval:
+        approval = self.approvals.get(caller.project, approval_id)
+        if approval is None or not _may_see(caller, approval):
+            raise ItxError("NOT_FOUND", f"There is no approval {approval_id[:100]}.")
+        return approval
+
+    def _pending_in(self, caller: Caller, execution_id: str) -> list[Approval]:
+        held = self.approvals.of_execution(caller.project, execution_id[:100])
+        seen = [each for each in held if _may_see(caller, each)]
+        if not seen:
+            caller.execution(execution_id)
+        return [each for each in seen if each.status == "pending"]
+
+
+def _decider(caller: Caller) -> Decider:
+    person = caller.principal.person if caller.principal else None
+    is_plain_token = caller.is_operator and person is None
+    return Decider(caller.actor, person, caller.is_operator, is_plain_token)
+
+
+def _may_see(caller: Caller, approval: Approval) -> bool:
+    """Whoever has a say in a call sees it, even if they may not read the thread that made it."""
+    return approval.allows(_decider(caller), "stop") or caller.sees_context(approval.thread)
+
+
+def _shown_to(caller: Caller, approval: Approval) -> Approval:
+    decider = _decider(caller)
+    acts = [act for act in get_args(Act) if approval.allows(decider, act)]
+    if "approve" in acts and approval.with_approval_of(decider) is approval:
+        acts.remove("approve")
+    return approval.replace(you_may=acts if approval.status == "pending" else [])

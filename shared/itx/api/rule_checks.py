@@ -11,9 +11,11 @@ from typing import NamedTuple
 from pydantic import Field
 
 from itx.access.outgoing import check_method
+from itx.access.people import People
 from itx.api.definitions import Define
 from itx.api.procedure import ProcedureTable
 from itx.api.setting_checks import FieldProblem
+from itx.approvals.deciders import names_a_person
 from itx.approvals.rules import Rule, spelt_plainly
 from itx.contexts import resolution
 from itx.contexts.capability import ANY_MEMBER, Capability, Declaration, Holdable
@@ -41,6 +43,7 @@ class PlannedChanges(Input):
     defining: list[PlannedCapability] = Field([], max_length=1_000)
     revoking: list[str] = Field([], max_length=1_000)
     later: list[str] = Field([], max_length=1_000, description="Paths that are yet to be defined.")
+    people: list[str] = Field([], max_length=100_000, description="People who are to be added.")
 
 
 class RuleFinding(Record):
@@ -80,9 +83,10 @@ class RuleChecker:
         for method in rule.methods or []:
             if problem := _method_problem(method):
                 yield FieldProblem("methods", problem)
-        for approver, capability in product(rule.approvers or [], self._builtins.values()):
+        chat_ids = (each for each in rule.approvers or [] if not names_a_person(each))
+        for approver, capability in product(chat_ids, self._builtins.values()):
             if problem := capability.approver_problem(approver):
-                yield FieldProblem("approvers", problem)
+                yield FieldProblem("approvers", f"{problem} Nor is it a person's id.")
         if found := self._permanent_path_problem(rule):
             yield found
 
@@ -167,6 +171,7 @@ class RuleChecker:
 class RuleChecks:
     registry: Registry
     procedures: ProcedureTable
+    people: People
 
     def checker(self, project: str) -> RuleChecker:
         return self._checker(project, self._defined(project))
@@ -188,6 +193,12 @@ class RuleChecks:
                     RuleFinding(index=index, **f._asdict(), is_new=is_new) for f in problems
                 )
                 continue
+            for name in filter(names_a_person, rule.approvers or []):
+                if name not in changes.people and self.people.get(project, name) is None:
+                    problem = f"there is no person {name}."
+                    yield RuleFinding(
+                        index=index, field="approvers", problem=problem, is_new=is_new
+                    )
             try:
                 miss = afterwards.miss(rule)
             except ItxError as error:

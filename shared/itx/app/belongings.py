@@ -14,4 +14,5 @@ def belongings(kernel: Kernel) -> list[Belongings]:
     return [
         kernel.tokens,
         schedules(kernel),
+        kernel.secrets,
     ]

@@ -100,8 +100,10 @@ class Kernel:
     @cached_property
     def guard(self) -> "Guard":
         from itx.approvals.judging import Guard
+        from itx.approvals.panels import Panels
 
-        return Guard(self.registry, self.secrets, Permits(self.store), self.agents.facts)
+        panels = Panels(self.people, self.registry)
+        return Guard(self.registry, self.secrets, Permits(self.store), self.agents.facts, panels)
 
     @cached_property
     def tokens(self) -> Tokens:

@@ -71,7 +71,7 @@ def _of_kernel(kernel: Kernel) -> list[object]:
         ApprovalProcedures(
             kernel.store,
             kernel.approvals,
-            RuleChecks(kernel.registry, kernel.procedures),
+            RuleChecks(kernel.registry, kernel.procedures, kernel.people),
             kernel.stopper,
         ),
         CapabilityProcedures(

@@ -58,7 +58,7 @@ def apply_setup(
 ) -> ApplyReport:
     """`show` is given the plan once it has been checked, before any of it is carried out."""
     problems = setup.problems
-    if problems and not (setup.entries or setup.secrets):
+    if problems and not (setup.entries or setup.secrets or setup.own_secrets):
         return ApplyReport(ok=False, problems=_findings(problems))
     try:
         client = connect()

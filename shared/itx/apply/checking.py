@@ -90,7 +90,7 @@ def _missing_secrets(setup: Setup, project: ProjectState) -> Iterator[Problem]:
             for key, place in entry.section.secrets(entry):
                 required.setdefault(key, place)
     for key, place in required.items():
-        if key not in project.secrets:
+        if key not in project.secrets and key not in setup.own_secrets:
             how = f"Store it with `itx secrets set {key} --host HOST`."
             yield Problem(place, f"The project has no secret {key}. {how}")
 

@@ -38,6 +38,8 @@ class Setup:
         self.entries: dict[str, SetupEntry] = {}
         """By label, in the order written."""
         self.secrets: dict[str, Place] = {}
+        self.own_secrets: dict[str, Place] = {}
+        """The keys of which each person has their own value, so that the project needs none."""
         self.later: list[str] = []
         """The capabilities and calls that rules and presets may name before they exist."""
         self.problems: list[Problem] = []
@@ -103,12 +105,21 @@ class Setup:
 
     def _read_secrets(self, node: Node) -> None:
         for each in self._items("secrets", node):
-            if isinstance(each.value, dict) and "key" in each.value:
+            listed, named = self.secrets, each
+            if isinstance(each.value, dict) and "per" in each.value:
+                if self._reader.value(each.at("per")) != "person" or {*each.value} != {
+                    "key",
+                    "per",
+                }:
+                    self._report(each.place, "Write it as { key: KEY, per: person }, with no more.")
+                    continue
+                listed, named = self.own_secrets, each.at("key")
+            elif isinstance(each.value, dict) and "key" in each.value:
                 self._read_entry(SECRETS, each)
                 continue
-            key = self._reader.value(each)
+            key = self._reader.value(named)
             if isinstance(key, str) and re.fullmatch(r"[\w.-]{1,128}", key):
-                self.secrets.setdefault(key, each.place)
+                listed.setdefault(key, each.place)
             elif key is not None:
                 self._report(each.place, "List a secret's key alone, and never its value.")
 

@@ -8,6 +8,13 @@ from itx.apply.sections import FROM_FILES, SECRETS, Format, Section
 from itx.platform.ids import NAME
 from itx.platform.jsontext import Json
 
+_OWN_SECRET = {
+    "description": "A key of which each person has their own value.",
+    "type": "object",
+    "properties": {"key": {"type": "string"}, "per": {"const": "person"}},
+    "required": ["key", "per"],
+    "additionalProperties": False,
+}
 _VARIABLE = {"type": "string", "pattern": r"\$\{", "description": "Holds a ${VARIABLE}."}
 
 
@@ -32,7 +39,7 @@ def schema_text(format: Format) -> str:
     for key, section in format.sections.items():
         entry = _entry(section, definitions.pop(section.entry.__name__))
         if section is SECRETS:
-            entry = {"anyOf": [{"type": "string"}, entry]}
+            entry = {"anyOf": [{"type": "string"}, entry, _OWN_SECRET]}
         shape = entry if section.kind.is_single else {"type": "array", "items": entry}
         properties[key] = {**shape, "description": section.summary}
     whole = {

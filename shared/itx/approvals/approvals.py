@@ -1,19 +1,23 @@
 """Approvals: a held call, and the first decision on it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
+from itx.access.loans import Loan
 from itx.approvals.consent import THIS_CALL, Audience, Consent, ConsentScope
-from itx.approvals.guard import Reason
+from itx.approvals.deciders import Decider
+from itx.approvals.guard import OWN_USE, Reason
 from itx.approvals.notices import Notice
 from itx.approvals.permits import Offer, admit_permits, offer_key
+from itx.approvals.trail import confirmation_keys, trail_partition
 from itx.contexts.calls import execution_partition
 from itx.contexts.reach import Credential
 from itx.executions.events import ApprovalDecided, ApprovalRequested, Verdict
 from itx.executions.executions import Executions
 from itx.executions.records import Execution
-from itx.platform.actors import Actor, Named
+from itx.platform.actors import Actor, Named, PersonRef
 from itx.platform.backend import Backend
 from itx.platform.clock import epoch_seconds, iso_time
 from itx.platform.errors import ItxError
@@ -27,6 +31,9 @@ from itx.streams.streams import Streams
 from itx.streams.wakes import send_wake
 
 MAX_REASON_CHARS = 1_000
+_CONFIRMATION_KEPT_SECONDS = 31 * 86_400
+
+Act = Literal["approve", "deny", "stop"]
 
 
 class Approval(Named):
@@ -42,6 +49,18 @@ class Approval(Named):
     pinned: dict[str, str] = {}
     """What else decides what the call does, such as a repository. It lapses if these change."""
     approvers: list[str] | None = None
+    """Those whom its rule names, without any whom it bars. None stands for the operators."""
+    approver_names: list[str] = []
+    """Who may approve, by name, unless any operator may."""
+    self_approval: bool = True
+    needs_approver: bool = True
+    """False if it waits only for the person whose own credential it uses."""
+    lenders: list[Loan] = []
+    """If there are any, one of these people must confirm it, and so lends their own credentials."""
+    loan: Loan | None = None
+    """Whose own credentials it uses, once that is settled."""
+    confirmed_by: Actor | None = None
+    turn_id: str = ""
     reasons: list[Reason] = []
     """Every reason why it waits. Approvals from before the guard have none."""
     method: str | None = None
@@ -58,6 +77,11 @@ class Approval(Named):
     approved_by: list[Actor] = []
     asked_by: list[Actor] = []
     """Whose input the turn carried, or else who ran the script."""
+    askers: list[PersonRef] = []
+    """The people among those, or whoever set its schedule."""
+    asker_names: list[str] = []
+    people: dict[str, PersonRef] = {}
+    """Who each actor was that has approved, confirmed or denied it."""
     claim: str | None = None
     """Why the script's author says that it is needed. Nothing has checked this."""
     created_at: str
@@ -69,6 +93,78 @@ class Approval(Named):
     """Why it was denied, in the words of whoever denied it."""
     consent: Consent | None = None
     """How far it was approved."""
+    you_may: list[Act] | None = None
+    """What the caller may do with it. Only the routes of approvals fill this in."""
+
+    @property
+    def awaits_lender(self) -> bool:
+        return bool(self.lenders) and self.confirmed_by is None
+
+    @property
+    def awaits_approver(self) -> bool:
+        return self.needs_approver and len(self.approved_by) < self.quorum
+
+    def loan_of(self, decider: Decider) -> Loan | None:
+        return next((each for each in self.lenders if decider.is_among((), [each.person])), None)
+
+    def was_asked_by(self, decider: Decider) -> bool:
+        return decider.is_among(self.asked_by, self.askers)
+
+    def bars(self, decider: Decider) -> bool:
+        return decider.is_viewer or (not self.self_approval and self.was_asked_by(decider))
+
+    def has_approver(self, decider: Decider) -> bool:
+        """Whether their approval counts for the reasons that are not a lender's to accept."""
+        if not self.needs_approver or self.bars(decider):
+            return False
+        if self.asker_may_approve and self.was_asked_by(decider) and not decider.is_outsider:
+            return True
+        if self.approvers is None:
+            return decider.is_operator
+        return decider.is_plain_token or any(map(decider.is_called, self.approvers))
+
+    def allows(self, decider: Decider, act: Act) -> bool:
+        """This is the one test for every surface."""
+        if decider.is_viewer:
+            return False
+        if self.has_approver(decider) or self.loan_of(decider):
+            return True
+        if act == "approve":
+            return False
+        may_overrule = decider.is_operator and (act == "stop" or self.approvers is None)
+        return may_overrule or self.was_asked_by(decider)
+
+    def check(self, decider: Decider, act: Act) -> None:
+        if not self.allows(decider, act):
+            raise ItxError("FORBIDDEN", self.refusal(decider, act))
+
+    def refusal(self, decider: Decider, act: Act) -> str:
+        lenders = " or ".join(each.person.name for each in self.lenders)
+        if decider.is_viewer:
+            why = "A viewer decides nothing."
+        elif not self.needs_approver:
+            why = f"It uses a person's own credential, so only {lenders} can approve it."
+        elif self.bars(decider):
+            why = "Its rule has `selfApproval: false`, and you asked for it."
+        else:
+            names = self.approver_names or self.approvers or ["the operators"]
+            why = f"Its approvers: {', '.join(names)}."
+        return f"You may not {act} that call. {why}"
+
+    def with_name_of(self, decider: Decider) -> "Approval":
+        person = {decider.actor: decider.person.ref} if decider.person else {}
+        return self.replace(people={**self.people, **person})
+
+    def with_approval_of(self, decider: Decider) -> "Approval":
+        """Each person counts once, under however many of their identities they approve."""
+        approval = self
+        if self.awaits_lender and (loan := self.loan_of(decider)):
+            approval = approval.replace(loan=loan, confirmed_by=decider.actor)
+        earlier = [self.people[each] for each in self.approved_by if each in self.people]
+        counts = self.has_approver(decider) or not self.needs_approver
+        if counts and not decider.is_among(self.approved_by, earlier):
+            approval = approval.replace(approved_by=[*self.approved_by, decider.actor])
+        return self if approval is self else approval.with_name_of(decider)
 
     def checked(self, consent: Consent) -> Consent:
         """The consent with its default filled in, or an error if it is more than is on offer."""
@@ -140,21 +236,41 @@ class Approvals:
         project: str,
         approval_id: str,
         decision: Literal["approve", "deny"],
-        actor: Actor,
+        decider: Decider,
         consent: Consent = THIS_CALL,
         reason: str | None = None,
     ) -> Approval:
-        """The first decision wins. Repeating it is harmless, and any other is a CONFLICT."""
-        verdict: Verdict = "approved" if decision == "approve" else "denied"
-        approval = self.close(project, approval_id, verdict, actor, consent, reason)
-        if approval.status not in (verdict, "pending"):
-            by = f" by {approval.decided_by}" if approval.decided_by else ""
-            raise ItxError(
-                "CONFLICT",
-                f"This approval was already {approval.status}{by}.",
-                {"status": approval.status},
-            )
-        return approval
+        """Take someone's decision if they may give it, and return the approval with whichever won.
+
+        It stays pending if it needs more people's approval than it now has.
+        """
+        consent = consent.replace(by_operator=decider.is_operator)
+
+        def change(stored: Stored[Approval]) -> Approval:
+            stored.value.check(decider, decision)
+            if decision == "deny":
+                denied = stored.value.with_name_of(decider).replace(reason=reason)
+                return self._close(project, replace(stored, value=denied), "denied", decider.actor)
+            given, approval = stored.value.checked(consent), stored.value.with_approval_of(decider)
+            if approval is stored.value:
+                return approval
+            stored = replace(stored, value=approval)
+            if approval.awaits_lender or approval.awaits_approver:
+                return self._count(project, stored, decider.actor)
+            return self._close(project, stored, "approved", decider.actor, given)
+
+        return self._if_pending(project, approval_id, change)
+
+    def approve_as_before(
+        self, project: str, approval_id: str, actor: Actor, loan: Loan | None
+    ) -> Approval:
+        """Approve a call which a permit or a confirmation has come to cover while it waited."""
+
+        def change(stored: Stored[Approval]) -> Approval:
+            stored = replace(stored, value=stored.value.replace(approved_by=[actor], loan=loan))
+            return self._close(project, stored, "approved", actor, Consent(by_operator=False))
+
+        return self._if_pending(project, approval_id, change)
 
     def show_again(self, project: str, execution_id: str, approval_id: str) -> None:
         now = self._backend.clock.now()
@@ -186,44 +302,38 @@ class Approvals:
         self,
         project: str,
         approval_id: str,
-        verdict: Verdict,
+        verdict: Literal["withdrawn", "expired"],
         actor: Actor | None = None,
-        consent: Consent = THIS_CALL,
-        reason: str | None = None,
     ) -> Approval:
-        """Give a pending approval its verdict, and return the approval with whichever won.
+        """End a pending approval undecided, and return it with whichever verdict won."""
+        return self._if_pending(
+            project, approval_id, lambda stored: self._close(project, stored, verdict, actor)
+        )
 
-        It stays pending if it needs more people's approval than it now has.
-        """
+    def _if_pending(
+        self, project: str, approval_id: str, change: Callable[[Stored[Approval]], Approval]
+    ) -> Approval:
         for _ in retry_on_conflict(f"the approval {approval_id}"):
             stored = self._stored(project, approval_id)
             if stored is None:
                 raise ItxError("NOT_FOUND", f"There is no approval {approval_id[:100]}.")
             if stored.value.status != "pending":
                 return stored.value
-            if self.is_overdue(stored.value):
-                verdict, actor = "expired", None
-            given = stored.value.checked(consent) if verdict == "approved" else None
-            approval = stored.value.replace(reason=reason if verdict == "denied" else None)
-            try:
-                if verdict == "approved" and actor:
-                    if actor in approval.approved_by:
-                        return approval
-                    approval = approval.replace(approved_by=[*approval.approved_by, actor])
-                    if len(approval.approved_by) < approval.quorum:
-                        return self._count(project, replace(stored, value=approval), actor)
-                return self._close(project, replace(stored, value=approval), verdict, actor, given)
-            except ConditionFailed:
-                continue
+            with suppress(ConditionFailed):
+                if self.is_overdue(stored.value):
+                    return self._close(project, stored, "expired", None)
+                return change(stored)
         raise AssertionError("retry_on_conflict() raises when it runs out")
 
     def _count(self, project: str, stored: Stored[Approval], actor: Actor) -> Approval:
         """Record one person's approval of a call that goes on waiting for another's."""
         approval = stored.value
+        count = len(approval.approved_by) + bool(approval.confirmed_by)
         audit = AuditEntry(
-            id=f"{approval.approval_id}.{len(approval.approved_by)}",
+            id=f"{approval.approval_id}.{count}",
             at=iso_time(self._backend.clock.now()),
             actor=actor,
+            person=approval.people.get(actor),
             action="approval.endorsed",
             subject=approval.execution_id,
             agent=approval.agent,
@@ -239,8 +349,9 @@ class Approvals:
         stored: Stored[Approval],
         verdict: Verdict,
         actor: Actor | None,
-        consent: Consent | None,
+        consent: Consent | None = None,
     ) -> Approval:
+        person = stored.value.people.get(actor or "")
         now = iso_time(self._backend.clock.now())
         approval = stored.value.replace(
             status=verdict, decided_by=actor, decided_at=now, consent=consent
@@ -249,6 +360,7 @@ class Approvals:
             id=approval.approval_id,
             at=now,
             actor=actor or "runtime",
+            person=person,
             action=f"approval.{verdict}",
             subject=approval.execution_id,
             agent=approval.agent,
@@ -259,6 +371,7 @@ class Approvals:
             Delete(_index_key(project, approval)),
             *audit.rows(project),
             *self._permits(project, approval),
+            *self._confirmations(project, approval),
         ]
         # Otherwise it is the script's end that closes it, or the execution's own timer is due.
         is_decision = verdict in ("approved", "denied")
@@ -270,6 +383,7 @@ class Approvals:
             execution_id=approval.execution_id,
             verdict=verdict,
             actor=actor,
+            person=person,
         )
         self._write(project, approval, event, actions)
         if execution:
@@ -282,9 +396,20 @@ class Approvals:
             return []
         offer = self._store.get(offer_key(project, approval.execution_id, approval_id), Offer)
         codes, now = [each.code for each in approval.reasons], approval.decided_at or ""
-        rows = offer.value.rows(project, consent, codes, approval_id, actor, now) if offer else []
+        if offer is None:
+            return []
+        rows = offer.value.rows(project, consent, codes, approval_id, actor, now, approval.loan)
         admit_permits(self._backend, project, rows)
         return rows
+
+    def _confirmations(self, project: str, approval: Approval) -> list[Put]:
+        was_asked = any(each.code == OWN_USE for each in approval.reasons)
+        if not (approval.status == "approved" and was_asked and approval.loan):
+            return []
+        partition = trail_partition(project, approval.thread, approval.execution_id)
+        until = self._backend.clock.now() + _CONFIRMATION_KEPT_SECONDS
+        keys = confirmation_keys(partition, approval.turn_id, approval.loan)
+        return [Put(key, "{}", expires_at=until) for key in keys]
 
     def _write(
         self, project: str, approval: Approval, event: Payload | None, actions: Sequence[Action]

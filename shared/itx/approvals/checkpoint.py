@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
+from itx.access.loans import Loan
 from itx.access.urls import Url, parse_url
 from itx.approvals.judging import Case, Guard, Judgement, texts_in
 from itx.approvals.links import hosts_named, links_in, occurs_in, repeats_query
@@ -58,6 +59,11 @@ class Checkpoint:
         if links and not self._trail.follow(request_id or case.call.id, links):
             return self._guard.judge(case, links_are_spent=True)
         return judgement
+
+    def settled_loan(self, case: Case) -> Loan | None:
+        """The own credentials that a call may use with no further confirmation."""
+        lenders = self._guard.lenders(case)
+        return lenders.settled if lenders else None
 
     def permit_for(self, case: Case) -> Permit | None:
         """A permit that was given since a call began to wait, if that lets it go."""

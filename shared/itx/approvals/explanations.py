@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from itx.access.loans import Loan
 from itx.approvals.guard import Reason
 from itx.platform.outcomes import Failure
 from itx.platform.records import Input, Record
@@ -22,6 +23,8 @@ class Question(Input):
     call: str = Field(max_length=20_000, description='JavaScript: `ctx.ops.restart("checkout")`.')
     tainted: bool = Field(False, description="Suppose that the agent has read untrusted text.")
     preset: str | None = Field(None, description="For an agent that does not exist yet.")
+    person: str | None = Field(None, description="Whom it acts for. By default, nobody.")
+    others_spoke: bool = Field(False, description="Suppose that others have spoken in the thread.")
 
 
 class ExplainedCall(Record):
@@ -36,6 +39,11 @@ class ExplainedCall(Record):
     """Those whom its rule names. With none, operators approve."""
     quorum: int = 1
     asker_may_approve: bool = False
+    approver_names: list[str] = []
+    self_approval: bool = True
+    needs_approver: bool = True
+    lenders: list[Loan] = []
+    """The person who must confirm the use of their own credentials, if one must."""
 
 
 class Explanation(Record):

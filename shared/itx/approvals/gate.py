@@ -2,10 +2,11 @@
 
 from itx.approvals.approvals import Approval, Approvals, approval_id_of
 from itx.approvals.checkpoint import Checkpoint
-from itx.approvals.consent import Consent
+from itx.approvals.guard import OWN_USE
 from itx.approvals.judging import Case, Judgement, terms_of
+from itx.approvals.panels import Panels
 from itx.approvals.permits import offer_key
-from itx.approvals.rules import Rule, RuleSet, read_rules
+from itx.approvals.rules import RuleSet, read_rules
 from itx.contexts.calls import Call, Effect, HttpTarget, Pending, Plan
 from itx.contexts.contexts import Revision
 from itx.executions.attempt import Attempt, replay_if_store_is_busy
@@ -13,6 +14,7 @@ from itx.executions.held_time import HeldTime
 from itx.executions.issued import Dropped, IssuedCall
 from itx.executions.journal import Journal
 from itx.executions.records import Script
+from itx.platform.actors import PERSON, Actor
 from itx.platform.backend import Backend
 from itx.platform.clock import epoch_seconds, iso_time
 from itx.platform.errors import ItxError
@@ -25,12 +27,14 @@ class ApprovalGate:
         backend: Backend,
         approvals: Approvals,
         checkpoint: Checkpoint,
+        panels: Panels,
         attempt: Attempt,
         journal: Journal,
     ) -> None:
         self._backend = backend
         self._approvals = approvals
         self._checkpoint = checkpoint
+        self._panels = panels
         self._attempt = attempt
         self._journal = journal
         self.held_time = HeldTime(journal)
@@ -47,6 +51,12 @@ class ApprovalGate:
     @replay_if_store_is_busy()
     def case(self, issued: IssuedCall, call: Call, plan: Plan, revision: Revision | None) -> Case:
         return self._checkpoint.case(issued, call, plan, revision, self._rule_set())
+
+    @replay_if_store_is_busy()
+    def settle_loan(self, issued: IssuedCall, case: Case) -> None:
+        """Tie a call to the own credentials that it may use without a further confirmation."""
+        if not (issued.entry.released or issued.entry.loan):
+            issued.entry = issued.entry.replace(loan=self._checkpoint.settled_loan(case))
 
     @replay_if_store_is_busy()
     def hold(self, issued: IssuedCall, case: Case) -> Pending | Dropped | None:
@@ -79,7 +89,7 @@ class ApprovalGate:
                 {"approvalId": approval.approval_id},
             )
         elif approval.status == "pending" and not issued.is_unwanted:
-            approval = self._approved_by_permit(approval, case)
+            approval = self._approved_meanwhile(approval, case)
         # The script may have given the call up before there was an approval to withdraw.
         if approval.status == "pending" and (
             issued.is_unwanted or self._approvals.is_overdue(approval)
@@ -89,6 +99,7 @@ class ApprovalGate:
             case "approved" if issued.is_late:
                 return Dropped()  # It lost a race, and its script has acted on that.
             case "approved":
+                issued.entry = issued.entry.replace(loan=approval.loan)
                 self._release(issued, plan)
                 return None
             case "pending":
@@ -104,21 +115,23 @@ class ApprovalGate:
         if plan.effect is not Effect.UNSAFE:  # An unsafe write's intent is about to record this.
             self._journal.append([issued.entry.replace(at=now)])
 
-    def _approved_by_permit(self, approval: Approval, case: Case) -> Approval:
-        """A wide approval of one call also answers those like it that are already waiting."""
-        if approval.scopes == ["call"] or not (permit := self._checkpoint.permit_for(case)):
+    def _approved_meanwhile(self, approval: Approval, case: Case) -> Approval:
+        """A confirmation or a wide approval also answers the calls like it that already wait."""
+        project, loan = case.call.project, case.call.loan
+        if loan and [each.code for each in approval.reasons] == [OWN_USE]:
+            actor = Actor.of(PERSON, loan.person.id)
+        elif approval.scopes != ["call"] and (permit := self._checkpoint.permit_for(case)):
+            actor = permit.created_by
+        else:
             return approval
-        no_wider = Consent(by_operator=False)
-        return self._approvals.close(
-            case.call.project, approval.approval_id, "approved", permit.created_by, no_wider
-        )
+        return self._approvals.approve_as_before(project, approval.approval_id, actor, loan)
 
     def _ask(self, issued: IssuedCall, case: Case, judgement: Judgement) -> Approval:
-        rule = judgement.facts.rule
-        rule = rule if rule and rule.hold else Rule(path="*")
-        terms = terms_of(case)
+        rule, terms = judgement.holding_rule, terms_of(case)
         execution, entry, now = self._attempt.execution, issued.entry, self._backend.clock.now()
         script = self._backend.store.get(execution.script_key, Script)
+        asked_by, askers = execution.asked_by or [execution.actor], execution.turn.askers
+        panel = self._panels.for_call(execution.project, rule, asked_by, askers)
         approval = Approval(
             approval_id=approval_id_of(execution.id, entry.call_id),
             execution_id=execution.id,
@@ -128,7 +141,13 @@ class ApprovalGate:
             args=entry.args,
             revision=entry.pin.revision if entry.pin else None,
             pinned=case.plan.pinned,
-            approvers=rule.approvers,
+            approvers=panel.approvers,
+            approver_names=panel.names,
+            self_approval=rule.self_approval,
+            needs_approver=judgement.ruling.needs_approver,
+            lenders=judgement.loans_to_confirm,
+            loan=case.call.loan,
+            turn_id=execution.turn.id,
             reasons=judgement.ruling.reasons,
             method=terms.method,
             host=terms.host,
@@ -137,7 +156,9 @@ class ApprovalGate:
             audiences=judgement.audiences,
             asker_may_approve=judgement.asker_may_approve,
             quorum=rule.quorum,
-            asked_by=execution.asked_by or [execution.actor],
+            asked_by=asked_by,
+            askers=askers,
+            asker_names=self._panels.names_of(execution.project, asked_by, askers),
             claim=script.value.stated_purpose if script else None,
             created_at=iso_time(now),
             expires_at=iso_time(now + (rule.ttl_seconds or self._backend.limits.approval_seconds)),

@@ -10,6 +10,11 @@ from itx.platform.records import Record
 MAX_LINKS = 30
 """How many links tainted work may follow for each message from a person."""
 
+OWN_USE, OWN_WRITE = "own-credential", "own-credential-write"
+OWNERS_REASONS = frozenset({OWN_USE, OWN_WRITE})
+"""Only the person whose credential it is can accept these."""
+_ABOVE_PERMITS = frozenset({"rule", OWN_USE})
+
 
 class Reason(Record):
     code: str
@@ -26,6 +31,14 @@ class Ruling(Record):
     @property
     def codes(self) -> list[str]:
         return [reason.code for reason in self.reasons]
+
+    @property
+    def needs_owner(self) -> bool:
+        return self.outcome == "asks" and not OWNERS_REASONS.isdisjoint(self.codes)
+
+    @property
+    def needs_approver(self) -> bool:
+        return self.outcome == "asks" and not OWNERS_REASONS.issuperset(self.codes)
 
 
 @dataclass(frozen=True)
@@ -47,6 +60,11 @@ class Facts:
     """Its capability holds it for all code, unless a rule says otherwise."""
     permitted: frozenset[str] = frozenset()
     """The codes of the reasons that a person has already accepted for calls like this one."""
+
+    own: tuple[Credential, ...] = ()
+    """Those of its credentials that are a person's own."""
+    unconfirmed_before: str | None = None
+    """If their person has yet to confirm them in this turn, who would see the result."""
 
     outside_audience: tuple[Credential, ...] = ()
     withheld: bool = False
@@ -70,14 +88,20 @@ class Facts:
     host_in_script: bool = False
     """The script's text names the host, and nothing untrusted can have chosen that text."""
 
+    @property
+    def projects_credentials(self) -> tuple[Credential, ...]:
+        credentials = self.reach.credentials if isinstance(self.reach, Outward) else ()
+        return tuple(each for each in credentials if each not in self.own)
+
 
 def judge(facts: Facts) -> Ruling:
-    """Rules and default holds come first, for all code. One ruling has every reason to ask."""
+    """Rules, holds and confirmations apply to all code. One ruling has every reason to ask."""
     if facts.refusal:
         return Ruling(outcome="refused", reasons=[Reason(code="refused", text=facts.refusal)])
     asking, going = _by_table(facts)
-    reasons = [*_by_rules(facts), *asking]
-    left = [each for each in reasons if each.code == "rule" or each.code not in facts.permitted]
+    reasons = [*_by_rules(facts), *_confirmation(facts)]
+    reasons += [each for each in asking if each not in reasons]
+    left = [each for each in reasons if each.code not in facts.permitted - _ABOVE_PERMITS]
     if left:
         return Ruling(outcome="asks", reasons=left)
     return Ruling(outcome="goes", reasons=[_PERMITTED if reasons or not going else going])
@@ -85,11 +109,24 @@ def judge(facts: Facts) -> Ruling:
 
 def _by_rules(facts: Facts) -> list[Reason]:
     if facts.rule is None:
-        return [_HELD_BY_DEFAULT] if facts.held_by_default else []
+        is_own = facts.own and not facts.projects_credentials
+        held = _own_write(facts.own) if is_own else _HELD_BY_DEFAULT
+        return [held] if facts.held_by_default else []
     if not facts.rule.hold:
         return []
     text = f"The approval rule on {facts.rule.path} holds it."
     return [Reason(code="rule", text=text, remedy="Change that rule, or put an exception first.")]
+
+
+def _confirmation(facts: Facts) -> list[Reason]:
+    if not facts.unconfirmed_before:
+        return []
+    text = (
+        f"It uses a person's own credential, {_listed(facts.own)}, where others may be steering "
+        f"it or looking on. The result goes to {facts.unconfirmed_before}."
+    )
+    remedy = "A confirmation lasts for the turn. None is needed where nobody else has spoken."
+    return [Reason(code=OWN_USE, text=text, remedy=remedy)]
 
 
 def _by_table(facts: Facts) -> tuple[list[Reason], Reason | None]:
@@ -103,7 +140,7 @@ def _by_table(facts: Facts) -> tuple[list[Reason], Reason | None]:
         asking = [_outsiders((), facts.capability)] if discloses else []
         return asking, _going("within", "It stays within its own thread.")
     asking = []
-    credentials = facts.reach.credentials if facts.reach else ()
+    credentials = facts.projects_credentials
     if facts.withheld:
         asking.append(_MEMBER_SCRIPT)
     if facts.outside_audience:
@@ -112,6 +149,10 @@ def _by_table(facts: Facts) -> tuple[list[Reason], Reason | None]:
         asking.append(_outsiders(credentials, facts.capability))
     if going := _why_it_goes(facts):
         return asking, going
+    if facts.own and isinstance(facts.reach, Outward) and facts.reach.writes:
+        asking.append(_own_write(facts.own))
+        if not (credentials or facts.reach.publishes):
+            return asking, None
     return [*asking, _why_it_asks(facts)], None
 
 
@@ -167,7 +208,7 @@ def _why_it_asks(facts: Facts) -> Reason:
     if reach.writes and reach.credentials:
         return Reason(
             code="credential-write",
-            text=f"It can change something with {_listed(reach.credentials)}.",
+            text=f"It can change something with {_listed(facts.projects_credentials)}.",
             remedy=f"Wrap it in a capability of the project that the preset names, or {_EXEMPT}.",
         )
     where = reach.host or reach.place or "a service outside itx"
@@ -203,6 +244,14 @@ def _why_it_asks(facts: Facts) -> Reason:
         code="tainted",
         text=f"{_AFTER_READING}, and this call could carry what the thread knows to {where}.",
         remedy=f"Start a new thread, {trust}or {_EXEMPT}.",
+    )
+
+
+def _own_write(credentials: tuple[Credential, ...]) -> Reason:
+    return Reason(
+        code=OWN_WRITE,
+        text=f"It can change something with a person's own credential, {_listed(credentials)}.",
+        remedy="They can approve calls like it for the rest of the script or the thread.",
     )
 
 

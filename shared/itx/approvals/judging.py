@@ -7,17 +7,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from itx.access.secrets import SecretInfo, Secrets
+from itx.access.loans import Loan
+from itx.access.secrets import Requester, SecretInfo, Secrets
 from itx.access.urls import Url, parse_url
 from itx.approvals.consent import Audience, ConsentScope
-from itx.approvals.guard import MAX_LINKS, Facts, Ruling, judge
+from itx.approvals.guard import MAX_LINKS, OWN_USE, Facts, Ruling, judge
+from itx.approvals.lending import Lenders, Lending
 from itx.approvals.links import hosts_named, spellings
+from itx.approvals.panels import Panels
 from itx.approvals.permits import Holders, Offer, Permit, Permits, Terms
 from itx.approvals.rules import Rule, RuleSet
 from itx.approvals.trail import Trail
 from itx.contexts.calls import Call, Effect, Plan
 from itx.contexts.contexts import Revision
 from itx.contexts.reach import (
+    OWN_SERVER,
     SECRET,
     SERVER,
     Credential,
@@ -71,6 +75,26 @@ class Case:
         return self.plan.path or self.call.path
 
     @property
+    def secret_keys(self) -> list[str]:
+        credentials = self.reach.credentials if isinstance(self.reach, Outward) else ()
+        return [each.name for each in credentials if each.kind == SECRET]
+
+    @property
+    def requester(self) -> Requester:
+        """A server's secrets go by its own name, never by its caller's."""
+        if self.revision is None:
+            return self.call.requester
+        is_projects = self.revision.owner == self.call.project
+        return replace(self.call.requester, capability=self.call.path[0] if is_projects else None)
+
+    @property
+    def destination(self) -> Url | None:
+        """Where its secrets are sent."""
+        reach = self.reach
+        url = reach.url if isinstance(reach, Outward) and not reach.loads else None
+        return parse_url(url) if url else None
+
+    @property
     def is_guarded(self) -> bool:
         is_guarded_code = bool(self.revision and self.revision.definition.guarded)
         return (self.call.guarded or is_guarded_code) and self.call.scope.guard
@@ -100,6 +124,18 @@ class Judgement:
     """The permits that bore on it."""
     error: ItxError | None = None
     """What the script is told, if the call is refused."""
+    lenders: Lenders | None = None
+
+    @property
+    def holding_rule(self) -> Rule:
+        """The rule that holds the call, or else one with the default terms."""
+        rule = self.facts.rule
+        return rule if rule and rule.hold else Rule(path="*")
+
+    @property
+    def loans_to_confirm(self) -> list[Loan]:
+        """One of these people must approve the call, which then uses their own credentials."""
+        return self.lenders.loans if self.lenders and self.ruling.needs_owner else []
 
     @property
     def scopes(self) -> list[ConsentScope]:
@@ -108,6 +144,11 @@ class Judgement:
         is_vague = "held-by-default" in codes and not isinstance(self.facts.reach, Outward)
         if self.offer is None or "rule" in codes or is_vague:
             return ["call"]
+        if self.ruling.needs_owner:
+            # A permit is one person's word, and a confirmation lasts for the turn in any case.
+            if self.ruling.needs_approver or codes == [OWN_USE]:
+                return ["call"]
+            return ["call", "script", "thread"] if self.offer.holders.thread else ["call", "script"]
         if self.offer.holders.thread is None:
             return ["call", "script"]
         return ["call", "script", "thread", "always"]
@@ -116,6 +157,8 @@ class Judgement:
     def audiences(self) -> list[Audience]:
         offer = self.offer
         if not (offer and offer.holders.thread and "audience" in self.ruling.codes):
+            return []
+        if self.ruling.needs_owner:
             return []
         return (
             ["thread", "channel", "everyone"] if offer.holders.channel else ["thread", "everyone"]
@@ -132,24 +175,42 @@ class Guard:
     secrets: Secrets
     permits: Permits
     thread_facts: Callable[[Scope], ThreadFacts]
+    panels: Panels
 
     def judge(self, case: Case, *, links_are_spent: bool = False) -> Judgement:
         """Each kind of fact is read only if the call would ask without it."""
         facts = self._by_rules(case)
-        if case.is_guarded:
-            try:
-                facts = self._with_reach(case, facts)
-            except ItxError as error:
-                facts = replace(facts, refusal=error.message)
-                return Judgement(judge(facts), facts, error=error)
-            if case.taint and isinstance(case.reach, Outward) and case.reach.visits:
-                facts = self._with_visits(case, case.reach, facts, links_are_spent)
+        try:
+            if lenders := self.lenders(case):
+                facts = self._with_lenders(case, facts, lenders)
+            if case.is_guarded:
+                facts = self._with_reach(case, facts, lenders)
+        except ItxError as error:
+            facts = replace(facts, refusal=error.message)
+            return Judgement(judge(facts), facts, error=error)
+        reach = case.reach
+        if case.is_guarded and case.taint and isinstance(reach, Outward) and reach.visits:
+            facts = self._with_visits(case, reach, facts, links_are_spent)
         if "tainted" in judge(facts).codes and isinstance(case.reach, Outward):
             facts = self._with_sources(case, case.reach, facts, links_are_spent)
         ruling = judge(facts)
         if case.is_guarded and ruling.outcome == "asks":
-            return self._with_permits(case, facts)
-        return Judgement(ruling, facts)
+            return self._with_permits(case, facts, lenders)
+        return Judgement(ruling, facts, lenders=lenders)
+
+    def lenders(self, case: Case) -> Lenders | None:
+        """Whose own credentials the call would use, if anyone's."""
+        call = case.call
+        if not (case.secret_keys and (call.person or call.turn.askers)):
+            return None
+
+        def is_agreed(loan: Loan) -> bool:
+            if call.person and not (call.turn.others_spoke or self._outsiders(call.scope)):
+                return True
+            return case.trail is not None and case.trail.is_confirmed(call.turn.id, loan)
+
+        lending = Lending(self.secrets, case.requester, case.destination)
+        return lending.lenders(call, case.secret_keys, is_agreed)
 
     def source_of(self, case: Case, url: Url) -> Literal["typed", "linked"] | None:
         """Where an exact URL came from, unless the script made it up."""
@@ -196,7 +257,25 @@ class Guard:
             held_by_default=plan.guarded,
         )
 
-    def _with_reach(self, case: Case, facts: Facts) -> Facts:
+    def _with_lenders(self, case: Case, facts: Facts, lenders: Lenders) -> Facts:
+        own = tuple(Credential(kind=SECRET, name=key) for key in lenders.keys)
+        credentials = case.reach.credentials if isinstance(case.reach, Outward) else ()
+        servers = tuple(each for each in credentials if each.kind in (SERVER, OWN_SERVER))
+        # A server acts as the person if its secrets can be nobody's but theirs. Otherwise a member
+        # could get past its audience with any value of their own.
+        if servers and lenders.keys == case.secret_keys:
+            shadowed = (self.secrets.has_projects(case.call.project, key) for key in lenders.keys)
+            own += () if any(shadowed) else servers
+        readers = None if lenders.settled else self._readers(case.call.scope)
+        return replace(facts, own=own, unconfirmed_before=readers)
+
+    def _readers(self, scope: Scope) -> str:
+        if scope.root_agent is None:
+            return "the script, and to whoever can read its execution"
+        outsiders = ", people from outside too" if self._outsiders(scope) else ""
+        return f"everyone who can read the thread{outsiders}"
+
+    def _with_reach(self, case: Case, facts: Facts, lenders: Lenders | None) -> Facts:
         scope, reach = case.call.scope, case.reach
         own = self._operators_own(case)
         if isinstance(reach, Within):
@@ -206,14 +285,14 @@ class Guard:
                 return facts
             return replace(facts, capability=own, outsiders_can_read=self._outsiders(scope))
         credentials = reach.credentials if reach else ()
-        secrets = self._secrets_of(case)
+        secrets = self._secrets_of(case, lenders)
         makers = [each.path[0] for each in case.operators_callers]
         is_server = any(each.kind == SERVER for each in credentials)
         makers += [own] if own and not is_server else []
         named = any(map(scope.names, makers))
         # Naming `fetch` or `workspace` says nothing of the secrets that they can send.
         named_itself = scope.names(case.path[0]) and (
-            bool(own) or (case.revision is None and not secrets)
+            bool(own) or (case.revision is None and not case.secret_keys)
         )
         capability = next(iter(makers), own)
         could_disclose = (credentials or capability) and not (named or named_itself)
@@ -224,8 +303,8 @@ class Guard:
             named=named or named_itself,
             by_operator=named,
             outsiders_can_read=bool(could_disclose and not was_entered and self._outsiders(scope)),
-            outside_audience=_unmeant(case, secrets, named),
-            withheld=_is_withheld(case, secrets, capability),
+            outside_audience=tuple(c for c in _unmeant(case, secrets, named) if c not in facts.own),
+            withheld=_is_withheld(case, facts.own, capability),
             host_fixed=_is_fixed(case, secrets),
             host_trusted=bool(reach and reach.url and scope.trusts_url(reach.url)),
         )
@@ -251,16 +330,15 @@ class Guard:
     def _outsiders(self, scope: Scope) -> bool:
         return self.thread_facts(scope).outsiders_can_read
 
-    def _secrets_of(self, case: Case) -> list[SecretInfo]:
-        """Raises what egress would, so that nobody is asked about a call that must fail."""
-        reach, requester = case.reach, case.call.requester
-        if not isinstance(reach, Outward):
+    def _secrets_of(self, case: Case, lenders: Lenders | None) -> list[SecretInfo]:
+        """The project's, since a person's own binding is no operator's word.
+
+        It raises what egress would, so that nobody is asked about a call that must fail.
+        """
+        if not isinstance(case.reach, Outward):
             return []
-        if case.revision:  # A server's secrets go by its own name, never by its caller's.
-            is_projects = case.revision.owner == case.call.project
-            requester = replace(requester, capability=case.path[0] if is_projects else None)
-        keys = [each.name for each in reach.credentials if each.kind == SECRET]
-        url = parse_url(reach.url) if reach.url and not reach.loads else None
+        requester, url = case.requester, case.destination
+        keys = (key for key in case.secret_keys if not (lenders and key in lenders.keys))
         return [self.secrets.check(requester, key, url) for key in keys]
 
     def _with_sources(self, case: Case, reach: Outward, facts: Facts, are_spent: bool) -> Facts:
@@ -271,8 +349,11 @@ class Guard:
         link = self.source_of(case, parse_url(reach.url)) if reach.method == "GET" else None
         return replace(facts, link=link, links_left=0 if are_spent else MAX_LINKS)
 
-    def _with_permits(self, case: Case, facts: Facts) -> Judgement:
+    def _with_permits(self, case: Case, facts: Facts, lenders: Lenders | None) -> Judgement:
         scope, trail, terms = case.call.scope, case.trail, terms_of(case)
+        if lenders:  # While it is open whose credential it will be, nobody's permit counts.
+            (first, *others) = lenders.loans
+            terms = terms.replace(account="" if others else first.person.account)
         thread = self.thread_facts(scope)
         holders = Holders(
             script=trail and trail.execution_id,
@@ -292,7 +373,7 @@ class Guard:
             for each in self.permits.held_by(scope.project, holders)
             if each.terms in (terms, *widening)
             # What the asker allowed lapses once the thread may know more than they do.
-            and (each.by_operator or is_harmless_read)
+            and (each.by_operator or each.account or is_harmless_read)
         ]
         widened = [c for each in permits if each.path is None for c in each.credentials]
         unmeant = tuple(each for each in facts.outside_audience if each not in widened)
@@ -303,7 +384,7 @@ class Guard:
         ruling = judge(facts)
         offer = Offer(terms=terms, holders=holders, unmeant=list(unmeant))
         asker_may = is_harmless_read and {*ruling.codes} <= _FOR_CARRYING_DATA
-        return Judgement(ruling, facts, offer, asker_may, permits)
+        return Judgement(ruling, facts, offer, asker_may, permits, lenders=lenders)
 
 
 def _exemption(case: Case, rule: Rule | None) -> Rule | None:
@@ -333,7 +414,7 @@ def _unmeant(case: Case, secrets: list[SecretInfo], named: bool) -> tuple[Creden
     )
 
 
-def _is_withheld(case: Case, secrets: list[SecretInfo], capability: str | None) -> bool:
+def _is_withheld(case: Case, own: tuple[Credential, ...], capability: str | None) -> bool:
     if not case.call.scope.withholds:
         return False
     if not isinstance(case.reach, Outward):
@@ -341,8 +422,7 @@ def _is_withheld(case: Case, secrets: list[SecretInfo], capability: str | None) 
     # What a member defined may be called by anyone, whose own credentials it must not get.
     revisions = [case.revision, *(each.revision for each in case.enclosing)]
     is_defined = any(each and each.definition.by_member for each in revisions)
-    own = [] if is_defined else [each.key for each in secrets if each.per == "person"]
-    return any(each.kind != SECRET or each.name not in own for each in case.reach.credentials)
+    return any(is_defined or each not in own for each in case.reach.credentials)
 
 
 def _is_fixed(case: Case, secrets: list[SecretInfo]) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from itx.access.loans import Loan
 from itx.approvals.consent import Consent
 from itx.contexts.calls import execution_partition
 from itx.contexts.contexts import guard_partition
@@ -34,6 +35,8 @@ class Terms(Record):
     """What the host alone does not pin, such as a repository and its branch."""
     via: str | None = None
     """The operator's capability whose script makes the call."""
+    account: str | None = None
+    """If a credential is a person's own, theirs. The permit then covers nobody else's calls."""
 
 
 class Permit(Terms, Named):
@@ -95,11 +98,13 @@ class Offer(Record):
         approval_id: str,
         actor: Actor,
         now: str,
+        loan: Loan | None = None,
     ) -> list[Put]:
         """The permits that a consent makes, to be written with its decision."""
         given: list[tuple[str, Terms, list[str]]] = []
         if consent.scope != "call":
-            given.append((consent.scope, self.terms, sorted(codes)))
+            terms = self.terms.replace(account=loan.person.account) if loan else self.terms
+            given.append((consent.scope, terms, sorted(codes)))
         if consent.audience:
             given += [
                 (consent.audience, Terms(credentials=[c]), ["audience"]) for c in self.unmeant

@@ -22,8 +22,9 @@ class Rule(Input):
     methods: list[str] | None = Field(None, min_length=1, description="HTTP methods.")
     hosts: list[str] | None = Field(None, min_length=1)
     approvers: list[str] | None = Field(
-        None, description="The ids of chat users or of their groups; operators by default."
+        None, description="The ids of people, chat users or their groups; operators by default."
     )
+    self_approval: bool = Field(True, description="False bars everyone who asked for the call.")
     quorum: int = Field(1, ge=1, le=5, description="How many different people must approve.")
     hold: bool = Field(True, description="False lets a matching call through without asking.")
     guard: bool = Field(True, description="False, with `hold: false`, lets it past the guard too.")

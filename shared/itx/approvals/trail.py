@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 
+from itx.access.loans import Loan
 from itx.access.urls import Url
 from itx.approvals.guard import MAX_LINKS
 from itx.approvals.links import spellings
@@ -48,7 +49,7 @@ class Trail:
         self._store, self._clock = store, clock
         self.execution_id = execution_id
         own = execution_partition(project, execution_id)
-        self._partition = guard_partition(project, thread) if thread else own
+        self._partition = trail_partition(project, thread, execution_id)
         self._consulted = Key(own, "consulted")
         self._credential = Key(self._partition, "credential-used")
         self._written = Key(self._partition, "written-when-tainted")
@@ -79,6 +80,9 @@ class Trail:
 
     def note_written(self) -> None:
         self._mark(self._written)
+
+    def is_confirmed(self, turn_id: str, loan: Loan) -> bool:
+        return all(map(self._is_marked, confirmation_keys(self._partition, turn_id, loan)))
 
     def note_links(self, call_id: str, links: Iterable[Url]) -> None:
         digests = {_short(each) for url in links for each in spellings(url)}
@@ -125,6 +129,18 @@ class Trail:
 
     def _is_marked(self, key: Key) -> bool:
         return key in self._marks or self._store.table.get([key])[0] is not None
+
+
+def trail_partition(project: str, thread: str | None, execution_id: str) -> str:
+    return (
+        guard_partition(project, thread) if thread else execution_partition(project, execution_id)
+    )
+
+
+def confirmation_keys(partition: str, turn_id: str, loan: Loan) -> list[Key]:
+    """A person confirms each credential by itself, and for one turn."""
+    account = loan.person.account
+    return [Key(partition, f"confirmed#{digest(turn_id, account, key)}") for key in loan.keys]
 
 
 def _short(url: str) -> str:

@@ -89,7 +89,8 @@ def rules(
         given = a.json_argument("--set", replacement)
         fields = given if isinstance(given, dict) else {"rules": given}
         answer = client.call("approvalRules.set", **fields)
-    table(answer["rules"], as_json, "path methods hosts approvers quorum hold guard", "No rules.")
+    columns = "path methods hosts approvers selfApproval quorum hold guard"
+    table(answer["rules"], as_json, columns, "No rules.")
     checked = client.call("approvalRules.check", rules=answer["rules"])
     for each in checked["findings"]:
         path = answer["rules"][each["index"]]["path"]

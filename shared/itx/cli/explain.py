@@ -8,6 +8,7 @@ import typer
 from itx.cli import arguments as a
 from itx.cli.connection import connect
 from itx.cli.output import as_text, note, say
+from itx.cli.timeline import lenders_text
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 
@@ -26,11 +27,16 @@ def explain(
         bool, typer.Option("--tainted", help="Suppose that it has read untrusted text.")
     ] = False,
     preset: Annotated[str | None, typer.Option(help="For an agent that does not exist.")] = None,
+    person: Annotated[str | None, typer.Option(help="Whom it acts for.")] = None,
+    others_spoke: Annotated[
+        bool, typer.Option("--others-spoke", help="Suppose that others have spoken in the thread.")
+    ] = False,
     as_json: a.AsJson = False,
 ) -> None:
     """Say whether an agent's call would go, wait or be refused, and why, without making it."""
     client, deadline = connect(), time.monotonic() + _PATIENCE_SECONDS
     question = a.given(agent=agent, call=call, tainted=tainted, preset=preset)
+    question |= a.given(person=person, others_spoke=others_spoke)
     answer = client.call("explanations.ask", **question, wait=5)
     while answer["status"] == "pending":
         if time.monotonic() > deadline:
@@ -64,7 +70,10 @@ def _show(answer: Json) -> None:
             if reason["remedy"]:
                 say(f"{indent}    To change that: {reason['remedy']}")
         if each["outcome"] == "asks":
-            say(f"{indent}  Who may approve: {_approvers(each)}")
+            if each["lenders"]:
+                say(f"{indent}  Who must confirm: {lenders_text(each)}")
+            if each["needsApprover"]:
+                say(f"{indent}  Who may approve: {_approvers(each)}")
     if answer["partial"]:
         say("\nAny call that follows a result is not shown, and is judged when it is made.")
 
@@ -74,7 +83,8 @@ def _may_yet_ask(answer: Json) -> bool:
 
 
 def _approvers(call: Json) -> str:
-    who = ", ".join(call["approvers"] or ["an operator"])
+    who = ", ".join(call["approverNames"] or ["an operator"])
+    who += "" if call["selfApproval"] else ", but not whoever asked"
     if call["askerMayApprove"]:
         return f"{who}, or whoever asked"
     return f"{who} ({call['quorum']} must agree)" if call["quorum"] > 1 else who

@@ -58,21 +58,35 @@ def call_text(call: Any) -> str:
 def approval_facts(approval: Any) -> list[str]:
     """What an approver needs to know besides the call, a line for each fact."""
     credentials = [f"{each['name']} ({each['kind']})" for each in approval["credentials"]]
-    approvers = ", ".join(approval["approvers"] or ["operators"])
+    approvers = ", ".join(approval["approverNames"] or approval["approvers"] or ["operators"])
+    if not approval["selfApproval"]:
+        approvers += ", but not whoever asked"
     if approval["askerMayApprove"]:
         approvers += ", or whoever asked"
     if approval["quorum"] > 1:
         approvers += f" ({len(approval['approvedBy'])} of {approval['quorum']} have approved)"
+    askers = approval["askerNames"] or [name_of(approval, each) for each in approval["askedBy"]]
     facts = [
         *(("Why it waits", each["text"]) for each in approval["reasons"]),
         ("Goes to", " ".join(filter(None, [approval["method"], approval["host"]]))),
         ("With", ", ".join(credentials)),
         *((label.capitalize(), value) for label, value in approval["pinned"].items()),
-        ("Asked by", ", ".join(name_of(approval, each) for each in approval["askedBy"])),
+        ("Asked by", ", ".join(askers)),
         ("The agent claims", approval["claim"]),
-        ("Who may approve", f"{approvers}, until {approval['expiresAt']}"),
     ]
+    until = f", until {approval['expiresAt']}"
+    if approval["lenders"] and approval["confirmedBy"]:
+        facts.append(("Confirmed by", approval["loan"]["person"]["name"]))
+    elif approval["lenders"]:
+        facts.append(("Who must confirm", lenders_text(approval) + until))
+    if approval["needsApprover"]:
+        facts.append(("Who may approve", approvers + until))
     return [f"{label}: {' '.join(value.split())}" for label, value in facts if value]
+
+
+def lenders_text(call: Any) -> str:
+    names = " or ".join(each["person"]["name"] for each in call["lenders"])
+    return f"{names}, whose own credential it would use"
 
 
 def error_text(error: Any) -> str:

@@ -156,6 +156,7 @@ class Rule(Record):
     methods: list[str] | None = None
     hosts: list[str] | None = None
     approvers: list[str] | None = None
+    self_approval: bool = True
     quorum: int = 1
     hold: bool = True
     guard: bool = True
@@ -164,6 +165,17 @@ class Rule(Record):
 
 class RuleSet(Record):
     rules: list[Rule] = []
+
+
+class PersonRef(Record):
+    id: str
+    name: str
+    account: str
+
+
+class Loan(Record):
+    person: PersonRef
+    keys: list[str]
 
 
 class Reason(Record):
@@ -194,6 +206,13 @@ class Approval(Record):
     revision: str | None = None
     pinned: dict[str, str] = {}
     approvers: list[str] | None = None
+    approver_names: list[str] = []
+    self_approval: bool = True
+    needs_approver: bool = True
+    lenders: list[Loan] = []
+    loan: Loan | None = None
+    confirmed_by: str | None = None
+    turn_id: str = ""
     reasons: list[Reason] = []
     method: str | None = None
     host: str | None = None
@@ -204,6 +223,9 @@ class Approval(Record):
     quorum: int = 1
     approved_by: list[str] = []
     asked_by: list[str] = []
+    askers: list[PersonRef] = []
+    asker_names: list[str] = []
+    people: dict[str, PersonRef] = {}
     claim: str | None = None
     created_at: str
     expires_at: str
@@ -212,17 +234,12 @@ class Approval(Record):
     decided_at: str | None = None
     reason: str | None = None
     consent: Consent | None = None
+    you_may: list[Literal["approve", "deny", "stop"]] | None = None
 
 
 class ApprovalPage(Record):
     approvals: list[Approval]
     next: str | None = None
-
-
-class PersonRef(Record):
-    id: str
-    name: str
-    account: str
 
 
 class AuditEntry(Record):
@@ -473,6 +490,10 @@ class ExplainedCall(Record):
     approvers: list[str] | None = None
     quorum: int = 1
     asker_may_approve: bool = False
+    approver_names: list[str] = []
+    self_approval: bool = True
+    needs_approver: bool = True
+    lenders: list[Loan] = []
 
 
 class Explanation(Record):
@@ -609,6 +630,7 @@ class Permit(Record):
     credentials: list[Credential] = []
     place: str | None = None
     via: str | None = None
+    account: str | None = None
     permit_id: str
     holder: Literal["script", "thread", "channel", "preset", "agent", "everyone"]
     name: str

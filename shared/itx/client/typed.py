@@ -187,6 +187,7 @@ class ApprovalRules(Group):
         defining: Sequence[Mapping[str, Any]] = UNSET,
         revoking: Sequence[str] = UNSET,
         later: Sequence[str] = UNSET,
+        people: Sequence[str] = UNSET,
     ) -> results.RuleFindings:
         """Say which of some rules would match no call, and why. It changes nothing."""
         return self._call("approvalRules.check", locals(), results.RuleFindings)
@@ -532,6 +533,8 @@ class Explanations(Group):
         *,
         tainted: bool = UNSET,
         preset: str | None = UNSET,
+        person: str | None = UNSET,
+        others_spoke: bool = UNSET,
         wait: float = UNSET,
     ) -> results.Explanation:
         """Whether an agent's call would go, wait or be refused, and why. The call is not made."""
@@ -815,7 +818,8 @@ class Permits(Group):
     def list(
         self, *, after: str | None = UNSET, limit: int = UNSET, agent: str | None = UNSET
     ) -> results.PermitPage:
-        """What is allowed for presets, agents, channels and everyone, or else for one thread."""
+        """What is allowed for presets, agents, channels and everyone, or else for one thread. A
+        member gets those that cover their own credentials."""
         return self._call("permits.list", locals(), results.PermitPage)
 
     def iterate(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal, NamedTuple
 
+from itx.access.loans import Loan
 from itx.access.secrets import Requester
 from itx.contexts.contexts import Revision
 from itx.contexts.reach import Reach
@@ -112,6 +113,8 @@ class Call:
     """Whom it acts for, and so whose own credentials it uses."""
     turn: Turn = field(default_factory=Turn)
     """Whose input it descends from. Whatever work the call starts must carry this."""
+    loan: Loan | None = None
+    """The own credentials that the guard has cleared it to use. `person` is their owner."""
     guarded: bool = True
     """Its code is not an operator's: a model, an MCP client or a member is behind it."""
     taint: Taint | None = None
@@ -133,7 +136,15 @@ class Call:
         """The identity that egress checks. Only a project's definition can hold a bound secret."""
         within = self.within
         bound = within.definition.name if within and within.owner == self.project else None
-        return Requester(self.project, self.scope.root_agent, bound, self.cause, self.person)
+        return Requester(
+            self.project,
+            self.scope.root_agent,
+            bound,
+            self.cause,
+            self.person,
+            lent=frozenset(self.loan.keys if self.loan else ()),
+            only_lent=self.turn.others_spoke,
+        )
 
     def once(self, write: Callable[[Put], object]) -> None:
         """Make a write idempotent. `write` must add the given receipt to its transaction."""

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from itx.contexts.calls import Call, HttpTarget, Plan
 from itx.contexts.contexts import Context, Grants, Revision
 from itx.contexts.scope import Scope
+from itx.platform.actors import Actor
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 from itx.platform.records import Record
@@ -78,6 +79,10 @@ class Capability(ABC):
     def approver_problem(self, approver: str) -> str | None:
         """If people decide approvals in its service, why this id could never be one of theirs."""
         return None
+
+    def operators(self, project: str) -> list[Actor]:
+        """If people decide approvals in its service, those whom the project lists there."""
+        return []
 
     def offered(self, scope: Scope) -> bool:
         """False hides an opt-in capability from a context."""

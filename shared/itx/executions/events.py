@@ -89,3 +89,4 @@ class ApprovalDecided(Payload):
     execution_id: str
     verdict: Verdict
     actor: Actor | None = None
+    person: PersonRef | None = None

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from itx.access.loans import Loan
 from itx.executions.records import Execution
 from itx.platform.jsontext import Json
 from itx.platform.outcomes import Outcome
@@ -32,6 +33,8 @@ class JournalEntry(Record):
     issued_at: float
     at: float
     pin: Pin | None = None
+    loan: Loan | None = None
+    """Whose own credentials it uses, once that is settled."""
     held_at: float | None = None
     """When it began to wait for an approval."""
     released_at: float | None = None

@@ -72,24 +72,28 @@ class Dispatcher:
             capability, revision, scope = self._resolve(issued)
             issued.take_in(revision.definition.taint if revision else None)
             scope = scope.for_member(bool(revision and revision.definition.by_member))
-            call = self._call(issued, scope)
-            plan = _plan(capability, call, issued.entry)
-            if plan.reach != WITHIN and not plan.inert and not self._deadline.allows_slow_work():
+            case = self._case(issued, capability, revision, scope)
+            is_slow = case.plan.reach != WITHIN and not case.plan.inert
+            if is_slow and not self._deadline.allows_slow_work():
                 return Pending(self._backend.clock.now())
-            case = self._gate.case(issued, call, plan, revision)
+            self._gate.settle_loan(issued, case)
+            case = self._with_loan(issued, capability, case)
             if waiting := self._gate.hold(issued, case):
                 return waiting
+            case = self._with_loan(issued, capability, case)
         except ItxError as error:
             return Outcome.failed(error)
         if issued.abandoned.is_set():
             return Dropped()
         self._checkpoint.before(issued, case)
         result = (
-            self._run(issued, case) if plan.effect is Effect.READ else self._write(issued, case)
+            self._run(issued, case)
+            if case.plan.effect is Effect.READ
+            else self._write(issued, case)
         )
         if isinstance(result, RunSource):
             assert revision is not None, "only a definition has a script"
-            if self._journal.latest(call.id) is None:
+            if self._journal.latest(case.call.id) is None:
                 self._record(issued)
             approved = issued.entry.released or issued.is_permitted
             return Invoke(result, revision, scope, case.path, approved)
@@ -115,6 +119,18 @@ class Dispatcher:
             issued.entry = issued.entry.replace(pin=pin)
         return capability, revision, scope
 
+    def _case(
+        self, issued: IssuedCall, capability: Capability, revision: Revision | None, scope: Scope
+    ) -> Case:
+        call = self._call(issued, scope)
+        return self._gate.case(issued, call, _plan(capability, call, issued.entry), revision)
+
+    def _with_loan(self, issued: IssuedCall, capability: Capability, case: Case) -> Case:
+        """A plan is bound to its call's credentials, so it is made again once those are settled."""
+        if case.call.loan == issued.entry.loan:
+            return case
+        return self._case(issued, capability, case.revision, case.call.scope)
+
     def _call(self, issued: IssuedCall, scope: Scope) -> Call:
         execution, entry = self._attempt.execution, issued.entry
         return Call(
@@ -124,8 +140,9 @@ class Dispatcher:
             scope=scope,
             execution_id=execution.id,
             actor=execution.actor,
-            person=execution.person,
+            person=entry.loan.person if entry.loan else execution.person,
             turn=execution.turn,
+            loan=entry.loan,
             cause=execution.cause,
             issued_at=entry.issued_at,
             store=self._backend.store,

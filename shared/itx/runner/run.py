@@ -87,7 +87,9 @@ class Run:
             execution.cause,
         )
         checkpoint = Checkpoint(guard, trail, backend.clock)
-        self.gate = ApprovalGate(backend, approvals, checkpoint, attempt, self.journal)
+        self.gate = ApprovalGate(
+            backend, approvals, checkpoint, guard.panels, attempt, self.journal
+        )
         self.dispatcher = Dispatcher(
             backend, registry, self.gate, checkpoint, attempt, self.journal, deadline
         )

@@ -21,7 +21,6 @@ from itx.features.mcp_client.addresses import addresses_in
 from itx.features.mcp_client.grants import grant_key
 from itx.features.mcp_client.remote import McpServers, Remote, Spec
 from itx.features.mcp_client.tools import CALL_TOOL, LIST_TOOLS, Tool, Toolbox
-from itx.platform.actors import PersonRef
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json
 from itx.platform.settings import Limits
@@ -53,13 +52,16 @@ class McpCapability(DefinedCapability):
         return [Holdable([self.name, tool], target=self._target) for tool in tools]
 
     def plan(self, call: Call) -> Plan:
-        remote, held = self._remote(call.scope, call.person), self._listing_is_held(call.scope)
+        remote, held = self._remote(call.scope, call.requester), self._listing_is_held(call.scope)
         if call.path[1:] == [LIST_TOOLS]:
+            reach = self._reach_of_listing()
+            if call.loan or (not held and self._awaits_lender(call, remote)):
+                reach = replace(reach, credentials=self._secrets)
             return Plan(
                 Effect.READ,
                 lambda: self._list(remote),
                 target=self._target if held else None,
-                reach=self._reach_of_listing(),
+                reach=reach,
                 pinned=self._pinned,
             )
         spelling, arguments = self._tool_and_arguments(call)
@@ -71,7 +73,7 @@ class McpCapability(DefinedCapability):
             return toolbox.find(spelling, exact=call.path[1:] == [CALL_TOOL])
 
         try:
-            tool = None if held else find()
+            tool = None if held or self._awaits_lender(call, remote) else find()
         except ItxError:  # The error quotes the server, or the names of its tools.
             if not (call.scope.trusts(self.name) or call.scope.trusts_url(self._spec.url)):
                 call.take_in(Taint.of("result", self.name, self._servers.clock.now()))
@@ -92,6 +94,16 @@ class McpCapability(DefinedCapability):
             target=self._target,
             reach=reach,
             pinned=self._pinned,
+        )
+
+    def _awaits_lender(self, call: Call, remote: Remote) -> bool:
+        """Whether even the list of tools needs an own secret that nobody has confirmed yet."""
+        if call.loan or not (call.turn.others_spoke and self._secrets):
+            return False
+        people = [call.person] if call.person else call.turn.askers
+        keys = [each.name for each in self._secrets]
+        return any(
+            remote.egress.is_own(replace(remote.requester, person=each), keys) for each in people
         )
 
     @property
@@ -157,12 +169,11 @@ class McpCapability(DefinedCapability):
             )
         return self._servers.toolbox(self._remote(scope))
 
-    def _remote(self, scope: Scope, person: PersonRef | None = None) -> Remote:
+    def _remote(self, scope: Scope, caller: Requester | None = None) -> Remote:
         """A bound secret goes by this definition's name, never by that of one that calls it."""
         bound = self.name if self.revision.owner == scope.project else None
-        requester = Requester(
-            scope.project, agent=scope.root_agent, capability=bound, person=person
-        )
+        caller = caller or Requester(scope.project, agent=scope.root_agent)
+        requester = replace(caller, capability=bound, cause=None)
         return self._servers.remote(self.name, self._spec, requester)
 
     def _listing_is_held(self, scope: Scope) -> bool:

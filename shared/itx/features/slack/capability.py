@@ -37,6 +37,7 @@ from itx.features.slack.web_api import (
     send_bytes,
 )
 from itx.features.slack.workspaces import Workspace, Workspaces
+from itx.platform.actors import Actor
 from itx.platform.clock import Clock
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
@@ -146,6 +147,10 @@ class Slack(Capability):
 
     def approver_problem(self, approver: str) -> str | None:
         return APPROVER.problem_with(approver.removeprefix("slack:"))
+
+    def operators(self, project: str) -> list[Actor]:
+        workspace = self.workspaces.of_project(project)
+        return [Actor.of(SLACK, id) for id in workspace.audience.operators] if workspace else []
 
     def plan(self, call: Call) -> Plan:
         method = ".".join(call.path[1:])

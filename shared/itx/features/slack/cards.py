@@ -78,6 +78,8 @@ class Card:
     """The ids of users and of user groups."""
     origin: ThreadRoute | None
     link: str
+    lenders: Sequence[str] = ()
+    """The ids of those whose own credential it may use."""
 
     def parts(self, waiting: int) -> list[dict[str, Json]]:
         """The exact call, in as many messages as it needs. The last says all the rest.
@@ -102,7 +104,7 @@ class Card:
         last["blocks"] += [*self._explanation(), _section(self._asker())]
         if is_pending:
             last["blocks"] += [_section(self._terms()), *_controls(approval, waiting)]
-            last["text"] += f". {mentions(self.approvers)}".rstrip()
+            last["text"] += f". {mentions([*self.lenders, *self.approvers])}".rstrip()
         else:
             last["blocks"].append(_section(verdict_text(approval)))
             last["blocks"] += [_plain(f"Reason: {approval.reason}")] if approval.reason else []
@@ -132,7 +134,7 @@ class Card:
 
     def _asker(self) -> str:
         approval, origin = self.approval, self.origin
-        who = ", ".join(map(_person, approval.asked_by)) or "unknown"
+        who = ", ".join(_askers(approval)) or "unknown"
         where = f", through the agent {_code(approval.agent)}" if approval.agent else ""
         if origin and origin.thread_ts:
             is_direct = origin.channel.startswith("D")
@@ -142,11 +144,28 @@ class Card:
     def _terms(self) -> str:
         approval = self.approval
         who = mentions(self.approvers) or "nobody in Slack, so use the console"
-        lines = [f"*May approve:* {who}", f"*Until* {_time(approval.expires_at)}"]
-        if approval.quorum > 1:
-            so_far = ", ".join(map(_person, approval.approved_by)) or "nobody"
-            lines.insert(1, f"*Needs {approval.quorum} people.* Approved so far by {so_far}.")
-        return "\n".join(lines)
+        lines = [*self._lending()]
+        if approval.needs_approver:
+            barred = "" if approval.self_approval else ". Whoever asked may not."
+            lines.append(f"*May approve:* {who}{barred}")
+        if approval.quorum > 1 or (approval.lenders and approval.approved_by):
+            so_far = ", ".join(_named(approval, each) for each in approval.approved_by) or "nobody"
+            needs = f"*Needs {approval.quorum} people.* " if approval.quorum > 1 else ""
+            lines.append(f"{needs}Approved so far by {so_far}.")
+        return "\n".join([*lines, f"*Until* {_time(approval.expires_at)}"])
+
+    def _lending(self) -> Iterator[str]:
+        approval, origin = self.approval, self.origin
+        if approval.confirmed_by:
+            lender = _named(approval, approval.confirmed_by)
+            yield f"*Confirmed by* {lender}, whose credential it uses."
+        elif approval.lenders:
+            names = (_code(each.person.name) for each in approval.lenders[:5])
+            who = mentions(self.lenders) or f"{', '.join(names)}, in the console"
+            whose = "Whoever approves lends" if len(approval.lenders) > 1 else "It uses"
+            yield f"*Must confirm:* {who}. {whose} their own credential."
+            if origin and not origin.channel.startswith("D"):
+                yield f"*Who will see the result:* everyone in <#{origin.channel}>"
 
 
 def discreet_note(approval: Approval) -> str:
@@ -167,8 +186,8 @@ def reminder_text(approvals: Sequence[Approval], approvers: Iterable[str], link:
 
 
 def expiry_text(approvals: Sequence[Approval]) -> str:
-    askers = dict.fromkeys(actor for each in approvals for actor in each.asked_by)
-    asked = f" Asked by {', '.join(map(_person, askers))}." if askers else ""
+    askers = dict.fromkeys(name for each in approvals for name in _askers(each))
+    asked = f" Asked by {', '.join(askers)}." if askers else ""
     return (
         f"Expired: nobody decided in time, so {_names(approvals, 'was', 'were')} not made.{asked}"
     )
@@ -180,8 +199,9 @@ def verdict_text(approval: Approval) -> str:
     if approval.status == "withdrawn":
         by = approval.decided_by
         return f"Withdrawn by {_person(by)}." if by else "Withdrawn: the script no longer needs it."
-    deciders = approval.approved_by if approval.status == "approved" else []
-    who = " and ".join(map(_person, deciders or filter(None, [approval.decided_by])))
+    agreed = [approval.confirmed_by, *approval.approved_by] if approval.status == "approved" else []
+    deciders = dict.fromkeys(filter(None, [*agreed, approval.decided_by]))
+    who = " and ".join(_named(approval, each) for each in deciders)
     text = f"{approval.status.capitalize()} by {who or 'unknown'}"
     if (consent := approval.consent) and consent.scope in _REACH:
         text += f", {_REACH[consent.scope]}"
@@ -278,6 +298,18 @@ def _names(approvals: Sequence[Approval], one: str = "is", several: str = "are")
     return (
         f"{names} {one}" if len(approvals) == 1 else f"{len(approvals)} calls ({names}) {several}"
     )
+
+
+def _askers(approval: Approval) -> list[str]:
+    """Those who asked in Slack are mentioned, and anyone else is named."""
+    if approval.askers and any(each.kind != SLACK for each in approval.asked_by):
+        return [*map(_code, approval.asker_names[:10])]
+    return [*map(_person, approval.asked_by)]
+
+
+def _named(approval: Approval, actor: Actor) -> str:
+    person = approval.people.get(actor)
+    return _code(person.name) if person and actor.kind != SLACK else _person(actor)
 
 
 def _person(actor: Actor) -> str:

@@ -45,6 +45,7 @@ class Controls:
         pending = (each for _, each in self.approvals.pending(self.workspace.project))
         here = (each for each in pending if each.thread == self.conversation.agent)
         try:
-            return any(approvers.may_stop(received.user, each) for each in here)
+            user = received.user or ""
+            return any(each.allows(approvers.decider(user, each), "stop") for each in here)
         except SlackError as error:
             raise TryLater(error.retry_after) from error

@@ -85,14 +85,14 @@ class SlackMessenger:
         for approval in approvals:
             self.show(approval)  # Outsiders may have come to read its thread since.
         for (channel, thread_ts), waiting in self._by_place(approvals, discreet=False).items():
-            ids = (id for each in waiting for id in self._may_approve(each))
+            ids = (id for each in waiting for id in self._awaited(each))
             text = reminder_text(waiting, ids, self._link(waiting[0]))
             self._say(channel, thread_ts, occasion, waiting[0], text)
         # Whoever asked has not answered, or people have left, so the others hear of it now.
         for approval in approvals:
             state, record = self._state(approval), self._copies.get(approval.approval_id)
             copies = record.copies if record else self._first_copies(approval, state)
-            users = self._approvers.users(self._approvers.named(approval))
+            users = [*self._approvers.lenders(approval), *self._approvers.named_users(approval)]
             self._bring_up_to_date(approval, state, self._reaching(users, copies))
 
     def report_expiry(self, approvals: Sequence[Approval], occasion: str) -> None:
@@ -110,13 +110,13 @@ class SlackMessenger:
             copies = [Copy(channel=route.channel, thread_ts=route.thread_ts, is_discreet=is_open)]
         if approval.status not in ("pending", "expired"):
             return copies  # It was settled before anyone had to be disturbed.
-        users = self._approvers.approving_askers(approval)
-        users = users or self._approvers.users(self._approvers.named(approval))
+        users = self._approvers.approving_askers(approval) or self._approvers.named_users(approval)
+        users = list(dict.fromkeys([*self._approvers.lenders(approval), *users]))
         if copies and not copies[0].is_discreet:
             speakers = [user for user in users if f"{SLACK}:{user}" in approval.asked_by]
             copies = [copies[0].replace(readers=speakers)]
         copies = self._reaching(users, copies)
-        if not users:
+        if not users and approval.needs_approver:
             copies += [Copy(channel=each) for each in self._approvals_channels(copies)[:1]]
         return copies
 
@@ -166,7 +166,8 @@ class SlackMessenger:
 
     def _bring_up_to_date(self, approval: Approval, state: AgentState, given: list[Copy]) -> None:
         """A copy is recorded as started before it is posted, so a later try looks for it first."""
-        card = Card(approval, self._may_approve(approval), _route(state), self._link(approval))
+        approvers, lenders = self._may_approve(approval), self._approvers.lenders(approval)
+        card = Card(approval, approvers, _route(state), self._link(approval), lenders)
         copies = list(given)
         stored = self._copies.get(approval.approval_id)
 
@@ -280,6 +281,9 @@ class SlackMessenger:
 
     def _may_approve(self, approval: Approval) -> list[str]:
         return [*self._approvers.approving_askers(approval), *self._approvers.named(approval)]
+
+    def _awaited(self, approval: Approval) -> list[str]:
+        return [*self._approvers.lenders(approval), *self._may_approve(approval)]
 
     def _state(self, approval: Approval) -> AgentState:
         if approval.thread is None:

@@ -49,9 +49,11 @@ class Presses:
         self, approval: Approval, choice: Choice, received: Received, approvers: Approvers
     ) -> str | None:
         """Returns why it was not done, if it was not."""
-        project, user, actor = self.workspace.project, received.user, received.actor
-        may = {"approve": approvers.may_approve, "deny": approvers.may_refuse}
-        if not may.get(choice.does, approvers.may_stop)(user, approval):
+        project, actor = self.workspace.project, received.actor
+        decider = approvers.decider(received.user or "", approval)
+        if not approval.allows(decider, choice.does):
+            if approval.bars(decider) or not approval.needs_approver:
+                return escaped(approval.refusal(decider, choice.does))
             names = mentions(approvers.named(approval)) or "nobody in Slack"
             return f"You may not decide that call. Its approvers: {names}."
         if choice.does == "stop":
@@ -60,18 +62,17 @@ class Presses:
                 return None
             return f"The script is stopped, but that call may be made. {verdict_text(approval)}"
         verdict: Verdict = "approved" if choice.does == "approve" else "denied"
-        is_operator = user in self.workspace.audience.operators
-        consent = Consent(scope=choice.scope, audience=choice.audience, by_operator=is_operator)
+        consent = Consent(scope=choice.scope, audience=choice.audience)
         reason = reason_in(received.press) if received.press else None
         try:
-            closed = self.approvals.close(
-                project, approval.approval_id, verdict, actor, consent, reason
+            closed = self.approvals.decide(
+                project, approval.approval_id, choice.does, decider, consent, reason
             )
         except ItxError as error:
             if error.code not in ("FORBIDDEN", "BAD_REQUEST"):
                 raise
             return escaped(error.message)
-        if closed.status == "pending" and actor in approval.approved_by:
+        if closed.status == "pending" and approval.with_approval_of(decider) is approval:
             return "You have approved that call already. It needs someone else's approval too."
         if closed.status not in (verdict, "pending"):
             return f"That call was already settled. {verdict_text(closed)}"

@@ -222,7 +222,9 @@ class Workspace(Builtin):
                 if storage.read(lambda now: now.is_empty):
                     if call.scope.withholds and repository.as_headers():
                         raise ItxError("FORBIDDEN", _NOT_FOR_MEMBERS)
-                    self.load_git().clone(call, storage, ROOT, repository, None)
+                    # Nobody is asked about this request, so it sends nobody's own secret.
+                    for_nobody = replace(call, person=None, loan=None)
+                    self.load_git().clone(for_nobody, storage, ROOT, repository, None)
             except ItxError as error:
                 # On a conflict, another runner has filled the workspace meanwhile.
                 if error.code != "CONFLICT":

@@ -2,7 +2,7 @@
 
 import { fill, h } from "../core/dom.js";
 import { callName, taintName, visible } from "../core/format.js";
-import { destination, factList, whoMayApprove } from "../scripts/approval_facts.js";
+import { destination, factList, whoMayApprove, whoMustConfirm } from "../scripts/approval_facts.js";
 import { field, input, withCode } from "../ui/controls.js";
 import { callout, problem, status } from "../ui/feedback.js";
 
@@ -17,9 +17,14 @@ export function explainForm(api, query) {
     event.preventDefault();
     asking?.abort();
     const { signal } = asking = new AbortController();
-    const { agent, call, tainted } = Object.fromEntries(new FormData(event.target));
+    const { agent, call, tainted, person } = Object.fromEntries(new FormData(event.target));
     fill(answer, h("p.muted", "Asking the guard…"));
-    const args = { agent: agent.trim(), call, tainted: tainted && true };
+    const args = {
+      agent: agent.trim(),
+      call,
+      tainted: tainted && true,
+      person: person.trim() || null,
+    };
     const shown = await explain(api.until(signal), args).then(explanationView, problem);
     if (!signal.aborted) fill(answer, shown);
   }
@@ -35,6 +40,7 @@ export function explainForm(api, query) {
       { onsubmit },
       field("Agent", input("agent", { required: true, value: query.agent })),
       call,
+      field("Acting for", input("person", { placeholder: "A person's id" })),
       h("button.primary", "Explain"),
       h("label.check", tainted, "Suppose that it has read untrusted text"),
     ),
@@ -84,6 +90,7 @@ function callView(call) {
     factList({
       "Goes to": destination(call),
       Because: lines(reasons.map((each) => visible(each.text))),
+      "Must confirm": whoMustConfirm(call),
       "May approve": outcome === "asks" && whoMayApprove(call),
       "To change it": lines([...remedies].map(withCode)),
     }),

@@ -30,7 +30,7 @@ function approvalPage(api, approvalId) {
     if (!group) fill(slot, (group = new ApprovalGroup(api, originOf(api, approval))).element);
     group.add(approval);
     fill(footer);
-    stop.hidden = group.isClosed || !api.can("approvals.stop");
+    stop.hidden = group.isClosed || !api.can("approvals.stop") || !approval.youMay.includes("stop");
     return group.isClosed ? null : 3000;
   }, (error) => fill(footer, problem(error)));
   addEventListener("approvals-changed", refresh, { signal: api.signal });

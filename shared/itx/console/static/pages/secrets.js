@@ -2,17 +2,22 @@
 
 import { h } from "../core/dom.js";
 import { relative } from "../core/format.js";
+import { go } from "../core/router.js";
 import { button, chips, field, input, time, VERBATIM, words } from "../ui/controls.js";
 import { confirmDanger, openDialog } from "../ui/dialog.js";
 import { emptyState } from "../ui/feedback.js";
 import { page } from "../ui/page.js";
 import { pagedTable } from "../ui/table.js";
 
-export function secretsPage(api) {
+export function secretsPage(api, { query }) {
+  const { role, person: me } = api.session;
+  // With no person, the page is about the project's own secrets.
+  const person = role === "admin" ? query.person || null : me.id;
+
   /** A refusal may mean that the table is out of date, and the next form starts from the table. */
   async function write(procedure, args) {
     try {
-      await api.call(procedure, args);
+      await api.call(procedure, { ...args, person });
     } finally {
       secrets.reload();
     }
@@ -29,7 +34,7 @@ export function secretsPage(api) {
         field("Name", input("key", { required: true, ...named })),
         field("Value", value, "It is never shown again."),
         field("Hosts", input("hosts", { required: true, ...hosts }), "It is sent only to these."),
-        bindingFields(secret),
+        bindingFields(secret, person),
       ],
       action: "Save",
       submit: (form) =>
@@ -49,7 +54,7 @@ export function secretsPage(api) {
     const expected = { capabilities, agents };
     openDialog({
       title: `Who may use ${key}`,
-      content: bindingFields(secret),
+      content: bindingFields(secret, person),
       action: "Save",
       submit: (form) => write("secrets.bind", { key, ...bindingOf(form), expected }),
     });
@@ -57,7 +62,7 @@ export function secretsPage(api) {
 
   function remove({ key }) {
     confirmDanger("Delete secret", `Requests that use ${key} will fail.`, async () => {
-      await api.call("secrets.delete", { key });
+      await api.call("secrets.delete", { key, person });
       secrets.reload();
     });
   }
@@ -81,15 +86,40 @@ export function secretsPage(api) {
     " in a header, and never sees the value.",
   ];
   const empty = emptyState("secrets", "No secrets yet", h("p", how));
-  const secrets = pagedTable(api, { procedure: "secrets.list", field: "secrets", columns, empty });
-  return page({
-    title: "Secrets",
-    summary: "Filled in as a request leaves, and only for the hosts that you name.",
-    actions: button("Add a secret", () => edit(), { kind: "primary", iconName: "plus" }),
-  }, secrets);
+  const secrets = pagedTable(api, {
+    procedure: "secrets.list",
+    field: "secrets",
+    args: { person },
+    columns,
+    empty,
+  });
+  return page(
+    {
+      title: !person ? "Secrets" : person === me?.id ? "Your own secrets" : `Secrets of ${person}`,
+      summary: person
+        ? "Sent only by work that acts for this person, and only to the hosts that are named."
+        : "Filled in as a request leaves, and only for the hosts that you name.",
+      actions: button("Add a secret", () => edit(), { kind: "primary", iconName: "plus" }),
+    },
+    role === "admin" && ownerForm(api, person),
+    secrets,
+  );
 }
 
-function bindingFields(secret) {
+function ownerForm(api, person) {
+  function onsubmit(event) {
+    event.preventDefault();
+    go(api.link("secrets", null, { person: event.target.elements.owner.value.trim() }));
+  }
+
+  const owner = input("owner", { value: person, placeholder: "The project's, or a person's id" });
+  return h("form.filters", { onsubmit }, field("Whose", owner), h("button", "Show"));
+}
+
+function bindingFields(secret, person) {
+  const unbound = person
+    ? "any agent that acts for this person may use it."
+    : "an operator's code may use it, and an agent's first use asks an operator.";
   const list = (name) => input(name, { value: secret?.[name]?.join(", ") });
   return [
     h(
@@ -99,8 +129,7 @@ function bindingFields(secret) {
     ),
     h(
       "small",
-      "If both are given, both must hold. With neither, an operator's code may use it, and an " +
-        "agent's first use asks an operator.",
+      `If both are given, both must hold. With neither, ${unbound}`,
     ),
   ];
 }

@@ -25,18 +25,19 @@ export function factList(lines) {
 
 /** The destination comes late, so that on a phone it is on screen with the buttons. */
 export function approvalFacts(approval) {
-  const { agent, host, pinned = {}, credentials, reasons, askedBy, claim } = approval;
+  const { agent, host, pinned = {}, credentials, reasons, askedBy, askerNames, claim } = approval;
   const pins = Object.entries(pinned).map(([label, value]) =>
     h("div", `${visible(label)}: `, h("code", visible(value)))
   );
   return factList({
-    "Asked by": visible(askedBy.map((each) => nameOf(each)).join(", ")),
+    "Asked by": visible((askerNames?.length ? askerNames : askedBy.map((each) => nameOf(each))).join(", ")),
     [agent ? "Agent's claim" : "Script's claim"]: claim &&
       [h("q", visible(claim)), h("small", " Nothing has checked this.")],
     "Held because": reasons.length > 0 && reasonList(reasons),
     "Goes to": destination(approval),
     "Applies to": pins.length > 0 && pins,
     Credential: visible(credentials.map(credentialName).join(", ")) || (host && "None"),
+    "Must confirm": whoMustConfirm(approval),
     "May approve": whoMayApprove(approval),
   });
 }
@@ -54,22 +55,39 @@ export function destination({ method, host }) {
   return host && h("code", visible([method, host].filter(Boolean).join(" ")));
 }
 
-export function whoMayApprove({ approvers, askerMayApprove, quorum }) {
+export function whoMustConfirm({ lenders = [] }) {
+  const names = visible(lenders.map((each) => each.person.name).join(" or "));
+  if (lenders.length > 1) return `${names}. Whoever approves lends their own credential.`;
+  return names && `${names}, whose own credential it uses`;
+}
+
+export function whoMayApprove(call) {
+  const { approvers, approverNames, askerMayApprove, selfApproval, quorum } = call;
+  if (!call.needsApprover) return null;
+  const names = approverNames.length ? approverNames : approvers ?? [];
   const who = [
-    approvers?.length ? `${approvers.join(", ")} in chat, or an operator here` : "An operator",
+    visible(names.join(", ")) || "An operator",
     askerMayApprove && "or whoever asked",
+    !selfApproval && "but not whoever asked",
   ].filter(Boolean).join(", ");
   return quorum > 1 ? `${who}. It takes ${quorum} different people.` : who;
 }
 
 /** Who has decided so far, and how far their decision reaches. */
-export function progress({ status, approvedBy = [], quorum, decidedBy, consent, reason }) {
-  const approvers = approvedBy.map((each) => nameOf(each)).join(" and ");
+export function progress(approval) {
+  const { status, approvedBy = [], confirmedBy, quorum, decidedBy, consent, reason } = approval;
+  const named = (...actors) =>
+    [...new Set(actors.filter(Boolean))]
+      .map((actor) => visible(approval.people?.[actor]?.name ?? nameOf(actor))).join(" and ");
   if (status === "pending") {
-    return approvers && `${approvedBy.length} of ${quorum} approvals, by ${approvers}`;
+    return [
+      confirmedBy && `Confirmed by ${named(confirmedBy)}`,
+      approvedBy.length &&
+      `${approvedBy.length} of ${quorum} approvals, by ${named(...approvedBy)}`,
+    ].filter(Boolean).join(" · ");
   }
   return [
-    status === "approved" && approvers || nameOf(decidedBy),
+    status === "approved" && named(confirmedBy, ...approvedBy) || named(decidedBy),
     consent && consent.scope !== "call" && `for ${SCOPES[consent.scope]}`,
     consent?.audience && `credential allowed for ${AUDIENCES[consent.audience]}`,
     reason && `“${visible(reason)}”`,

@@ -51,7 +51,8 @@ export class ApprovalGroup {
     this.#rows.set(approval.approvalId, row);
     this.#list.append(row.element);
     // Its verdict may be among the events that are being read.
-    if (!approval.args && this.api.can("approvals.get")) queueMicrotask(() => this.#load(row));
+    const isWhole = approval.args && (approval.youMay || !row.isPending);
+    if (!isWhole && this.api.can("approvals.get")) queueMicrotask(() => this.#load(row));
     this.#changed();
   }
 
@@ -87,7 +88,8 @@ export class ApprovalGroup {
       this.element.toggleAttribute("data-pending", pending.length > 0);
       this.element.toggleAttribute("data-single", this.#rows.size === 1);
       this.#hideRepeatedFacts();
-      this.#offerAll(pending.length > 1 && pending.every((row) => row.isShown) ? pending : []);
+      const areMine = pending.every((row) => row.isShown && row.awaitsMe);
+      this.#offerAll(pending.length > 1 && areMine ? pending : []);
     });
   }
 

@@ -45,9 +45,13 @@ export class ApprovalRow {
     return this.approval.status === "pending";
   }
 
-  /** The server counts each approver once. */
+  /** Whether the server would take an `approve`, a `deny` or a `stop` from this token. */
+  allows(act) {
+    return this.isPending && Boolean(this.approval.youMay?.includes(act));
+  }
+
   get awaitsMe() {
-    return this.isPending && !this.approval.approvedBy?.includes(this.api.session.actor);
+    return this.allows("approve");
   }
 
   /** The scope and the audience that are chosen, of those that are on offer. */
@@ -99,11 +103,11 @@ export class ApprovalRow {
     const { approval } = this;
     fill(this.#progress, progress(approval));
     // The controls are built once for each state, so that a choice or a focus is not lost.
-    const state = [approval.status, this.isShown, this.awaitsMe].join();
+    const state = [approval.status, this.isShown, this.approval.youMay].join();
     if (this.#controls.dataset.state === state) return;
     this.#controls.dataset.state = state;
-    const mayDecide = this.isShown && this.api.can("approvals.decideMany");
-    fill(this.#offers, mayDecide && this.awaitsMe && offers(approval));
+    const mayDecide = this.isShown && this.api.can("approvals.decideMany") && this.allows("deny");
+    fill(this.#offers, mayDecide && this.awaitsMe && offers(approval, this.api.session.role));
     if (!this.isPending) fill(this.#controls, status(approval.status));
     else if (this.isShown) fill(this.#controls, expiry(approval), mayDecide && this.#decisions());
     else if (!this.api.can("approvals.get")) {
@@ -120,14 +124,20 @@ export class ApprovalRow {
   /** One of several approvals adds no event to a thread, so it has to be asked for. */
   watchQuorum() {
     keepPolling(this.api.signal, async () => {
-      if (!this.isPending || !(this.approval.quorum > 1)) return null;
+      if (!this.isPending || !takesSeveral(this.approval)) return null;
       await this.load();
       return WATCH_QUORUM_MS;
     });
   }
 }
 
-function offers({ scopes, audiences }) {
+function takesSeveral({ quorum, lenders, needsApprover }) {
+  return quorum > 1 || (needsApprover && lenders?.length > 0);
+}
+
+function offers(approval, role) {
+  const scopes = approval.scopes.filter((each) => role === "admin" || each !== "always");
+  const audiences = role === "admin" ? approval.audiences : [];
   const choice = (name, offered, words) =>
     select(offered.map((each) => [each, capital(words[each])]), { name });
   const [scope, hint] = [choice("scope", scopes, SCOPES), h("span", SCOPE_HINTS[scopes[0]])];

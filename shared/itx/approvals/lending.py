@@ -1,0 +1,55 @@
+"""Whose own credentials a call would use, and whether they have agreed to that in this turn."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from itx.access.loans import Loan
+from itx.access.secrets import Requester, Secrets
+from itx.access.urls import Url
+from itx.contexts.calls import Call
+from itx.platform.actors import PersonRef
+from itx.platform.errors import ItxError
+
+
+@dataclass(frozen=True)
+class Lenders:
+    loans: list[Loan]
+    """One for each person who could lend. They all have the same keys."""
+    settled: Loan | None = None
+    """The loan that needs no further confirmation."""
+
+    @property
+    def keys(self) -> list[str]:
+        return self.loans[0].keys
+
+
+@dataclass(frozen=True)
+class Lending:
+    secrets: Secrets
+    requester: Requester
+    url: Url | None
+
+    def lenders(
+        self, call: Call, keys: list[str], is_agreed: Callable[[Loan], bool]
+    ) -> Lenders | None:
+        """None if every key is the project's. Raises if the only own values may not go there."""
+        if call.loan:
+            return Lenders([call.loan], call.loan)
+        loans, refusals = [], []
+        for person in [call.person] if call.person else call.turn.askers:
+            try:
+                loans.append(Loan(person=person, keys=self._own(person, keys)))
+            except ItxError as error:
+                refusals += [error] if error.code != "NOT_FOUND" else []
+        most = max((each.keys for each in loans), key=len, default=[])
+        if most:
+            loans = [each for each in loans if each.keys == most]
+            agreed = next(filter(is_agreed, loans), None)
+            return Lenders([agreed] if agreed else loans, agreed)
+        if refusals:  # The project's value must not stand in for an own one that was refused.
+            raise refusals[0]
+        return None
+
+    def _own(self, person: PersonRef, keys: list[str]) -> list[str]:
+        theirs = replace(self.requester, person=person)
+        return [key for key in keys if self.secrets.check(theirs, key, self.url).per == "person"]
