@@ -175,7 +175,7 @@ def test_turning_the_guard_off_does_not_lift_the_confirmation(team, lifted_by):
 def test_an_operators_script_asks_in_a_thread_where_others_have_spoken(team):
     team.store("value-of-lead", person="lead")
     team.chat("author")
-    source = f"export async function read() {{ return (await {team.call()}).status }}"
+    source = f"() => ({{ read: async () => (await {team.call()}).status }})"
     define(team.world, "api", source)
     body = {"code": "return ctx.api.read()", "agent": "a"}
     team.world.ok("POST", "/executions", body, token=team.tokens["lead"])

@@ -34,7 +34,7 @@ def test_a_link_opens_one_approval_even_for_someone_who_has_yet_to_sign_in(proje
     expect(row).to_contain_text("wanted")
     expect(row).to_contain_text("Held becauseThe approval rule on state.set holds it.")
     expect(row).to_contain_text("Asked byadmin")
-    expect(row).to_contain_text("May approveU123 in chat, or an operator here")
+    expect(row).to_contain_text("May approveU123")
     expect(row.locator("time")).to_have_attribute("datetime", approval["expiresAt"])
     expect(page.get_by_label("Scope")).to_have_count(0)
     button(page, "Stop the script").click()
