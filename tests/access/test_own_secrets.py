@@ -65,3 +65,10 @@ def test_a_member_manages_their_own_secrets_and_no_others(world, web, tokens):
     world.ok("DELETE", "/secrets/KEY", person="author", **own)
     assert world.ok("GET", "/secrets", **own)["secrets"] == []
     assert len(world.ok("GET", "/secrets", person="reviewer")["secrets"]) == 1
+
+
+def test_a_persons_secrets_go_with_them(world, web, tokens):
+    store(world, web, "value-of-author", "author")
+    author = world.kernel.people.require("default", "author").ref
+    world.ok("DELETE", "/people/author")
+    assert world.kernel.secrets.list("default", author) == []

@@ -91,3 +91,15 @@ def test_binding_needs_the_secret_and_cannot_change_its_hosts(app):
     assert app.http("PATCH", "/secrets/NONE/binding", {"agents": ["a."]}).status == 404
     assert app.http("PATCH", "/secrets/OPS/binding", {"hosts": ["other.test"]}).status == 400
     assert app.error("ctx.os.secrets.bind({ key: 'OPS' })")["code"] == "FORBIDDEN"
+
+
+def test_a_set_up_needs_no_value_of_a_key_that_each_person_brings(local_world, tmp_path):
+    server = "{url: 'https://tracker.example.com/mcp', headers: {key: 'getSecret(\"OWN\")'}}"
+    setup = f"""
+secrets: [{{key: OWN, per: person}}]
+capabilities: [{{name: tracker, mcp: {server}}}]
+people: [{{id: reviewer, name: Reviewer, role: member}}]
+approvalRules: [{{path: tracker, approvers: [reviewer], selfApproval: false}}]
+"""
+    applied(local_world, write(tmp_path / "s", setup))
+    assert local_world.ok("GET", "/approval-rules")["rules"][0]["selfApproval"] is False

@@ -56,7 +56,7 @@ def test_a_rules_approvers_hold_for_one_call_and_for_a_batch(local_world, tokens
         assert world.http("POST", "/approvals", batch, token=tokens[id]).status in (403, 404)
     decided = approve(world, tokens[approvers[0]]).json
     assert (decided["status"], decided["askerNames"]) == ("approved", ["Author"])
-    assert decided["people"][decided["decidedBy"]]["name"] == approvers[0].title()
+    assert decided["names"][decided["decidedBy"]] == approvers[0].title()
 
 
 def test_whoever_asked_may_deny_and_any_operator_may_stop(local_world, tokens):

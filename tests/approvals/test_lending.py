@@ -1,5 +1,7 @@
 """Calls that use a person's own credential, and who must agree to them."""
 
+import json
+
 import pytest
 
 from tests.support.defining import define
@@ -214,3 +216,38 @@ def test_explain_says_who_must_confirm(team):
     team.world.settle()
     (call,) = team.world.ok("GET", f"/explanations/{asked['explanationId']}")["calls"]
     assert (reasons([call]), lenders(call)) == ([[USE, WRITE]], ["author"])
+
+
+@on_sqlite
+def test_a_sub_agent_asks_in_its_parents_thread(team):
+    team.chat("bystander")
+    team.world.model.say(script("await ctx.agents.create('kid').ask('Go.')"))
+    (held,) = team.turn(f"await {team.call()}", "author")
+
+    assert (held["agent"], held["thread"], lenders(held)) == ("a.kid", "a", ["author"])
+    team.world.model.say("Done.")
+    assert (team.decide("author", held), team.sent) == (200, ["author"])
+
+
+@on_sqlite
+def test_each_run_of_a_schedule_set_among_others_asks_its_person(team):
+    team.chat("bystander")
+    schedule = json.dumps({"key": "job", "every": "1h", "code": f"await {team.call()}"})
+    assert team.turn(f"await ctx.schedules.set({schedule})", "author") == []
+
+    for _ in range(2):
+        team.world.advance(3_601)
+        (held,) = team.waiting()
+        assert (lenders(held), held["askerNames"][0]) == (["author"], "Author")
+        team.decide("author", held)
+    assert team.sent == ["author"] * 2
+
+
+@on_sqlite
+def test_a_members_own_script_asks_them_in_a_thread_where_others_have_spoken(team):
+    team.chat("bystander")
+    body = {"code": f"await {team.call()}", "agent": "a"}
+    team.world.ok("POST", "/executions", body, token=team.tokens["author"])
+
+    (held,) = team.waiting()
+    assert (reasons([held]), team.decide("author", held), team.sent) == ([[USE]], 200, ["author"])

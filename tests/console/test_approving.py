@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.model_server import script
 from tests.support.world import ADMIN_TOKEN, eventually
 
 pytestmark = pytest.mark.browser
@@ -94,3 +95,25 @@ def test_a_paused_project_says_so_on_every_page_until_it_is_resumed(project, vis
     expect(banner).to_be_hidden()
     expect(button(page, "Pause project…")).to_be_visible()
     assert not project.ok("GET", "/pause")["paused"]
+
+
+def test_a_member_stores_their_own_secret_and_alone_can_approve_its_write(project, visit, site):
+    project.ok("PUT", "/people/author", {"name": "Author", "role": "member"})
+    page = visit("secrets", project.ok("POST", "/tokens", {"person": "author"})["token"])
+    button(page, "Add a secret").click()
+    for label, text in {"Name": "KEY", "Value": "own-value", "Hosts": site.host}.items():
+        page.get_by_role("dialog").get_by_label(label).first.fill(text)
+    button(page, "Save").click()
+    expect(page.get_by_role("table")).to_contain_text("KEY")
+
+    options = """{ method: 'POST', headers: { key: 'getSecret("KEY")' } }"""
+    project.model.say(script(f"await fetch('{site.url()}', {options})"), "Done.")
+    project.ok("POST", "/agents/helper/messages", {"text": "Post it.", "person": "author"})
+    admin = visit("approvals")
+    expect(admin.locator(".approval")).to_contain_text("Must confirmAuthor")
+    expect(button(admin, "Deny")).to_be_visible()
+    expect(button(admin, "Approve")).to_have_count(0)
+    page.goto(project.address("agents/helper"))
+    button(page, "Approve").click()
+    assert eventually(lambda: site.requests)[0].headers["key"] == "own-value"
+    expect(page.get_by_text("Done.", exact=True)).to_be_visible()

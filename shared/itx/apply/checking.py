@@ -14,6 +14,7 @@ from itx.apply.kinds import (
     BINDING,
     CAPABILITY,
     HOLDERS_BUDGET,
+    PERSON,
     PRESET,
     RULE,
     Fields,
@@ -261,6 +262,7 @@ class References:
             defining=defining,
             revoking=self._revoking,
             later=self._setup.later,
+            people=[each.fields["id"] for each in self._setup.of_kind(PERSON)],
         )
         for found in RuleFindings.model_validate(answer).findings:
             rule = rules[found.index]

@@ -104,6 +104,9 @@ class Approval(Named):
     def awaits_approver(self) -> bool:
         return self.needs_approver and len(self.approved_by) < self.quorum
 
+    def mentions(self) -> dict[Actor, PersonRef | None]:
+        return super().mentions() | {Actor(actor): each for actor, each in self.people.items()}
+
     def loan_of(self, decider: Decider) -> Loan | None:
         return next((each for each in self.lenders if decider.is_among((), [each.person])), None)
 

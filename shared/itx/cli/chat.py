@@ -144,6 +144,8 @@ class _Conversation:
             note(f"  Waiting for approval of {call_text(approval)}", "yellow")
             for line in approval_facts(approval):
                 note(f"    {line}")
+            if "approve" not in approval["youMay"]:
+                return
             if not may_ask:
                 note(f"  itx approvals approve {approval_id}")
                 return

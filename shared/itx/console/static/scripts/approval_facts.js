@@ -30,7 +30,9 @@ export function approvalFacts(approval) {
     h("div", `${visible(label)}: `, h("code", visible(value)))
   );
   return factList({
-    "Asked by": visible((askerNames?.length ? askerNames : askedBy.map((each) => nameOf(each))).join(", ")),
+    "Asked by": visible(
+      (askerNames?.length ? askerNames : askedBy.map((each) => nameOf(each))).join(", "),
+    ),
     [agent ? "Agent's claim" : "Script's claim"]: claim &&
       [h("q", visible(claim)), h("small", " Nothing has checked this.")],
     "Held because": reasons.length > 0 && reasonList(reasons),
@@ -78,7 +80,7 @@ export function progress(approval) {
   const { status, approvedBy = [], confirmedBy, quorum, decidedBy, consent, reason } = approval;
   const named = (...actors) =>
     [...new Set(actors.filter(Boolean))]
-      .map((actor) => visible(approval.people?.[actor]?.name ?? nameOf(actor))).join(" and ");
+      .map((actor) => visible(nameOf(actor, approval))).join(" and ");
   if (status === "pending") {
     return [
       confirmedBy && `Confirmed by ${named(confirmedBy)}`,
