@@ -8,4 +8,4 @@ def test_an_unknown_check_is_refused_with_the_names_of_the_others(local_world):
     response = local_world.http("GET", "/doctor", only="slak")
 
     assert response.status == 400
-    assert "storage, slack, sandbox, model" in response.json["error"]["message"]
+    assert "storage, slack, connections, sandbox, model" in response.json["error"]["message"]

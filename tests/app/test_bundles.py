@@ -14,13 +14,14 @@ WITH_THE_KERNEL = EVERYWHERE | {
 }
 MODELS = {"anthropic", "boto3", "httpx2", "openai"}
 MCP = {"anyio", "httpx2", "mcp"}
+OAUTH = {"authlib"}
 SCHEMAS = {"jsonschema", "referencing"}
 SCRIPTS = {"deno", "dulwich", "jmespath"}
 LIBRARIES = {
     "agent": WITH_THE_KERNEL | MODELS | SCHEMAS,
-    "api": WITH_THE_KERNEL | MCP | SCHEMAS | {"authlib", "joserfc", "markdown_it", "pygments"},
-    "mcp": WITH_THE_KERNEL | MCP | SCHEMAS,
-    "runner": WITH_THE_KERNEL | MODELS | MCP | SCHEMAS | SCRIPTS,
+    "api": WITH_THE_KERNEL | MCP | OAUTH | SCHEMAS | {"joserfc", "markdown_it", "pygments"},
+    "mcp": WITH_THE_KERNEL | MCP | OAUTH | SCHEMAS,
+    "runner": WITH_THE_KERNEL | MODELS | MCP | OAUTH | SCHEMAS | SCRIPTS,
     "tick": EVERYWHERE,
     "webhooks": WITH_THE_KERNEL,
 }

@@ -8,8 +8,8 @@ from tests.support.applying import applied, run_apply, write
 
 def test_limits_are_made_first_and_what_starts_work_last():
     assert ", ".join(kind.noun for kind in FORMAT.kinds) == (
-        "binding of secret, approval rule, budget, outgoing webhook, AWS role, repository, "
-        "preset, budget of, capability, Slack channel, schedule, webhook"
+        "person, binding of secret, approval rule, budget, connection, outgoing webhook, AWS role, "
+        "repository, preset, budget of, capability, Slack channel, schedule, webhook"
     )
 
 

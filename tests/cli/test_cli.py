@@ -211,7 +211,10 @@ def test_doctor_tries_each_part_on_the_server(itx, model):
     model.say("OK")
     ran = itx("doctor", "--json")
     working = dict.fromkeys(["server", "storage", "sandbox", "model"], "ok")
-    assert (ran.code, statuses(ran)) == (0, {**working, "slack": "skipped"})
+    assert (ran.code, statuses(ran)) == (
+        0,
+        {**working, "slack": "skipped", "connections": "skipped"},
+    )
     assert len(model.requests) == 1
 
 

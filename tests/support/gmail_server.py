@@ -29,6 +29,7 @@ class GmailServer:
         """The answers to the next requests to the API. None answers one as usual."""
         self._grant_age = lambda: 0
         self.env = {"ITX_GMAIL_API_URL": web.url("/"), "ITX_GMAIL_TOKEN_URL": web.url("/token")}
+        self.env["ITX_GMAIL_AUTHORIZE_URL"] = web.url("/auth")
         self.client = {
             "client_id": CONSENT["clientId"],
             "client_secret": CONSENT["clientSecret"],
@@ -74,13 +75,15 @@ class GmailServer:
         if any(form.get(name) != self.client[name] for name in ("client_id", "client_secret")):
             return Reply(401, json={"error": "invalid_client"})
         if form["grant_type"] == "authorization_code" and self._redeems(form):
-            return Reply(json={"refresh_token": self.refresh_token})
+            return Reply(json={**self._access_token(), "refresh_token": self.refresh_token})
         has_lapsed = self.in_testing and self._grant_age() >= 7 * 86_400
         if form.get("refresh_token") == self.refresh_token and not has_lapsed:
-            token = f"ya29.access-token-{len(self.web.requests)}"
-            self.access_tokens.add(token)
-            return Reply(json={"access_token": token, "expires_in": 3599, "token_type": "Bearer"})
+            return Reply(json=self._access_token())
         return Reply(400, json={"error": "invalid_grant"})
+
+    def _access_token(self):
+        self.access_tokens.add(token := f"ya29.access-token-{len(self.web.requests)}")
+        return {"access_token": token, "expires_in": 3599, "token_type": "Bearer"}
 
     def _redeems(self, form):
         hashed = hashlib.sha256(form["code_verifier"].encode()).digest()

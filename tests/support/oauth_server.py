@@ -10,9 +10,11 @@ from tests.support.web_server import Reply, redirect
 
 
 class OAuthServer:
-    def __init__(self, web, mcp, registration=True):
+    def __init__(self, web, mcp, registration=True, **offers):
+        """`offers` adds to its metadata."""
         self.issuer, self._resource = web.url(""), mcp.url
         self.expires_in, self.consents = 3600, True
+        self.says_issuer = None
         self.clients = {}
         """Each client's id, with its secret."""
         self.access_tokens, self.refresh_tokens, self.issued = set(), set(), []
@@ -25,6 +27,7 @@ class OAuthServer:
             "registration_endpoint": web.url("/register") if registration else None,
             "code_challenge_methods_supported": ["S256"],
             "token_endpoint_auth_methods_supported": ["none", "client_secret_post"],
+            **offers,
         }
         resource = {"resource": mcp.url, "authorization_servers": [self.issuer]}
         web.route("/.well-known/oauth-protected-resource*", Reply(json=resource))
@@ -48,6 +51,7 @@ class OAuthServer:
         query = request.query
         self._codes[code := secrets.token_hex(8)] = query
         answer = {"code": code} if self.consents else {"error": "access_denied"}
+        answer |= {"iss": self.says_issuer} if self.says_issuer else {}
         return redirect(f"{query['redirect_uri']}?{urlencode(answer | {'state': query['state']})}")
 
     def _token(self, request):

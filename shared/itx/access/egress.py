@@ -105,6 +105,20 @@ class Egress:
                     return True
         return False
 
+    def check_encrypted(self, url: str, field: str) -> None:
+        """Raise unless a URL that credentials go to is https, or one that an operator allows."""
+        try:
+            parsed = parse_url(url)
+        except ItxError as error:
+            raise ItxError(error.code, f"{field}: {error.message}") from None
+        self.check_address(url)
+        if parsed.scheme == "http" and not self._rule.exempts(parsed):
+            raise ItxError(
+                "BAD_REQUEST",
+                f"{field}: use https://, or if it is private, add {parsed.host_and_port} to "
+                "ITX_EGRESS_ALLOW.",
+            )
+
     def send(
         self,
         requester: Requester,
@@ -135,12 +149,29 @@ class Egress:
         on_redirect: OnRedirect | None = None,
         cancelled: threading.Event | None = None,
     ) -> Iterator[EgressStream]:
-        """Send a request, once, and give its response as it arrives.
+        """Send a request, and give its response as it arrives.
 
+        It is sent once, unless a connection's access token gets a 401 and has been renewed.
         `credentials` are headers from trusted code: they stay with the first origin and are masked.
         """
         deadline = RequestDeadline(request.timeout_seconds, cancelled)
-        outgoing = self._prepare(requester, request, credentials or {})
+        for is_last in (False, True):
+            outgoing = self._prepare(requester, request, credentials or {})
+            with self._exchange(requester, request, outgoing, deadline, on_redirect) as got:
+                # After a redirect, the first request may have taken effect.
+                if got.status != 401 or got.redirected or is_last or not outgoing.note_refusal():
+                    yield got
+                    return
+
+    @contextmanager
+    def _exchange(
+        self,
+        requester: Requester,
+        request: EgressRequest,
+        outgoing: Outgoing,
+        deadline: RequestDeadline,
+        on_redirect: OnRedirect | None,
+    ) -> Iterator[EgressStream]:
         masker = outgoing.masker()
         progress = _Progress(outgoing.method, masker)
         with ExitStack() as sockets:

@@ -77,6 +77,14 @@ class Outgoing:
         pairs += [(header.name, header.value) for header in self.headers]
         return [(name.encode(), value) for name, value in pairs]
 
+    def note_refusal(self) -> bool:
+        """It was answered with 401. True if its access token may now be another."""
+        for header in self.headers:
+            is_known_form = header.value.lower().startswith((b"bearer ", b"token ", b"basic "))
+            if header.name.lower() == "authorization" and is_known_form:
+                return any(secret.note_refusal() for secret in header.secrets)
+        return False
+
     def masker(self) -> Masker:
         pairs = (pair for header in self.headers for pair in header.confidential())
         sent = b"\n".join(

@@ -5,7 +5,7 @@ if they have one, and nothing else ever gets it.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal
@@ -25,7 +25,8 @@ from itx.platform.ids import NAME, new_id
 from itx.platform.quota import Quota
 from itx.platform.records import Input, Record
 from itx.platform.settings import KB, readable_size
-from itx.platform.table import ConditionFailed, Delete, Expect, Key, Put
+from itx.platform.store import put, unchanged
+from itx.platform.table import Action, ConditionFailed, Delete, Expect, Key, Put
 
 MAX_VALUE_BYTES = 16 * KB
 MAX_LIST_ENTRIES = 100
@@ -93,6 +94,8 @@ class SecretInfo(Record):
     agents: list[str] | None = None
     per: Literal["project", "person"] = "project"
     """Whether the value is the project's, or that of the person whom a script acts for."""
+    is_connection: bool = False
+    """Its value is an access token that renews itself."""
     updated_at: str
 
     def serves(self, agent: str | None) -> bool:
@@ -100,10 +103,25 @@ class SecretInfo(Record):
 
 
 @dataclass(frozen=True, slots=True)
+class Revocable:
+    """An access token, which its service may refuse at any time."""
+
+    value: str = field(repr=False)
+    note_refusal: Callable[[], bool]
+    """Call this after a 401. True means that asking for the token again may give another."""
+
+
+AccessTokens = Callable[[Requester, str, str], Revocable]
+"""It gives the token of a connection, by its key and its generation."""
+
+
+@dataclass(frozen=True, slots=True)
 class RevealedSecret:
     key: str
     value: str = field(repr=False)
     hosts: tuple[HostPattern, ...]
+    note_refusal: Callable[[], bool] = lambda: False
+    """As in `Revocable`."""
 
     def belongs_at(self, url: Url) -> bool:
         return any(pattern.matches(url) for pattern in self.hosts)
@@ -112,11 +130,13 @@ class RevealedSecret:
 class _StoredSecret(Record):
     info: SecretInfo
     sealed: str
+    generation: str | None = None
+    """That of the connection which it stands for, if any. It then has no value."""
 
 
 class Secrets:
-    def __init__(self, backend: Backend, vault: Vault) -> None:
-        self._backend = backend
+    def __init__(self, backend: Backend, vault: Vault, tokens: AccessTokens | None = None) -> None:
+        self._backend, self._tokens = backend, tokens
         self._store, self._clock, self._vault = backend.store, backend.clock, vault
         self._list_at = lru_cache(_LISTS_KEPT)(self._read_list)
 
@@ -124,14 +144,11 @@ class Secrets:
         self, project: str, key: str, secret: SecretInput, owner: PersonRef | None = None
     ) -> SecretInfo:
         """Create or change a secret. Its value is required, so only its holder can add a host."""
-        if not _KEY.fullmatch(key):
-            raise ItxError(
-                "BAD_REQUEST",
-                "A secret's key has 1 to 128 letters, digits, '_', '.' and '-', like GITHUB_TOKEN.",
-            )
+        _check_key(key)
         sealed = self._vault.seal(project, _label(key, owner), _clean_value(secret.value))
 
         def change(old: _StoredSecret | None) -> _StoredSecret:
+            _refuse_connection(old)
             if old and secret.if_absent:
                 message = f"There is already a secret {key}. Replace it, or choose another name."
                 raise ItxError("CONFLICT", message)
@@ -141,7 +158,7 @@ class Secrets:
             scope = secret.keeping(old.info if old else None)
             info = SecretInfo(
                 key=key,
-                hosts=_clean_hosts(scope.hosts),
+                hosts=clean_hosts(scope.hosts),
                 capabilities=_clean_names("capabilities", scope.capabilities, _CAPABILITY),
                 agents=_clean_names("agents", scope.agents, NAME),
                 per="person" if owner else "project",
@@ -194,6 +211,7 @@ class Secrets:
         return self.list(project, owner)
 
     def delete(self, project: str, key: str, owner: PersonRef | None = None) -> None:
+        _refuse_connection(self._store.read(_existing_key(project, key, owner), _StoredSecret))
         try:
             self._store.write(
                 Delete(_existing_key(project, key, owner), Expect.PRESENT), _new_stamp(project)
@@ -201,22 +219,68 @@ class Secrets:
         except ConditionFailed:
             raise _not_found(project, key, owner) from None
 
+    def info(self, project: str, key: str) -> SecretInfo | None:
+        stored = self._store.read(_existing_key(project, key), _StoredSecret)
+        return stored.info if stored else None
+
+    def with_connection(
+        self,
+        project: str,
+        key: str,
+        hosts: Sequence[str],
+        binding: Binding,
+        per: Literal["project", "person"],
+        generation: str,
+    ) -> Sequence[Action]:
+        """The writes that make `getSecret(key)` name a connection."""
+        _check_key(key)
+        old = self._store.get(Key(_partition(project), key), _StoredSecret)
+        if old and not old.value.generation:
+            message = f"There is a secret {key}. Delete it, or give the connection another key."
+            raise ItxError("CONFLICT", message)
+        info = SecretInfo(
+            key=key,
+            hosts=[*hosts],
+            per=per,
+            is_connection=True,
+            updated_at=iso_time(self._clock.now()),
+        ).replace(**binding.keeping(old.value.info if old else None).cleaned())
+        row = _StoredSecret(info=info, sealed="", generation=generation)
+        return [put(Key(_partition(project), key), row, unchanged(old)), _new_stamp(project)]
+
+    def without_connection(self, project: str, key: str) -> Sequence[Action]:
+        old = self._store.get(Key(_partition(project), key[:200]), _StoredSecret)
+        return [Delete(old.key), _new_stamp(project)] if old and old.value.generation else []
+
+    def client_secret(self, project: str, key: str, token_url: Url) -> str:
+        """The value, only for an OAuth client to send to a token endpoint among its hosts."""
+        hosts = self._require(project, key).info.hosts
+        if not any(parse_host_pattern(host).matches(token_url) for host in hosts):
+            raise _forbidden(key, f"may not be sent to {token_url.authority}, only to", hosts)
+        return self.verification_key(project, key)
+
     def forget_person(self, project: str, person: PersonRef) -> None:
         self._store.purge(_partition(project, person))
         Quota(self._backend, _partition(project, person)).forget()
 
     def verification_key(self, project: str, key: str) -> str:
         """The value, only for making or checking a signature. It must be sent nowhere."""
-        return self._vault.open(project, _label(key), self._require(project, key).sealed)
+        stored = self._require(project, key)
+        _refuse_connection(stored)
+        return self._vault.open(project, _label(key), stored.sealed)
 
     def reveal(self, requester: Requester, key: str, url: Url) -> RevealedSecret:
         """The value, if this requester may send it to this URL. Only egress calls this."""
         stored = self._allowed(requester, key, url)
+        hosts = tuple(map(parse_host_pattern, stored.info.hosts))
+        if stored.generation and self._tokens:
+            token = self._tokens(requester, key, stored.generation)
+            return RevealedSecret(key, token.value, hosts, note_refusal=token.note_refusal)
         owner = requester.person if stored.info.per == "person" else None
         if owner:
             requester.check_lent(key)
         value = self._vault.open(requester.project, _label(key, owner), stored.sealed)
-        return RevealedSecret(key, value, tuple(map(parse_host_pattern, stored.info.hosts)))
+        return RevealedSecret(key, value, hosts)
 
     def check(self, requester: Requester, key: str, url: Url | None) -> SecretInfo:
         """Raise what `reveal` would, without opening the value. `per` says whose it is."""
@@ -243,10 +307,11 @@ class Secrets:
         """A person's own value hides the project's even where its limits refuse the request."""
         project, person = requester.project, requester.person
         for owner in (person, None) if person else (None,):
-            if stored := self._store.read(_existing_key(project, key, owner), _StoredSecret):
+            stored = self._store.read(_existing_key(project, key, owner), _StoredSecret)
+            if stored and (stored.info.per == "person" or key not in requester.lent):
                 return stored
-            if key in requester.lent:
-                raise _not_found(project, key, person)
+        if key in requester.lent:
+            raise _not_found(project, key, person)
         why = (
             f"{person.id}, whom this acts for, has no value of their own either, and can set one "
             f"with `itx secrets set KEY --person {person.id}`."
@@ -267,6 +332,20 @@ class Secrets:
         if not stored:
             raise _not_found(project, key)
         return stored.value
+
+
+def _check_key(key: str) -> None:
+    if not _KEY.fullmatch(key):
+        raise ItxError(
+            "BAD_REQUEST",
+            "A secret's key has 1 to 128 letters, digits, '_', '.' and '-', like GITHUB_TOKEN.",
+        )
+
+
+def _refuse_connection(stored: _StoredSecret | None) -> None:
+    if stored and stored.generation:
+        message = f"{stored.info.key} is a connection, not a secret. See `itx connections`."
+        raise ItxError("CONFLICT", message)
 
 
 def _check_unchanged(key: str, expected: Expected, stored: _StoredSecret | None) -> None:
@@ -297,7 +376,7 @@ def _clean_value(value: str) -> str:
     return value
 
 
-def _clean_hosts(hosts: list[str]) -> list[str]:
+def clean_hosts(hosts: list[str]) -> list[str]:
     if not 0 < len(hosts) <= MAX_LIST_ENTRIES:
         raise ItxError(
             "BAD_REQUEST",

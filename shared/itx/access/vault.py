@@ -66,6 +66,10 @@ class Vault:
     def delete(self, project: str, name: str) -> None:
         self._backend.store.write(Delete(Key(_partition(project), name)))
 
+    def removal(self, project: str, name: str) -> Delete:
+        """Deletes a credential within another write, which fails if it has gone."""
+        return Delete(Key(_partition(project), name), Expect.PRESENT)
+
     @cached_property
     def _cipher(self) -> "AESGCM":
         """cryptography is imported on first use, since most cold starts open no secret."""

@@ -139,7 +139,9 @@ class ScriptProgress(Record):
     execution_id: str
     purpose: str | None = None
     """What its author said it is for."""
-    status: Literal["queued", "running", "sleeping", "held", "done", "failed", "stopped"]
+    status: Literal[
+        "queued", "running", "sleeping", "held", "connecting", "done", "failed", "stopped"
+    ]
     calls: list[str] = []
     """The paths of the calls that it is in, or else of its last one. Never their arguments."""
 

@@ -9,6 +9,7 @@ from itx.contexts.turns import Turn
 from itx.executions.events import (
     ApprovalDecided,
     ApprovalRequested,
+    ConnectionAwaited,
     ExecutionCompleted,
     ExecutionRequested,
 )
@@ -349,6 +350,7 @@ AgentPayload = (
     | ExecutionCompleted
     | ApprovalRequested
     | ApprovalDecided
+    | ConnectionAwaited
     | Skipped
 )
 """Every event that the fold has a rule for, apart from those of a channel."""

@@ -26,6 +26,7 @@ from itx.contexts.turns import Speakers
 from itx.executions.events import (
     ApprovalDecided,
     ApprovalRequested,
+    ConnectionAwaited,
     ExecutionCompleted,
     ExecutionRequested,
 )
@@ -162,7 +163,7 @@ def _apply(state: AgentState, payload: e.AgentPayload, event: Event) -> AgentSta
         case e.Unarchived():
             return _follow_up(state.replace(archived=False), event)
 
-        case Skipped():
+        case ConnectionAwaited() | Skipped():
             return state
 
 

@@ -185,7 +185,10 @@ class _Seen:
             failure = "stopped" if execution.cancelled_by else "failed"
             return told.replace(status="done" if done and done.ok else failure)
         if self._held:
-            return told.replace(status="held", calls=_paths(self._held))
+            is_connecting = all(each.awaited for each in self._held)
+            return told.replace(
+                status="connecting" if is_connecting else "held", calls=_paths(self._held)
+            )
         if self._is_parked and self._open and all(each.is_sleep for each in self._open):
             return told.replace(status="sleeping")
         return told.replace(status="running", calls=_paths(self._open or self._calls[-1:]))

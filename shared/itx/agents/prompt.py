@@ -49,7 +49,11 @@ def _secrets(secrets: Sequence[SecretInfo]) -> str:
         for each in secrets
     ]
     listed = fenced("\n".join(_first(lines, _SHOWN_SECRETS)), "text")
-    return f"{packaged_text('itx.agents', 'prompts/secrets.md')}\n\n{listed}"
+    parts = [packaged_text("itx.agents", "prompts/secrets.md"), listed]
+    if keys := [each.key for each in secrets[:_SHOWN_SECRETS] if each.is_connection]:
+        note = packaged_text("itx.agents", "prompts/connections.md")
+        parts.append(note.replace("{keys}", ", ".join(keys)))
+    return "\n\n".join(parts)
 
 
 def _first(items: list[str], most: int) -> list[str]:

@@ -76,6 +76,11 @@ def _waits_of(execution: Execution, history: History, approvals: Sequence[Approv
                 f"a person's approval of {call}, until {approval.expires_at[:16]}Z. If it is no "
                 f'longer wanted, run `await ctx.withdrawApproval("{approval.approval_id}")`'
             )
+        elif entry.awaited:
+            held.append(
+                f"someone to connect an account to {entry.awaited.key}, with the link that they "
+                f"were sent privately, until {iso_time(entry.awaited.until)[:16]}Z"
+            )
         elif entry.parent is None:
             others.append(_wait(entry))
     waits = held + others

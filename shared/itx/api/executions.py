@@ -11,6 +11,8 @@ from itx.api.paging import MAX_PAGE, Limit, page
 from itx.api.polling import Wait, poll
 from itx.api.procedure import procedure
 from itx.approvals.approvals import Approval, Approvals, approval_id_of, console_path, held_in
+from itx.connections.invitations import Invitations
+from itx.connections.waits import awaited_by
 from itx.contexts.registry import Registry
 from itx.executions.cancelling import Canceller
 from itx.executions.events import ExecutionRequested, Writes
@@ -38,6 +40,13 @@ class AwaitedApproval(Record):
     url: str = Field(description="Where an approver can read and decide it, in the console.")
 
 
+class AwaitedConnection(Record):
+    key: str
+    person: str | None = Field(description="Who must connect an account. Null is an operator.")
+    expires_at: str
+    url: str = Field(description="Where they find their own link, in the console.")
+
+
 class ExecutionInfo(Named):
     execution_id: str
     status: Status
@@ -51,6 +60,9 @@ class ExecutionInfo(Named):
     )
     approvals: list[AwaitedApproval] = Field(
         [], description=f"The first {_MAX_AWAITED} approvals that it is waiting for."
+    )
+    connections: list[AwaitedConnection] = Field(
+        [], description="The connections to which it waits for an account to be connected."
     )
     paused: bool = Field(False, description="It is open, and its project is paused.")
     agent: str | None
@@ -281,11 +293,27 @@ def read_execution(
         return info.replace(
             logs=logs,
             approvals=_awaited(backend, execution),
+            connections=_unconnected(backend, execution),
             paused=read_pause(backend.store, execution.project).paused,
         )
     # A read beside DynamoDB's commit of a transaction can see some of its rows and not others.
     done = executions.completion(execution)
     return info.replace(**dict(done)) if done else info.replace(status="running")
+
+
+def _unconnected(backend: Backend, execution: Execution) -> list[AwaitedConnection]:
+    if execution.status != "waiting":
+        return []
+    url = Address.from_env(backend.env).link(f"/#/{execution.project}/connections")
+    return [
+        AwaitedConnection(
+            key=each.key,
+            person=each.person.id if each.person else None,
+            expires_at=iso_time(each.expires_at),
+            url=url,
+        )
+        for each in awaited_by(Invitations(backend), execution.project, execution.id)
+    ]
 
 
 def _awaited(backend: Backend, execution: Execution) -> list[AwaitedApproval]:

@@ -2,7 +2,7 @@
 
 import threading
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from itx.access.departures import WAKE_KIND as DEPARTURE
 from itx.agents.channel import Channel
@@ -19,14 +19,20 @@ from itx.app.wiring import wire
 from itx.approvals.messenger import OpenMessenger
 from itx.approvals.notices import WAKE_KIND as NOTICES
 from itx.approvals.notifier import Notifier
+from itx.connections.invitations import WAKE_KIND as INVITATION
+from itx.connections.notifier import InvitationNotifier
 from itx.executions.pausing import Pauses
 from itx.features.history.importing import clear_abandoned_import
 from itx.features.outgoing_webhooks.endpoints import Endpoints
 from itx.features.outgoing_webhooks.records import WAKE_KIND as OUTGOING_WEBHOOK
 from itx.features.outgoing_webhooks.worker import Sender
+from itx.features.slack.codes import WAKE_KIND as SLACK_CODE
 from itx.platform.backend import Backend
 from itx.platform.gateway import Handler
 from itx.streams.announcements import WAKE_KIND as ANNOUNCEMENT
+
+if TYPE_CHECKING:
+    from itx.features.slack.connecting import SlackConnecting
 
 HEAVY_PARTS = HeavyParts(model_provider=model_provider)
 
@@ -61,6 +67,21 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
             kernel.backend, workspaces, kernel.agents, kernel.approvals, kernel.stopper
         ).open
 
+    @cache
+    def slack_connecting() -> "SlackConnecting":
+        from itx.features.slack.connecting import SlackConnecting
+        from itx.features.slack.workspaces import Workspaces
+
+        return SlackConnecting(
+            kernel.store,
+            Workspaces(kernel.store, kernel.vault, kernel.backend.env, kernel.people),
+            kernel.agents,
+            kernel.invitations,
+            kernel.code_flow,
+        )
+
+    couriers = [lambda invitation, link: slack_connecting().deliver(invitation, link)]
+    inviter = InvitationNotifier(kernel.backend, kernel.invitations, kernel.executions, couriers)
     notifier = Notifier(kernel.backend, kernel.approvals, {"slack": slack_messengers})
 
     channels = {"slack": slack}
@@ -83,6 +104,8 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
     return {
         "agent": agent.work,
         NOTICES: notifier.work,
+        INVITATION: inviter.work,
+        SLACK_CODE: lambda wake, deadline: slack_connecting().work(wake, deadline),
         ANNOUNCEMENT: sender.fan_out,
         OUTGOING_WEBHOOK: sender.deliver,
         "schedule": schedule_worker(kernel).work,

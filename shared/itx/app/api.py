@@ -7,6 +7,7 @@ from itx.api.idempotency import IdempotencyKeys
 from itx.app.api_parts import API_PARTS
 from itx.app.sign_in import sign_in_pages
 from itx.app.wiring import wire
+from itx.console.connecting import ConnectingPages
 from itx.console.pages import ConsolePages
 from itx.features.source.ingress import ExposedPages, ExposedSettings
 from itx.platform.backend import Backend
@@ -46,7 +47,12 @@ def build(backend: Backend) -> Handler:
         backend.limits,
         kernel.address,
         backend.check_room,
-        pages=[console.answer, exposed.answer, *sign_in_pages(kernel)],
+        pages=[
+            console.answer,
+            ConnectingPages(kernel.code_flow).answer,
+            exposed.answer,
+            *sign_in_pages(kernel),
+        ],
     )
     return Cors.from_env(backend.env).around(http_handler(backend.limits, api.answer))
 

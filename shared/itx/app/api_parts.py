@@ -6,6 +6,7 @@ from itx.app.heavy_parts import HeavyParts
 from itx.app.kernel import Kernel
 
 if TYPE_CHECKING:
+    from itx.connections.connections import OpenServer
     from itx.features.aws.capability import AwsCatalogue
     from itx.features.mcp_client.remote import McpSessions
 
@@ -28,6 +29,15 @@ def _mcp_sessions() -> "McpSessions":
     return session
 
 
+def _authorization_server() -> "OpenServer":
+    from itx.connections.protocol import AuthorizationServer
+
+    return AuthorizationServer
+
+
 API_PARTS = HeavyParts(
-    procedures=_procedures, aws_catalogue=_aws_catalogue, mcp_sessions=_mcp_sessions
+    procedures=_procedures,
+    aws_catalogue=_aws_catalogue,
+    mcp_sessions=_mcp_sessions,
+    authorization_server=_authorization_server,
 )

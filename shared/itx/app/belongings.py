@@ -13,6 +13,8 @@ def departures(kernel: Kernel) -> Departures:
 def belongings(kernel: Kernel) -> list[Belongings]:
     return [
         kernel.tokens,
+        kernel.invitations,
+        kernel.grants,
         schedules(kernel),
         kernel.secrets,
     ]

@@ -28,6 +28,7 @@ from itx.features.ai.capability import Ai
 from itx.features.aws.capability import Aws
 from itx.features.gmail.capability import Gmail
 from itx.features.live.capability import LiveKind
+from itx.features.mcp_client.accounts import ServerAccounts
 from itx.features.mcp_client.capability import McpKind
 from itx.features.mcp_client.remote import McpServers
 from itx.features.schedules.capability import Scheduling
@@ -134,7 +135,10 @@ def _of_features(kernel: Kernel, heavy: HeavyParts) -> list[Capability]:
 def _definition_kinds(kernel: Kernel, heavy: HeavyParts) -> list[DefinitionKind]:
     limits = kernel.backend.limits
     servers = McpServers(
-        kernel.store, kernel.vault, kernel.egress, kernel.clock, heavy.mcp_sessions
+        ServerAccounts(kernel.connections, kernel.grants),
+        kernel.egress,
+        kernel.clock,
+        heavy.mcp_sessions,
     )
     return [
         LiveKind(kernel.backend, kernel.executions),

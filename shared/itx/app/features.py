@@ -7,7 +7,7 @@ from itx.features.slack.workspaces import Workspaces
 
 def gmail_accounts(kernel: Kernel) -> Accounts:
     settings = GmailSettings.from_env(kernel.backend.env)
-    return Accounts(kernel.vault, kernel.egress, kernel.clock, settings)
+    return Accounts(kernel.connections, kernel.grants, settings)
 
 
 def slack_workspaces(kernel: Kernel) -> Workspaces:

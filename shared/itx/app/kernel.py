@@ -36,6 +36,10 @@ if TYPE_CHECKING:
     from itx.api.definitions import Definitions
     from itx.api.exposure import Links
     from itx.approvals.judging import Guard
+    from itx.connections.code_flow import CodeFlow
+    from itx.connections.connections import Connections, OpenServer
+    from itx.connections.grants import Grants
+    from itx.connections.invitations import Invitations
     from itx.sandbox.pool import SandboxPool
 
 
@@ -49,8 +53,9 @@ class Kernel:
         model_provider: Callable[[Endpoint], Provider],
         make_sandboxes: Callable[[Limits], "SandboxPool"],
         load_claims: Callable[["Kernel"], Claims],
+        load_oauth: Callable[[], "OpenServer"],
     ) -> None:
-        self._load_claims = load_claims
+        self._load_claims, self._load_oauth = load_claims, load_oauth
         self._model_provider, self._make_sandboxes = model_provider, make_sandboxes
         self.backend = backend
         self.store, self.clock = backend.store, backend.clock
@@ -115,7 +120,33 @@ class Kernel:
 
     @cached_property
     def secrets(self) -> Secrets:
-        return Secrets(self.backend, self.vault)
+        return Secrets(self.backend, self.vault, lambda *asked: self.grants.for_secret(*asked))
+
+    @cached_property
+    def connections(self) -> "Connections":
+        from itx.connections.connections import Connections
+
+        return Connections(
+            self.backend, self.vault, self.secrets, self.egress, self.invitations, self._load_oauth
+        )
+
+    @cached_property
+    def grants(self) -> "Grants":
+        from itx.connections.grants import Grants
+
+        return Grants(self.backend, self.vault, self.people, self.connections)
+
+    @cached_property
+    def invitations(self) -> "Invitations":
+        from itx.connections.invitations import Invitations
+
+        return Invitations(self.backend)
+
+    @cached_property
+    def code_flow(self) -> "CodeFlow":
+        from itx.connections.code_flow import CodeFlow
+
+        return CodeFlow(self.clock, self.connections, self.grants, self.invitations)
 
     @cached_property
     def egress(self) -> Egress:

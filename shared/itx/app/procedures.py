@@ -6,6 +6,7 @@ from itx.api.applied import AppliedProcedures
 from itx.api.approvals import ApprovalProcedures
 from itx.api.budgets import BudgetProcedures
 from itx.api.caps import CapabilityProcedures
+from itx.api.connections import ConnectionProcedures
 from itx.api.contexts import ContextProcedures
 from itx.api.describing import DescribingProcedures
 from itx.api.doctor import DoctorProcedures
@@ -32,7 +33,8 @@ from itx.features.aws.procedures import AwsProcedures
 from itx.features.gmail.procedures import GmailProcedures
 from itx.features.history.procedures import HistoryProcedures
 from itx.features.live.procedures import LiveProcedures
-from itx.features.mcp_client.procedures import McpServerProcedures
+from itx.features.mcp_client.accounts import ServerAccounts
+from itx.features.mcp_client.procedures import FindClient, McpServerProcedures
 from itx.features.outgoing_webhooks.endpoints import MAX_ENDPOINTS, Endpoints
 from itx.features.outgoing_webhooks.procedures import OutgoingWebhookProcedures
 from itx.features.schedules.procedures import ScheduleProcedures
@@ -66,6 +68,7 @@ def _of_kernel(kernel: Kernel) -> list[object]:
                 "schedule": schedules(kernel).limits.max_schedules,
                 "outgoing webhook": MAX_ENDPOINTS,
                 "person": kernel.backend.limits.max_people,
+                "connection": kernel.backend.limits.max_connections,
             },
         ),
         ApprovalProcedures(
@@ -77,6 +80,7 @@ def _of_kernel(kernel: Kernel) -> list[object]:
         CapabilityProcedures(
             kernel.backend, kernel.registry, kernel.definitions, kernel.executions, kernel.canceller
         ),
+        _connection_procedures(kernel),
         ContextProcedures(kernel.registry),
         DescribingProcedures(kernel.registry, kernel.definitions, kernel.links),
         doctor_procedures(kernel),
@@ -111,13 +115,19 @@ def _of_features(kernel: Kernel) -> list[object]:
     )
     return [
         AwsProcedures(kernel.store),
-        GmailProcedures(gmail_accounts(kernel)),
+        GmailProcedures(gmail_accounts(kernel), kernel.code_flow),
         CandidateProcedures(
             kernel, _schedule_procedures(kernel), _webhook_procedures(kernel), outgoing_webhooks
         ),
         HistoryProcedures(kernel.backend, kernel.streams),
         LiveProcedures(kernel.backend, kernel.registry, kernel.executions),
-        McpServerProcedures(kernel.store, kernel.vault, kernel.registry, kernel.definitions),
+        McpServerProcedures(
+            ServerAccounts(kernel.connections, kernel.grants),
+            kernel.code_flow,
+            kernel.registry,
+            kernel.definitions,
+            _mcp_clients,
+        ),
         _schedule_procedures(kernel),
         ChannelProcedures(
             kernel.backend, kernel.store, kernel.streams, kernel.agents, kernel.directory
@@ -129,10 +139,22 @@ def _of_features(kernel: Kernel) -> list[object]:
     ]
 
 
+def _mcp_clients() -> FindClient:
+    """It needs the MCP SDK, which is slow to import."""
+    from itx.features.mcp_client.discovery import find_client
+
+    return find_client
+
+
 def doctor_procedures(kernel: Kernel) -> DoctorProcedures:
     slack = WorkspaceProcedures(slack_workspaces(kernel))
-    return DoctorProcedures(
-        kernel.backend, _execution_procedures(kernel), kernel.canceller, {"slack": slack.finding}
+    checks = {"slack": slack.finding, "connections": _connection_procedures(kernel).finding}
+    return DoctorProcedures(kernel.backend, _execution_procedures(kernel), kernel.canceller, checks)
+
+
+def _connection_procedures(kernel: Kernel) -> ConnectionProcedures:
+    return ConnectionProcedures(
+        kernel.connections, kernel.grants, kernel.invitations, kernel.code_flow, kernel.people
     )
 
 

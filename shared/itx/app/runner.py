@@ -13,6 +13,7 @@ from itx.app.kernel import Kernel
 from itx.app.model_sdks import model_provider
 from itx.app.reply_schemas import reply_schema
 from itx.app.wiring import wire
+from itx.connections.gate import ConnectionGates
 from itx.features.schedules.records import KIND as SCHEDULE
 from itx.features.subagents.capability import SubAgentLimits
 from itx.features.webhooks.records import KIND as WEBHOOK
@@ -63,6 +64,7 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
         kernel.executions,
         kernel.approvals,
         kernel.guard,
+        ConnectionGates(kernel.grants, kernel.invitations, kernel.streams),
         kernel.sandboxes,
         lambda scope: apply_settings(kernel.store, kernel.registry, scope, kernel.agents.thread),
         unattended_actors=(SCHEDULE, WEBHOOK),

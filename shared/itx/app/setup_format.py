@@ -1,5 +1,6 @@
 """The sections that `itx apply` reads: the kernel's and the features'."""
 
+from itx.apply import connections
 from itx.apply.sections import (
     BUDGET,
     BUDGETS,
@@ -24,6 +25,7 @@ FORMAT = Format(
     [
         PEOPLE,
         SECRETS,
+        connections.SECTION,
         PRESETS,
         slack.SECTION,
         source.SECTION,

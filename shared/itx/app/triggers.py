@@ -37,7 +37,7 @@ def _credentials_prefixes(kernel: Kernel, project: str) -> list[str]:
     from itx.app.features import gmail_accounts
     from itx.features.workspace.procedures import read_repository
 
-    named = (gmail_accounts(kernel).connection(project), read_repository(kernel.store, project))
+    named = (gmail_accounts(kernel).details(project), read_repository(kernel.store, project))
     return [prefix for each in named if each for prefix in each.agents or ()]
 
 

@@ -21,6 +21,7 @@ def wire(backend: Backend, heavy: HeavyParts = _NOTHING_HEAVY) -> Kernel:
         heavy.model_provider,
         heavy.sandboxes,
         _claims,
+        heavy.authorization_server,
     )
 
 

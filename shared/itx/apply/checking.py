@@ -90,8 +90,9 @@ def _missing_secrets(setup: Setup, project: ProjectState) -> Iterator[Problem]:
         for entry in setup.of_kind(kind):
             for key, place in entry.section.secrets(entry):
                 required.setdefault(key, place)
+    given = {each.fields["key"] for each in setup.entries.values() if each.section.gives_secret}
     for key, place in required.items():
-        if key not in project.secrets and key not in setup.own_secrets:
+        if key not in project.secrets | given and key not in setup.own_secrets:
             how = f"Store it with `itx secrets set {key} --host HOST`."
             yield Problem(place, f"The project has no secret {key}. {how}")
 

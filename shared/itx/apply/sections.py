@@ -68,6 +68,8 @@ class Section:
     """The fields that take text, but in which digits alone are a number."""
     secrets: Callable[[SetupEntry], Iterable[tuple[str, Place]]] = lambda _: ()
     """Finds the key of each secret that an entry needs, and where it is written."""
+    gives_secret: bool = False
+    """Each entry's key is one that `getSecret` can name once it is applied."""
     check_script: Callable[[SandboxPool, Fields], list[Declaration]] = _check_syntax
     """Raises if an entry's script is broken, and returns the calls that it offers."""
     warnings: Callable[[Iterable[SetupEntry]], Iterable[Problem]] = lambda _: ()

@@ -201,7 +201,8 @@ class Guard:
     def lenders(self, case: Case) -> Lenders | None:
         """Whose own credentials the call would use, if anyone's."""
         call = case.call
-        if not (case.secret_keys and (call.person or call.turn.askers)):
+        own_connection = case.plan.own_connection
+        if not ((case.secret_keys or own_connection) and (call.person or call.turn.askers)):
             return None
 
         def is_agreed(loan: Loan) -> bool:
@@ -209,7 +210,7 @@ class Guard:
                 return True
             return case.trail is not None and case.trail.is_confirmed(call.turn.id, loan)
 
-        lending = Lending(self.secrets, case.requester, case.destination)
+        lending = Lending(self.secrets, case.requester, case.destination, own_connection)
         return lending.lenders(call, case.secret_keys, is_agreed)
 
     def source_of(self, case: Case, url: Url) -> Literal["typed", "linked"] | None:
@@ -258,12 +259,16 @@ class Guard:
         )
 
     def _with_lenders(self, case: Case, facts: Facts, lenders: Lenders) -> Facts:
-        own = tuple(Credential(kind=SECRET, name=key) for key in lenders.keys)
+        own = tuple(
+            Credential(kind=SECRET, name=key) for key in lenders.keys if key in case.secret_keys
+        )
         credentials = case.reach.credentials if isinstance(case.reach, Outward) else ()
         servers = tuple(each for each in credentials if each.kind in (SERVER, OWN_SERVER))
+        if case.plan.own_connection:
+            own += tuple(each for each in credentials if each.kind != SECRET)
         # A server acts as the person if its secrets can be nobody's but theirs. Otherwise a member
         # could get past its audience with any value of their own.
-        if servers and lenders.keys == case.secret_keys:
+        elif servers and lenders.keys == case.secret_keys:
             shadowed = (self.secrets.has_projects(case.call.project, key) for key in lenders.keys)
             own += () if any(shadowed) else servers
         readers = None if lenders.settled else self._readers(case.call.scope)

@@ -28,6 +28,8 @@ class Lending:
     secrets: Secrets
     requester: Requester
     url: Url | None
+    own_connection: str | None
+    """As in `Plan`. Anyone can lend this, since they are asked to connect it if need be."""
 
     def lenders(
         self, call: Call, keys: list[str], is_agreed: Callable[[Loan], bool]
@@ -52,4 +54,5 @@ class Lending:
 
     def _own(self, person: PersonRef, keys: list[str]) -> list[str]:
         theirs = replace(self.requester, person=person)
-        return [key for key in keys if self.secrets.check(theirs, key, self.url).per == "person"]
+        own = [key for key in keys if self.secrets.check(theirs, key, self.url).per == "person"]
+        return [*own, self.own_connection] if self.own_connection else own

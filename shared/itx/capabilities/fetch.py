@@ -67,6 +67,7 @@ class Fetch(Builtin):
             lambda: self._send(call, request),
             target=HttpTarget(verb, url),
             reach=_reach(request),
+            is_one_request=True,
         )
 
     def _send(self, call: Call, request: EgressRequest) -> Json:

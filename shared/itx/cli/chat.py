@@ -11,6 +11,7 @@ import typer
 
 from itx.cli import arguments as a
 from itx.cli.connection import connect
+from itx.cli.connections import offer_link
 from itx.cli.output import as_text, note, plain, say
 from itx.cli.timeline import approval_facts, call_text, show_event
 from itx.platform.decoding import decode_file
@@ -130,6 +131,9 @@ class _Conversation:
             say(as_text(event, None))
         elif event["type"] == "approval/requested":
             self._ask_approval(event["payload"]["approvalId"], may_ask)
+        elif event["type"] == "itx/connection-awaited":
+            person = event["payload"]["person"]
+            offer_link(self._client, event["payload"]["key"], person and person["id"], may_ask)
         elif self._schema is not None and not sys.stdout.isatty():
             _show_only_data(event)
         elif not self._quiet or event["type"] == "agent/message-sent":

@@ -8,6 +8,7 @@ import typer
 
 from itx.cli import arguments as a
 from itx.cli.connection import connect
+from itx.cli.connections import offer_link
 from itx.cli.groups import listing_group
 from itx.cli.output import as_text, confirm_done, note, say, table
 from itx.cli.timeline import approval_facts, call_text, error_text, writes_text
@@ -136,6 +137,11 @@ def _wait(client: "JsonClient", execution: Any, timeout: float | None) -> Any:
                 note("The project is paused. The script goes on after `itx resume`.", "yellow")
             if latest["status"] == "waiting":
                 _announce_approvals(client, latest["executionId"], announced)
+            for each in latest["connections"]:
+                if (name := f"{each['key']} {each['expiresAt']}") not in announced:
+                    announced.add(name)
+                    may_ask = sys.stdin.isatty() and timeout is None
+                    offer_link(client, each["key"], each["person"], may_ask)
     except ItxError as error:
         if error.code == "OFFLINE":
             note(f"To pick it up again: itx executions get {execution['executionId']} --wait")

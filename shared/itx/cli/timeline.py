@@ -14,6 +14,7 @@ _REMARKS = {
     "agent/imported": "The history above was imported.",
     "agent/stopped": "Stopped by {actor}.",
     "approval/requested": "Waiting for approval: {approvalId}",
+    "itx/connection-awaited": "Waiting for an account to be connected to {key}.",
     "approval/decided": "The call was {verdict}.",
     "thread/archived": "Archived.",
     "thread/unarchived": "Unarchived.",

@@ -83,6 +83,19 @@ class AsyncCaps(Threaded):
     update = awaited(typed.Caps.update)
 
 
+class AsyncConnections(Threaded):
+    accounts = awaited(typed.Connections.accounts)
+    iterate_accounts = iterated(typed.Connections.iterate_accounts)
+    confirm = awaited(typed.Connections.confirm)
+    connect = awaited(typed.Connections.connect)
+    decline = awaited(typed.Connections.decline)
+    delete = awaited(typed.Connections.delete)
+    disconnect = awaited(typed.Connections.disconnect)
+    list = awaited(typed.Connections.list)
+    iterate = iterated(typed.Connections.iterate)
+    put = awaited(typed.Connections.put)
+
+
 class AsyncContexts(Threaded):
     delete = awaited(typed.Contexts.delete)
     list = awaited(typed.Contexts.list)
@@ -109,6 +122,7 @@ class AsyncGmail(Threaded):
     connect = awaited(typed.Gmail.connect)
     disconnect = awaited(typed.Gmail.disconnect)
     get = awaited(typed.Gmail.get)
+    offer = awaited(typed.Gmail.offer)
     update = awaited(typed.Gmail.update)
 
 
@@ -128,6 +142,7 @@ class AsyncMcp(Threaded):
     check = awaited(typed.Mcp.check)
     connect = awaited(typed.Mcp.connect)
     disconnect = awaited(typed.Mcp.disconnect)
+    offer = awaited(typed.Mcp.offer)
     update = awaited(typed.Mcp.update)
 
 
@@ -290,6 +305,10 @@ class AsyncTyped(Threaded):
     @cached_property
     def caps(self) -> AsyncCaps:
         return AsyncCaps(self._blocking.caps)
+
+    @cached_property
+    def connections(self) -> AsyncConnections:
+        return AsyncConnections(self._blocking.connections)
 
     @cached_property
     def contexts(self) -> AsyncContexts:

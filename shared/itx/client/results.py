@@ -364,6 +364,55 @@ class SharedLink(Record):
     expires_at: str
 
 
+class Account(Record):
+    person: str | None
+    name: str | None
+    status: Literal["connected", "not-connected", "ended"]
+    connected_at: str
+
+
+class AccountPage(Record):
+    accounts: list[Account]
+    next: str | None
+
+
+class OAuthSettings(Record):
+    token_url: str | None = None
+    authorize_url: str | None = None
+    client_id: str
+    client_secret_name: str | None = None
+    scopes: list[str] | None = None
+    auth: Literal["basic", "post"] | None = None
+    authorize_params: dict[str, str] = {}
+    resource: str | None = None
+    issuer: str | None = None
+
+
+class Link(Record):
+    url: str | None
+    expires_at: str | None
+
+
+class ConnectionInfo(Record):
+    key: str
+    provider: str | None
+    hosts: list[str]
+    per: Literal["project", "person"]
+    capabilities: list[str] | None
+    agents: list[str] | None
+    oauth: OAuthSettings | None
+    redirect_uri: str | None
+    status: Literal["connected", "not-connected", "ended"] | None
+    can_connect: bool
+    link: Link | None
+    updated_at: str
+
+
+class ConnectionPage(Record):
+    connections: list[ConnectionInfo]
+    next: str | None
+
+
 class ContextInfo(Record):
     id: str
     name: str | None
@@ -438,6 +487,13 @@ class AwaitedApproval(Record):
     url: str
 
 
+class AwaitedConnection(Record):
+    key: str
+    person: str | None
+    expires_at: str
+    url: str
+
+
 class ExecutionInfo(Record):
     names: dict[str, str] | None = None
     execution_id: str
@@ -449,6 +505,7 @@ class ExecutionInfo(Record):
     duration_ms: int | None = None
     writes: Writes | None = None
     approvals: list[AwaitedApproval] = []
+    connections: list[AwaitedConnection] = []
     paused: bool = False
     agent: str | None
     context: str
@@ -516,6 +573,11 @@ class GmailInfo(Record):
     read_only: bool | None = None
 
 
+class OfferedConnection(Record):
+    key: str
+    redirect_uri: str
+
+
 class Ungranted(Record):
     subject: str
     effect: str
@@ -546,6 +608,7 @@ class Waiting(Record):
 
 class LastSignIn(Done):
     scopes: list[str]
+    client_document_url: str | None = None
 
 
 class McpConnected(Record):
@@ -724,6 +787,7 @@ class SecretInfo(Record):
     capabilities: list[str] | None = None
     agents: list[str] | None = None
     per: Literal["project", "person"] = "project"
+    is_connection: bool = False
     updated_at: str
 
 

@@ -441,6 +441,65 @@ class Caps(Group):
         return self._call("caps.update", locals(), results.Defined)
 
 
+class Connections(Group):
+    def accounts(
+        self, key: str, *, after: str | None = UNSET, limit: int = UNSET
+    ) -> results.AccountPage:
+        """Who has connected an account."""
+        return self._call("connections.accounts", locals(), results.AccountPage)
+
+    def iterate_accounts(self, key: str, *, after: str | None = UNSET) -> Iterator[results.Account]:
+        """Every item of `accounts`, a page at a time."""
+        return self._items("connections.accounts", locals(), results.Account)
+
+    def confirm(self, key: str, code: str, *, person: str | None = UNSET) -> results.ConnectionInfo:
+        """Finish connecting an account. The scripts that waited for it go on."""
+        return self._call("connections.confirm", locals(), results.ConnectionInfo)
+
+    def connect(self, key: str, *, person: str | None = UNSET) -> results.Link:
+        """A private link that ends in a code for `connections.confirm`. Client credentials need
+        none, and are tried at once."""
+        return self._call("connections.connect", locals(), results.Link)
+
+    def decline(self, key: str, *, person: str | None = UNSET) -> results.Done:
+        """Cancel the open link. The calls that wait for it fail with DENIED."""
+        return self._call("connections.decline", locals(), results.Done)
+
+    def delete(self, key: str) -> results.Done:
+        """Delete a connection, with every account's tokens."""
+        return self._call("connections.delete", locals(), results.Done)
+
+    def disconnect(self, key: str, *, person: str | None = UNSET) -> results.Done:
+        """Delete an account's tokens. An operator may name any person."""
+        return self._call("connections.disconnect", locals(), results.Done)
+
+    def list(
+        self, *, after: str | None = UNSET, limit: int = UNSET, person: str | None = UNSET
+    ) -> results.ConnectionPage:
+        """The connections, each with whether the caller's account is connected. Never a token."""
+        return self._call("connections.list", locals(), results.ConnectionPage)
+
+    def iterate(
+        self, *, after: str | None = UNSET, person: str | None = UNSET
+    ) -> Iterator[results.ConnectionInfo]:
+        """Every item of `list`, a page at a time."""
+        return self._items("connections.list", locals(), results.ConnectionInfo)
+
+    def put(
+        self,
+        key: str,
+        oauth: Mapping[str, Any],
+        *,
+        capabilities: Sequence[str] | None = UNSET,
+        agents: Sequence[str] | None = UNSET,
+        provider: Literal["github", "google", "linear", "microsoft", "notion"] | None = UNSET,
+        hosts: Sequence[str] | None = UNSET,
+        per: Literal["project", "person"] | None = UNSET,
+    ) -> results.ConnectionInfo:
+        """Set up a connection. A new host, URL, client or scope disconnects all its accounts."""
+        return self._call("connections.put", locals(), results.ConnectionInfo)
+
+
 class Contexts(Group):
     def delete(self, context: str) -> results.Done:
         """Delete a fork, with its definitions, its data and its own forks."""
@@ -566,6 +625,17 @@ class Gmail(Group):
         """Which account is connected, and which agents may use it."""
         return self._call("gmail.get", locals(), results.GmailInfo)
 
+    def offer(
+        self,
+        client_id: str,
+        client_secret: str,
+        agents: Sequence[str],
+        *,
+        read_only: bool | None = UNSET,
+    ) -> results.OfferedConnection:
+        """Have each person connect their own account, in place of any that the project has."""
+        return self._call("gmail.offer", locals(), results.OfferedConnection)
+
     def update(
         self,
         *,
@@ -649,8 +719,22 @@ class Mcp(Group):
         return self._call("mcp.connect", locals(), results.McpConnected)
 
     def disconnect(self, name: str) -> results.Done:
-        """Delete an MCP server's OAuth grant. Its definition stays."""
+        """Delete an MCP server's OAuth grant, or every person's. Its definition stays."""
         return self._call("mcp.disconnect", locals(), results.Done)
+
+    def offer(
+        self,
+        name: str,
+        url: str,
+        *,
+        instructions: str = UNSET,
+        scopes: Sequence[str] = UNSET,
+        client_id: str | None = UNSET,
+        client_secret: str | None = UNSET,
+        dynamic: bool = UNSET,
+    ) -> results.OfferedConnection:
+        """Define an MCP server to which each person connects their own account."""
+        return self._call("mcp.offer", locals(), results.OfferedConnection)
 
     def update(
         self,
@@ -1319,6 +1403,7 @@ class Typed(JsonClient):
     budget = cached_property(Budget)
     budgets = cached_property(Budgets)
     caps = cached_property(Caps)
+    connections = cached_property(Connections)
     contexts = cached_property(Contexts)
     executions = cached_property(Executions)
     explanations = cached_property(Explanations)

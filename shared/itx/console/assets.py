@@ -23,7 +23,7 @@ _POLICY = (
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'"
 )
-_SECURITY_HEADERS = {
+SECURITY_HEADERS = {
     "content-security-policy": _POLICY,
     "cross-origin-opener-policy": "same-origin",
     "cross-origin-resource-policy": "same-origin",
@@ -41,7 +41,7 @@ class Asset:
 
     def answer(self, request: Request) -> Response:
         etag = f'"{_fingerprint(self.body)}"'
-        headers = {**_SECURITY_HEADERS, "cache-control": self.cache_control, "etag": etag}
+        headers = {**SECURITY_HEADERS, "cache-control": self.cache_control, "etag": etag}
         # A proxy that compresses makes the tag weak, and a client may send several.
         if etag in request.headers.get("if-none-match", ""):
             return Response(304, b"", headers)

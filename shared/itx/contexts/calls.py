@@ -81,6 +81,10 @@ class Plan:
 
     An approval shows it, and lapses if it changes.
     """
+    own_connection: str | None = None
+    """The key of a connection, each person's own, that it uses other than through `getSecret`."""
+    is_one_request: bool = False
+    """If its access token is refused it has done nothing, so it can wait for a new one."""
 
 
 @dataclass(frozen=True)

@@ -90,3 +90,13 @@ class ApprovalDecided(Payload):
     verdict: Verdict
     actor: Actor | None = None
     person: PersonRef | None = None
+
+
+class ConnectionAwaited(Payload):
+    """Others may read the stream, so the link is not in it."""
+
+    type = "itx/connection-awaited"
+    execution_id: str
+    key: str
+    person: PersonRef | None = None
+    """Who is asked to connect their account. None asks an operator, for the project's."""

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from itx.contexts.calls import reply_key
@@ -148,6 +149,17 @@ class Executions:
             due_at = self._backend.clock.now() + GRACE_SECONDS
             execution = execution.replace(status="queued", due_at=due_at)
         return transition(stored, execution)
+
+    def signal(self, project: str, execution_id: str) -> None:
+        """Have an open execution's waiting calls look again."""
+        for _ in retry_on_conflict(f"the execution {execution_id}"):
+            stored = self.get(project, execution_id)
+            if stored is None or stored.value.status == "completed":
+                return
+            with suppress(ConditionFailed):
+                self._store.write(*self.signalled(stored)[1])
+                send_wake(self._backend, stored.value.wake)
+                return
 
     def reply(self, project: str, execution_id: str, call_id: str, outcome: Outcome) -> None:
         """Leave an outcome for a call that answered Pending. The first reply to a call stands."""

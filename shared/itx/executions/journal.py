@@ -22,6 +22,14 @@ class Pin(Record):
     revision: str
 
 
+class Awaited(Record):
+    """The connection to which a call waits for an account to be connected."""
+
+    key: str
+    invitation_id: str
+    until: float
+
+
 class JournalEntry(Record):
     """What is known of a call. It has one entry when it settles, and may have others before."""
 
@@ -36,7 +44,8 @@ class JournalEntry(Record):
     loan: Loan | None = None
     """Whose own credentials it uses, once that is settled."""
     held_at: float | None = None
-    """When it began to wait for an approval."""
+    """When it began to wait for an approval or a connection."""
+    awaited: Awaited | None = None
     released_at: float | None = None
     released: bool = False
     """It was begun upon its approval, so it goes on even if its script returns."""

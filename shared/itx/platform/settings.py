@@ -89,8 +89,10 @@ class Limits(Settings):
     max_tokens: PositiveInt = 10_000
     max_secrets: PositiveInt = 1_000
     max_own_secrets: PositiveInt = 100
+    max_connections: PositiveInt = 200
     max_people: PositiveInt = 100_000
     approval_seconds: PositiveFloat = 24 * 3600
+    connect_seconds: PositiveFloat = 900
     deferred_archive_seconds: PositiveFloat = 3600
 
     def check_size(self, what: str, text: str | bytes, field: str) -> None:

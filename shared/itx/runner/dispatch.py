@@ -7,6 +7,8 @@ from functools import partial
 from itx.approvals.checkpoint import Checkpoint
 from itx.approvals.gate import ApprovalGate
 from itx.approvals.judging import Case
+from itx.connections.gate import ConnectionGate
+from itx.connections.records import NotConnected
 from itx.contexts import resolution
 from itx.contexts.calls import Call, Effect, HttpTarget, Pending, Plan, RunSource, Sleep
 from itx.contexts.capability import Capability
@@ -36,6 +38,7 @@ class Dispatcher:
         backend: Backend,
         registry: Registry,
         gate: ApprovalGate,
+        connection_gate: ConnectionGate,
         checkpoint: Checkpoint,
         attempt: Attempt,
         journal: Journal,
@@ -45,6 +48,7 @@ class Dispatcher:
         self._backend = backend
         self._registry = registry
         self._gate = gate
+        self._connection_gate = connection_gate
         self._checkpoint = checkpoint
         self._attempt = attempt
         self._journal = journal
@@ -81,16 +85,21 @@ class Dispatcher:
             if waiting := self._gate.hold(issued, case):
                 return waiting
             case = self._with_loan(issued, capability, case)
+            self._connection_gate.check(issued, case)
+        except NotConnected as missing:
+            return self._connection_gate.wait(issued, missing)
         except ItxError as error:
             return Outcome.failed(error)
         if issued.abandoned.is_set():
             return Dropped()
         self._checkpoint.before(issued, case)
-        result = (
-            self._run(issued, case)
-            if case.plan.effect is Effect.READ
-            else self._write(issued, case)
-        )
+        make = self._run if case.plan.effect is Effect.READ else self._write
+        try:
+            result = make(issued, case)
+        except NotConnected as missing:
+            with self._lock:
+                self._writes.pop(case.call.id, None)
+            return self._connection_gate.wait(issued, missing)
         if isinstance(result, RunSource):
             assert revision is not None, "only a definition has a script"
             if self._journal.latest(case.call.id) is None:
@@ -192,6 +201,9 @@ class Dispatcher:
             check_depth(outcome.value, limits.max_json_depth)
             return outcome
         except ItxError as error:
+            is_undone = plan.effect is not Effect.UNSAFE or plan.is_one_request
+            if isinstance(error, NotConnected) and is_undone:
+                raise
             return Outcome.failed(error)
         except StorageUnavailable:
             raise  # The attempt ends as in a crash, and a replay deals with the call.

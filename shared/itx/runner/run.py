@@ -13,6 +13,7 @@ from itx.approvals.checkpoint import Checkpoint
 from itx.approvals.gate import ApprovalGate
 from itx.approvals.judging import Guard
 from itx.approvals.trail import Trail
+from itx.connections.gate import ConnectionGate, ConnectionGates
 from itx.contexts.registry import Registry
 from itx.executions.attempt import Attempt, Cancelled, Superseded
 from itx.executions.journal import History, Journal, JournalEntry
@@ -53,6 +54,7 @@ class Run:
         registry: Registry,
         approvals: Approvals,
         guard: Guard,
+        connection_gates: ConnectionGates,
         sandboxes: SandboxPool,
         attempt: Attempt,
         history: History,
@@ -90,8 +92,9 @@ class Run:
         self.gate = ApprovalGate(
             backend, approvals, checkpoint, guard.panels, attempt, self.journal
         )
+        connecting = ConnectionGate(connection_gates, attempt, self.journal, self.gate.held_time)
         self.dispatcher = Dispatcher(
-            backend, registry, self.gate, checkpoint, attempt, self.journal, deadline
+            backend, registry, self.gate, connecting, checkpoint, attempt, self.journal, deadline
         )
 
     @contextmanager

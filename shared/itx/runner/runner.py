@@ -8,6 +8,7 @@ from functools import partial
 
 from itx.approvals.approvals import Approvals
 from itx.approvals.judging import Guard
+from itx.connections.gate import ConnectionGates
 from itx.contexts.calls import Pending
 from itx.contexts.registry import Registry
 from itx.contexts.scope import Scope
@@ -43,6 +44,7 @@ class Runner:
     executions: Executions
     approvals: Approvals
     guard: Guard
+    connection_gates: ConnectionGates
     sandboxes: SandboxPool
     apply_settings: Callable[[Scope], Scope]
     """Gives a scope under its agents' present settings."""
@@ -108,6 +110,7 @@ class Runner:
             self.registry,
             self.approvals,
             self.guard,
+            self.connection_gates,
             self.sandboxes,
             attempt,
             self._history(execution),

@@ -7,8 +7,10 @@ import httpx
 import pytest
 
 from itx.access.secrets import Requester
+from itx.app.api_parts import API_PARTS
 from itx.app.wiring import wire
 from itx.features.mcp_client import session
+from itx.features.mcp_client.accounts import ServerAccounts
 from itx.features.mcp_client.remote import McpServers, Spec
 from itx.features.mcp_client.sign_in import SignIn
 from itx.features.mcp_client.tools import Tool
@@ -77,10 +79,9 @@ def test_calls_in_many_processes_spend_a_rotating_refresh_token_once(world, serv
 
     def call(_):
         requester = Requester("default", capability="srv")
-        kernel = wire(world.backend)
-        servers = McpServers(
-            kernel.store, kernel.vault, kernel.egress, kernel.clock, lambda: session
-        )
+        kernel = wire(world.backend, API_PARTS)
+        accounts = ServerAccounts(kernel.connections, kernel.grants)
+        servers = McpServers(accounts, kernel.egress, kernel.clock, lambda: session)
         remote = servers.remote("srv", Spec(url=server.url), requester)
         together.wait()
         return servers.call_tool(remote, Tool(name="write"), {}, threading.Event())

@@ -28,7 +28,7 @@ def doctor(
     timeout: Annotated[float, typer.Option(min=1, help="Seconds to wait for each check.")] = 120,
     as_json: AsJson = False,
 ) -> None:
-    """Check the server, storage, sandbox, model and Slack, and say what to fix or to grant."""
+    """Check the server and each of its parts, and say what to fix or to grant."""
     checks = []
     for finding in _findings(timeout):
         checks.append(finding)
@@ -53,7 +53,7 @@ def _findings(timeout: float) -> Iterator[Finding]:
             yield from _without_a_server(timeout)
         return
     yield _finding("server", "ok", f"{client.url} accepts this {kind} token.")
-    for part in ("storage", "sandbox", "model", "slack"):
+    for part in ("storage", "sandbox", "model", "slack", "connections"):
         yield _check(partial(client.call, "doctor"), part, timeout)
     yield from _ungranted(partial(client.call, "guard.ungranted"))
 

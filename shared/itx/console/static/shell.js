@@ -11,6 +11,7 @@ import { agentsPage } from "./pages/agents.js";
 import { approvalsPage } from "./pages/approvals.js";
 import { auditPage } from "./pages/audit.js";
 import { capabilitiesPage } from "./pages/capabilities.js";
+import { connectionsPage } from "./pages/connections.js";
 import { executionsPage } from "./pages/executions.js";
 import { guardPage } from "./pages/guard.js";
 import { outgoingWebhooksPage } from "./pages/outgoing_webhooks.js";
@@ -37,6 +38,7 @@ const SECTIONS = {
   outgoing: { title: "Webhooks", needs: "outgoingWebhooks.list", page: outgoingWebhooksPage },
   secrets: { title: "Secrets", needs: "secrets.list", page: secretsPage },
   people: { title: "People", needs: "people.list", page: peoplePage },
+  connections: { title: "Connections", needs: "connections.list", page: connectionsPage },
   executions: { title: "Executions", needs: "executions.list", page: executionsPage },
   audit: { title: "Audit trail", needs: "audit.list", page: auditPage },
   usage: { title: "Usage", needs: "usage.list", page: usagePage },

@@ -1,4 +1,4 @@
-"""`ctx.gmail`: the Gmail REST API, as the account that the project has connected."""
+"""`ctx.gmail`: the Gmail REST API, as the project's account or the person's own."""
 
 import random
 import re
@@ -17,7 +17,14 @@ from itx.contexts.calls import Call, Effect, HttpTarget, Plan
 from itx.contexts.contexts import granted
 from itx.contexts.methods import method
 from itx.contexts.reach import Credential, Outward
-from itx.features.gmail.account import HOW_TO_CONNECT, Accounts, Session, body_of
+from itx.features.gmail.account import (
+    HOW_TO_CONNECT,
+    KEY,
+    AccountDetails,
+    Accounts,
+    Session,
+    body_of,
+)
 from itx.platform.clock import Clock
 from itx.platform.errors import ErrorCode, ItxError
 from itx.platform.jsontext import Json, dump_json
@@ -28,6 +35,7 @@ _SEGMENT = re.compile(r"(?!\.+$)[\w@.+=:-]+")
 # Google's `$` parameters can turn a GET into a write, and the others can change the account.
 _RESERVED_PARAMETER = re.compile(r"[$_].*|\w*_token|key", re.IGNORECASE | re.DOTALL)
 _ACCOUNT = Credential(kind="gmail", name="of the project")
+_OWN_ACCOUNT = Credential(kind="gmail", name="of the person")
 _REQUEST_SECONDS = 30
 _PAGING_SECONDS = 50
 _MAX_ATTEMPTS = 6
@@ -94,7 +102,8 @@ class Gmail(Builtin):
         /users/me/messages/send: an RFC 2822 message in base64url.
         """
         session = self._session(call)
-        writes = args.method != "GET"
+        writes, is_own = args.method != "GET", session.connection.per == "person"
+        account = _OWN_ACCOUNT if is_own else _ACCOUNT
         if (writes and (args.pages or 1) > 1) or (not writes and args.body is not None):
             raise ItxError("BAD_REQUEST", "Only a GET takes pages, and a GET takes no body.")
         body = None if args.body is None else _encoded(args.body)
@@ -111,7 +120,9 @@ class Gmail(Builtin):
             lambda: self._send(session, request, args),
             target=HttpTarget(request.method, request.url),
             guarded=writes,
-            reach=Outward(writes, request.url, request.method, (_ACCOUNT,), fixed=True),
+            reach=Outward(writes, request.url, request.method, (account,), fixed=True),
+            own_connection=KEY if is_own else None,
+            is_one_request=True,
         )
 
     def _session(self, call: Call) -> Session:
@@ -119,11 +130,11 @@ class Gmail(Builtin):
         if connection is None:
             raise ItxError("OFFLINE", f"Gmail is not connected. {HOW_TO_CONNECT}")
         agent = call.scope.root_agent
-        if agent and not granted(connection.agents, agent):
+        if agent and not granted(AccountDetails.parse(connection.details).agents, agent):
             raise ItxError(
                 "FORBIDDEN", f"Gmail is not connected for the agent {agent}. {HOW_TO_CONNECT}"
             )
-        return Session(call.project, connection.consent, call.abandoned)
+        return Session(call.requester, connection, call.abandoned)
 
     def _send(self, session: Session, request: EgressRequest, args: GmailRequest) -> Json:
         limits, ends = self.limits, self.clock.monotonic() + _PAGING_SECONDS

@@ -1,7 +1,5 @@
 """Google's flow for installed apps: consent in a browser, with PKCE and a loopback redirect."""
 
-import base64
-import hashlib
 import json
 import queue
 import secrets
@@ -9,11 +7,13 @@ import threading
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
-import httpx
+import httpx2
+from authlib.integrations.httpx_client import OAuth2Client, OAuthError
 from pydantic import Field, ValidationError
 
+from itx.connections.providers import PROVIDERS
 from itx.features.gmail.account import Consent
 from itx.platform.decoding import decode
 from itx.platform.errors import ItxError
@@ -52,46 +52,42 @@ def read_client(path: Path) -> GoogleClient:
 def obtain_consent(
     client: GoogleClient, scope: str, port: int, show: Callable[[str], None]
 ) -> Consent:
-    verifier = secrets.token_urlsafe(64)
-    challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest())
-    with _Listener(port) as listener:
-        request = {
-            "client_id": client.client_id,
-            "redirect_uri": listener.url,
-            "response_type": "code",
-            "scope": scope,
-            "state": listener.state,
-            "code_challenge": challenge.decode().rstrip("="),
-            "code_challenge_method": "S256",
-            # Without these two, an account that has consented before gives no refresh token.
-            "access_type": "offline",
-            "prompt": "consent",
-        }
-        code = listener.await_code(lambda: show(f"{client.auth_uri}?{urlencode(request)}"))
+    verifier, params = secrets.token_urlsafe(64), PROVIDERS["google"].client.authorize_params
+    with (
+        _Listener(port) as listener,
+        OAuth2Client(
+            client.client_id,
+            client.client_secret,
+            token_endpoint_auth_method="client_secret_post",
+            scope=scope,
+            redirect_uri=listener.url,
+            code_challenge_method="S256",
+            timeout=30,
+        ) as google,
+    ):
+        url, _ = google.create_authorization_url(
+            client.auth_uri, listener.state, verifier, **params
+        )
+        code = listener.await_code(lambda: show(url))
+        try:
+            answer = google.fetch_token(client.token_uri, code=code, code_verifier=verifier)
+        except OAuthError as error:
+            raise _no_refresh_token(error.description or error.error) from None
+        except (httpx2.HTTPError, ValueError) as error:
+            raise ItxError("UPSTREAM", f"{client.token_uri} gave no answer: {error}") from None
+    if not answer.get("refresh_token"):
+        raise _no_refresh_token(None)
     return Consent(
         client_id=client.client_id,
         client_secret=client.client_secret,
-        refresh_token=_redeem(client, code, verifier, listener.url),
+        refresh_token=answer["refresh_token"],
     )
 
 
-def _redeem(client: GoogleClient, code: str, verifier: str, redirect_uri: str) -> str:
-    form = {
-        "grant_type": "authorization_code",
-        "client_id": client.client_id,
-        "client_secret": client.client_secret,
-        "code": code,
-        "code_verifier": verifier,
-        "redirect_uri": redirect_uri,
-    }
-    try:
-        answer = httpx.post(client.token_uri, data=form, timeout=30).json()
-    except (httpx.HTTPError, ValueError) as error:
-        raise ItxError("UPSTREAM", f"{client.token_uri} gave no answer: {error}") from None
-    if "refresh_token" not in answer:
-        why = answer.get("error_description") or answer.get("error") or "no reason given"
-        raise ItxError("UPSTREAM", f"Google gave no refresh token ({why}). Try again.")
-    return str(answer["refresh_token"])
+def _no_refresh_token(why: str | None) -> ItxError:
+    return ItxError(
+        "UPSTREAM", f"Google gave no refresh token ({why or 'no reason given'}). Try again."
+    )
 
 
 class _Listener(ThreadingHTTPServer):

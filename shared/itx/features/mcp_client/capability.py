@@ -6,6 +6,7 @@ from itx.access.secrets import Requester
 from itx.access.urls import parse_url
 from itx.api.definitions import MCP, McpServer
 from itx.approvals.rules import read_rules
+from itx.connections.records import NotConnected
 from itx.contexts.calls import Call, Effect, HttpTarget, Plan
 from itx.contexts.capability import (
     ANY_MEMBER,
@@ -17,8 +18,8 @@ from itx.contexts.capability import (
 from itx.contexts.contexts import Revision
 from itx.contexts.reach import OWN_SERVER, SERVER, Credential, Outward, host_of, secrets_in
 from itx.contexts.scope import Scope
+from itx.features.mcp_client.accounts import key_of
 from itx.features.mcp_client.addresses import addresses_in
-from itx.features.mcp_client.grants import grant_key
 from itx.features.mcp_client.remote import McpServers, Remote, Spec
 from itx.features.mcp_client.tools import CALL_TOOL, LIST_TOOLS, Tool, Toolbox
 from itx.platform.errors import ItxError
@@ -53,16 +54,19 @@ class McpCapability(DefinedCapability):
 
     def plan(self, call: Call) -> Plan:
         remote, held = self._remote(call.scope, call.requester), self._listing_is_held(call.scope)
+        own_connection = key_of(self.name) if remote.is_personal else None
         if call.path[1:] == [LIST_TOOLS]:
             reach = self._reach_of_listing()
             if call.loan or (not held and self._awaits_lender(call, remote)):
-                reach = replace(reach, credentials=self._secrets)
+                server = [Credential(kind=SERVER, name=self.name)] if own_connection else []
+                reach = replace(reach, credentials=(*server, *self._secrets))
             return Plan(
                 Effect.READ,
                 lambda: self._list(remote),
                 target=self._target if held else None,
                 reach=reach,
                 pinned=self._pinned,
+                own_connection=own_connection,
             )
         spelling, arguments = self._tool_and_arguments(call)
 
@@ -74,6 +78,8 @@ class McpCapability(DefinedCapability):
 
         try:
             tool = None if held or self._awaits_lender(call, remote) else find()
+        except NotConnected:
+            raise
         except ItxError:  # The error quotes the server, or the names of its tools.
             if not (call.scope.trusts(self.name) or call.scope.trusts_url(self._spec.url)):
                 call.take_in(Taint.of("result", self.name, self._servers.clock.now()))
@@ -94,10 +100,14 @@ class McpCapability(DefinedCapability):
             target=self._target,
             reach=reach,
             pinned=self._pinned,
+            own_connection=own_connection,
+            is_one_request=True,
         )
 
     def _awaits_lender(self, call: Call, remote: Remote) -> bool:
-        """Whether even the list of tools needs an own secret that nobody has confirmed yet."""
+        """Whether even the list of tools needs an own credential that nobody has confirmed yet."""
+        if remote.is_personal and not call.loan:
+            return bool(call.person or call.turn.askers)
         if call.loan or not (call.turn.others_spoke and self._secrets):
             return False
         people = [call.person] if call.person else call.turn.askers
@@ -167,7 +177,13 @@ class McpCapability(DefinedCapability):
                 f"Requests to the server of {self.name} need approval. "
                 f"ctx.{self.name}.{LIST_TOOLS}() asks for it, and gives the tools.",
             )
-        return self._servers.toolbox(self._remote(scope))
+        if (remote := self._remote(scope)).is_personal:
+            raise ItxError(
+                "DENIED",
+                f"Each person has their own account at {self.name}. ctx.{self.name}.{LIST_TOOLS}() "
+                "gives its tools.",
+            )
+        return self._servers.toolbox(remote)
 
     def _remote(self, scope: Scope, caller: Requester | None = None) -> Remote:
         """A bound secret goes by this definition's name, never by that of one that calls it."""
@@ -206,4 +222,4 @@ class McpKind(DefinitionKind):
         return packaged_text("itx.features.mcp_client", "notes/default.md").replace("NAME", name)
 
     def deleted_on_revoke(self, scope: Scope, name: str) -> list[Delete]:
-        return [Delete(grant_key(scope.project, name))] if scope.is_project else []
+        return self.servers.accounts.removal(scope.project, name) if scope.is_project else []

@@ -8,6 +8,7 @@ import typer
 from itx.cli.connection import connect
 from itx.cli.output import note, say
 from itx.platform.errors import ItxError
+from itx.platform.jsontext import Json
 
 _SECRET_VARIABLE = "ITX_OAUTH_CLIENT_SECRET"
 
@@ -27,6 +28,12 @@ def connect_mcp(
     sign_in: Annotated[
         bool, typer.Option("--sign-in", help="Even if it lists its tools to anyone.")
     ] = False,
+    per_person: Annotated[
+        bool, typer.Option("--per-person", help="Each person connects their own account.")
+    ] = False,
+    register: Annotated[
+        bool, typer.Option("--register", help="Register a client, though it takes a metadata URL.")
+    ] = False,
     browser: Annotated[bool, typer.Option(help="Open the link, besides printing it.")] = True,
 ) -> None:
     """Give the project an MCP server's tools, signing in with OAuth if it asks."""
@@ -35,13 +42,23 @@ def connect_mcp(
     server = {"name": name, "url": url.strip()}
     if instructions:
         server["instructions"] = instructions
+    secret = os.environ.get(_SECRET_VARIABLE, "").strip() or None
     with connect() as client:
+        if per_person:
+            chosen: dict[str, Json] = {"scopes": " ".join(scope or []).split(), "dynamic": register}
+            offered = client.call(
+                "mcp.offer", **server, **chosen, client_id=client_id, client_secret=secret
+            )
+            say(f"Defined {name}. A person's first call asks them to connect {offered['key']}.")
+            note(f"Its redirect URI is {offered['redirectUri']}")
+            return
         last = client.call("mcp.check", **server)
         grant = SignIn(
             server["url"],
             scopes=" ".join(scope or last["scopes"]).split(),
             client_id=client_id,
-            client_secret=os.environ.get(_SECRET_VARIABLE, "").strip() or None,
+            client_secret=secret,
+            document_url=None if register else last["clientDocumentUrl"],
             port=port,
             even_if_open=sign_in,
             show_link=None if browser else _show_link,

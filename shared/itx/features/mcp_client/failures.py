@@ -9,6 +9,7 @@ from mcp.shared.exceptions import ConnectionClosedError
 from pydantic import ValidationError
 
 from itx.access.urls import parse_url
+from itx.connections.records import NotConnected, TokenRefusal
 from itx.features.mcp_client.remote import Remote
 from itx.features.mcp_client.tools import Tool
 from itx.features.mcp_client.transport import Exchange
@@ -24,14 +25,16 @@ class SessionFailure:
     remote: Remote
     exchange: Exchange
     """The last request to the server."""
-    token_exchange: Exchange
-    """The last request to its authorization server."""
+    no_token: ItxError | None
+    """Why its connection gave no access token, if it did not."""
     tool: Tool | None
     """The tool, if the session got as far as calling it."""
 
     def explain(self, error: BaseException) -> ItxError:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
+        if self.no_token:
+            return self._of_token(self.no_token)
         if isinstance(error, ItxError):
             return error
         for each in (error, error.__cause__):
@@ -52,18 +55,23 @@ class SessionFailure:
             return self._unanswered(f"its answer does not fit the protocol ({problem})", "UPSTREAM")
         return self._unanswered("its answer is not MCP. Check the URL", "UPSTREAM")
 
-    def _of_oauth(self, error: oauth.OAuthError) -> ItxError:
-        failure = self.token_exchange.failure
-        if failure and failure.code == "FORBIDDEN":
+    def _of_token(self, failure: ItxError) -> ItxError:
+        if self.tool and self._answered and self.exchange.status != 401:
+            return self._unanswered("its token ran out before it answered")
+        if isinstance(failure, NotConnected) and failure.slot.person:
             return failure
-        if isinstance(error, oauth.OAuthUnavailableError):
-            why = f"could not have its token refreshed: {error}. Try again later"
-            return self._error("OFFLINE", why)
-        why = (
-            "needs a permission that it was not granted"
-            if error.reason == "insufficient_scope"
-            else "has a grant that has expired or been revoked"
-        )
+        if isinstance(failure, NotConnected | TokenRefusal):
+            return self._needs_connecting("has a grant that has expired or been revoked")
+        if failure.code == "UPSTREAM":
+            return self._error("OFFLINE", f"has no token: {failure.message.rstrip('.')}")
+        return failure
+
+    def _of_oauth(self, error: oauth.OAuthError) -> ItxError:
+        if error.reason == "insufficient_scope":
+            return self._needs_connecting("needs a permission that it was not granted")
+        return self._needs_connecting("refuses the token of its grant")
+
+    def _needs_connecting(self, why: str) -> ItxError:
         return self._error("OFFLINE", f"{why}. An operator can connect it again: {self._connect}")
 
     def _of_egress(self, failure: ItxError) -> ItxError:
@@ -138,7 +146,8 @@ class SessionFailure:
     def _connect(self) -> str:
         # Some servers take a key in the query, so only a URL without one is quoted.
         url = self.remote.spec.url
-        return f"`itx connect mcp {self.remote.name} {'URL' if '?' in url else shlex.quote(url)}`"
+        words = [self.remote.name, "URL" if "?" in url else shlex.quote(url)]
+        return f"`itx connect mcp {' '.join(words)}{' --per-person' * self.remote.is_personal}`"
 
 
 def _is_unreadable(error: MCPError) -> bool:

@@ -1,17 +1,13 @@
-"""The OAuth grants of a project's MCP servers, sealed by the vault and unknown to `getSecret`."""
+"""A grant as `itx connect mcp` hands it over, which is also how format 1 stored it."""
 
-from dataclasses import dataclass
+from pydantic import ConfigDict, Field, ValidationError
 
-from pydantic import ConfigDict, Field
-
-from itx.access.vault import Vault
-from itx.platform.jsontext import dump_json, parse_json
+from itx.connections import records
+from itx.connections.records import ClientAuth, Tokens
+from itx.platform.errors import ItxError
 from itx.platform.records import Input, Record
-from itx.platform.store import Store, Stored, put
-from itx.platform.table import ConditionFailed, Delete, Key, Put
 
-OAUTH_USER = "itx"
-"""The SDK files tokens under a user. A grant belongs to a project, so there is only this one."""
+_AUTH: dict[str | None, ClientAuth] = {"client_secret_basic": "basic", "client_secret_post": "post"}
 
 
 class OAuthClient(Input):
@@ -24,6 +20,27 @@ class OAuthClient(Input):
     client_secret: str | None = Field(None, max_length=2_000, repr=False)
 
 
+class _SdkServer(Record):
+    issuer: str
+    token_endpoint: str
+
+
+class _SdkClient(Record):
+    client_id: str
+    client_secret: str | None = Field(None, repr=False)
+    token_endpoint_auth_method: str | None = None
+
+
+class _SdkTokens(Tokens):
+    authorization_server: _SdkServer
+    resource: str | None = None
+    client: _SdkClient
+
+
+class _SdkState(Record):
+    tokens: _SdkTokens
+
+
 class Grant(Input):
     model_config = ConfigDict(hide_input_in_errors=True)
 
@@ -33,64 +50,25 @@ class Grant(Input):
     client: OAuthClient | None = None
     scopes: list[str] = Field([], max_length=100, description="Those that a person chose, if any.")
 
-
-class _SealedGrant(Record):
-    url: str
-    sealed: str
-
-
-@dataclass(frozen=True)
-class GrantSlot:
-    """Where the grant of one project definition is kept. It is empty for any other URL."""
-
-    store: Store
-    vault: Vault
-    project: str
-    name: str
-    url: str
-
-    def get(self) -> Grant | None:
-        stored = self._stored()
-        return self._open(stored) if stored else None
-
-    def row(self, grant: Grant, when: str | None = None) -> Put:
-        sealed = self.vault.seal(self.project, self._label, dump_json(grant.to_json()))
-        return put(self._key, _SealedGrant(url=self.url, sealed=sealed), when)
-
-    def swap_tokens(self, expected: str | None, tokens: str | None) -> bool:
-        """Compare and set, on which the SDK builds the lock that spends a refresh token once.
-
-        It never creates a grant, so a refresh that is in flight cannot undo a disconnection.
-        """
-        stored = self._stored()
-        if stored is None or (grant := self._open(stored)).tokens != expected:
-            return False
+    def parts(self) -> tuple[records.OAuthClient, str | None, Tokens]:
+        """Its client, that client's secret, and its tokens."""
         try:
-            self.store.write(
-                Delete(self._key, stored.tag)
-                if tokens is None
-                else self.row(grant.replace(tokens=tokens), stored.tag)
-            )
-        except ConditionFailed:
-            return False
-        return True
-
-    @property
-    def _key(self) -> Key:
-        return grant_key(self.project, self.name)
-
-    @property
-    def _label(self) -> str:
-        return f"the grant of {self.name} at {self.url}"
-
-    def _stored(self) -> Stored[_SealedGrant] | None:
-        stored = self.store.get(self._key, _SealedGrant)
-        return stored if stored and stored.value.url == self.url else None
-
-    def _open(self, stored: Stored[_SealedGrant]) -> Grant:
-        text = self.vault.open(self.project, self._label, stored.value.sealed)
-        return Grant.model_validate(parse_json(text))
+            held = _SdkState.model_validate_json(self.tokens).tokens
+        except ValidationError:
+            message = "grant.tokens: these are not tokens as the MCP Python SDK stores them."
+            raise ItxError("BAD_REQUEST", message) from None
+        method = held.client.token_endpoint_auth_method
+        client = records.OAuthClient(
+            token_url=held.authorization_server.token_endpoint,
+            client_id=held.client.client_id,
+            auth=auth_of(method),
+            resource=held.resource,
+            issuer=held.authorization_server.issuer,
+        )
+        secret = held.client.client_secret or (self.client.client_secret if self.client else None)
+        tokens = Tokens.model_validate(held.model_dump(include={*Tokens.model_fields}))
+        return client, None if method == "none" else secret, tokens
 
 
-def grant_key(project: str, name: str) -> Key:
-    return Key(f"mcp-grants#{project}", name)
+def auth_of(method: str | None) -> ClientAuth | None:
+    return _AUTH.get(method)

@@ -1,17 +1,24 @@
 """Connecting a project to an MCP server for which a person has signed in."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
-from itx.access.vault import Vault
+from pydantic import ConfigDict, Field
+
+from itx.access.egress import Egress
 from itx.api.caller import Caller
+from itx.api.connections import OfferedConnection, Text
 from itx.api.definitions import MCP, Checked, Define, Definitions, McpServer
 from itx.api.procedure import Done, procedure
+from itx.connections.code_flow import COMMAND_LINE, CodeFlow
+from itx.connections.records import OAuthClient
 from itx.contexts.registry import Registry
 from itx.contexts.scope import Scope
-from itx.features.mcp_client.grants import Grant, GrantSlot, grant_key
+from itx.features.mcp_client.accounts import ServerAccounts, key_of
+from itx.features.mcp_client.grants import Grant
 from itx.platform.errors import ItxError
 from itx.platform.records import Input, Record
-from itx.platform.store import Store
+from itx.platform.table import Action
 
 
 class OneServer(Input):
@@ -30,6 +37,34 @@ class UpdateServer(OneServer):
     grant: Grant | None = None
 
 
+class OfferServer(OneServer):
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    url: str
+    instructions: str = ""
+    scopes: list[Text] = Field([], max_length=100, description="By default, those chosen before.")
+    client_id: Text | None = Field(None, description="A client that you registered.")
+    client_secret: Text | None = Field(None, repr=False)
+    dynamic: bool = Field(False, description="Register, though it takes metadata documents.")
+
+
+@dataclass(frozen=True)
+class ClientWanted:
+    egress: Egress
+    project: str
+    url: str
+    scopes: list[str]
+    redirect_uri: str
+    document_url: str | None
+    client_id: str | None
+    client_secret: str | None = field(repr=False)
+    old_client: OAuthClient | None
+    old_secret: str | None = field(repr=False)
+
+
+FindClient = Callable[[ClientWanted], tuple[OAuthClient, str | None]]
+
+
 class McpConnected(Record):
     name: str
     url: str
@@ -39,14 +74,17 @@ class McpConnected(Record):
 class LastSignIn(Done):
     scopes: list[str]
     """These were chosen for this name and URL, so that signing in again asks for no more."""
+    client_document_url: str | None = None
+    """The command's Client ID Metadata Document, if this server has an https address."""
 
 
 @dataclass(frozen=True)
 class McpServerProcedures:
-    store: Store
-    vault: Vault
+    accounts: ServerAccounts
+    flow: CodeFlow
     registry: Registry
     definitions: Definitions
+    load_discovery: Callable[[], FindClient]
 
     @procedure("mcp.connect", "PUT /mcp-servers/{name}", audit="name")
     def connect_server(self, caller: Caller, args: ConnectMcp) -> McpConnected:
@@ -70,28 +108,74 @@ class McpServerProcedures:
         definition = self._definition_to_store(scope, whole, clears=not args.instructions)
         return self._save(caller, scope, whole, definition)
 
+    @procedure("mcp.offer", "PUT /mcp-servers/{name}/personal", audit="name")
+    def offer_server(self, caller: Caller, args: OfferServer) -> OfferedConnection:
+        """Define an MCP server to which each person connects their own account."""
+        project, key, connections = caller.project, key_of(args.name), self.accounts.connections
+        scope = self.registry.scope(project)
+        server = ConnectMcp(name=args.name, url=args.url, instructions=args.instructions)
+        definition = self._definition_to_store(scope, server)
+        connections.egress.check_encrypted(args.url, "url")
+        old = self.accounts.connection(project, args.name, args.url)
+        scopes = args.scopes or (old.details["scopes"] if old else [])
+        kept = old if old and old.has_link and not args.dynamic else None
+        wanted = ClientWanted(
+            connections.egress,
+            project,
+            args.url,
+            scopes,
+            self.flow.redirect_uri(project, key),
+            None if args.dynamic else self._document_url(project, key),
+            args.client_id,
+            args.client_secret,
+            kept.client if kept else None,
+            connections.secret_of(project, kept) if kept else None,
+        )
+        client, secret = self.load_discovery()(wanted)
+        connections.egress.check_encrypted(client.token_url, "Its token endpoint")
+        row = self.accounts.of_people(project, args.name, args.url, client, secret, scopes)
+        self._store(caller, scope, args.name, definition, [row])
+        return OfferedConnection.of(self.flow, caller, connections.require(project, key))
+
     def _save(
         self, caller: Caller, scope: Scope, args: ConnectMcp, definition: Define | None
     ) -> McpConnected:
-        grant = [self._slot(caller, args).row(args.grant)] if args.grant else []
+        self.accounts.at_any_url(caller.project, args.name)  # This moves a grant of format 1.
+        grant = args.grant
+        rows = self.accounts.of_grant(caller.project, args.name, args.url, grant) if grant else []
+        self._store(caller, scope, args.name, definition, rows)
+        return McpConnected(name=args.name, url=args.url, oauth=grant is not None)
+
+    def _store(
+        self,
+        caller: Caller,
+        scope: Scope,
+        name: str,
+        definition: Define | None,
+        rows: Sequence[Action],
+    ) -> None:
         if definition:
-            self.definitions.store(scope, definition, Checked(declarations=[]), caller, grant)
+            self.definitions.store(scope, definition, Checked(declarations=[]), caller, rows)
         else:
-            self.store.write(*grant)
-        return McpConnected(name=args.name, url=args.url, oauth=args.grant is not None)
+            self.accounts.connections.backend.store.write(*rows)
+        self.accounts.connections.tidy(caller.project, key_of(name))
 
     @procedure("mcp.check", "POST /mcp-servers/{name}/check", keyed=True)
     def check_server(self, caller: Caller, args: ConnectMcp) -> LastSignIn:
         """Validate as `mcp.connect` would, before a person is asked to sign in."""
         self._definition_to_store(self.registry.scope(caller.project), args)
-        grant = self._slot(caller, args).get()
-        return LastSignIn(scopes=grant.scopes if grant else [])
+        old = self.accounts.connection(caller.project, args.name, args.url)
+        return LastSignIn(
+            scopes=old.details["scopes"] if old else [],
+            client_document_url=self._document_url(caller.project, COMMAND_LINE),
+        )
 
     @procedure("mcp.disconnect", "DELETE /mcp-servers/{name}/grant", audit="name")
     def disconnect_server(self, caller: Caller, args: OneServer) -> Done:
-        """Delete an MCP server's OAuth grant. Its definition stays."""
-        missing = ItxError("NOT_FOUND", f"There is no OAuth grant for {args.name[:100]}.")
-        self.store.delete_existing(grant_key(caller.project, args.name[:100]), missing)
+        """Delete an MCP server's OAuth grant, or every person's. Its definition stays."""
+        if self.accounts.at_any_url(caller.project, args.name) is None:
+            raise ItxError("NOT_FOUND", f"There is no OAuth grant for {args.name[:100]}.")
+        self.accounts.connections.delete(caller.project, key_of(args.name))
         return Done()
 
     def _defined(self, scope: Scope, name: str) -> Define | None:
@@ -130,5 +214,7 @@ class McpServerProcedures:
         definition = definition.replace(private=given.private)
         return definition.replace(mcp=given.mcp) if same_server else definition
 
-    def _slot(self, caller: Caller, args: ConnectMcp) -> GrantSlot:
-        return GrantSlot(self.store, self.vault, caller.project, args.name, args.url)
+    def _document_url(self, project: str, key: str) -> str | None:
+        """An authorization server fetches it, and takes only https."""
+        url = self.flow.client_document_url(project, key)
+        return url if url.startswith("https://") else None

@@ -3,18 +3,16 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from itx.access.egress import Egress
-from itx.access.secrets import Requester
-from itx.access.vault import Vault
-from itx.features.mcp_client.grants import GrantSlot
+from itx.access.secrets import Requester, Revocable
+from itx.features.mcp_client.accounts import ServerAccounts
 from itx.features.mcp_client.tools import Tool, Toolbox, with_integers
 from itx.platform.clock import Clock
 from itx.platform.jsontext import Json
 from itx.platform.records import Record
-from itx.platform.store import Store
 
 _KEPT_SECONDS = 60
 _MAX_KEPT = 32
@@ -31,7 +29,10 @@ class Remote:
     spec: Spec
     requester: Requester
     egress: Egress
-    grant_slot: GrantSlot | None
+    access: Callable[[], Revocable] | None = None
+    """It gives the access token, if the server has a connection."""
+    is_personal: bool = False
+    """That token is each person's own."""
 
 
 class McpSessions(Protocol):
@@ -59,8 +60,7 @@ class _Listing:
 class McpServers:
     """Lists and calls the tools of every defined MCP server, and remembers the lists briefly."""
 
-    store: Store
-    vault: Vault
+    accounts: ServerAccounts
     egress: Egress
     clock: Clock
     load_sessions: Callable[[], McpSessions]
@@ -69,8 +69,15 @@ class McpServers:
 
     def remote(self, name: str, spec: Spec, requester: Requester) -> Remote:
         """Only a project's definition has a grant, since an agent can choose any name and URL."""
-        slot = GrantSlot(self.store, self.vault, requester.project, name, spec.url)
-        return Remote(name, spec, requester, self.egress, slot if requester.capability else None)
+        remote, grants = Remote(name, spec, requester, self.egress), self.accounts.grants
+        found = requester.capability and self.accounts.connection(requester.project, name, spec.url)
+        if not found:
+            return remote
+        return replace(
+            remote,
+            access=lambda: grants.access(grants.slot_for(requester, found)),
+            is_personal=found.per == "person",
+        )
 
     def call_tool(
         self, remote: Remote, tool: Tool, arguments: dict[str, Json], abandoned: threading.Event

@@ -19,7 +19,7 @@ from pydantic import BaseModel, Field, ValidationError
 from itx.features.mcp_client.failures import SessionFailure
 from itx.features.mcp_client.remote import Remote
 from itx.features.mcp_client.tools import Tool
-from itx.features.mcp_client.transport import EgressTransport, Exchange, authorization
+from itx.features.mcp_client.transport import Bearer, EgressTransport, Exchange
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json, parse_json
 from itx.platform.texts import clip
@@ -29,7 +29,6 @@ T = TypeVar("T")
 LISTING_SECONDS = 20
 """`describe` must answer within API Gateway's 30 s."""
 CALL_SECONDS = 90
-_TOKEN_SECONDS = 15
 _NOTIFICATION_SECONDS = 5
 """This also bounds the closing of the session."""
 _WATCH_SECONDS = 0.1
@@ -93,7 +92,6 @@ class _Session:
         self._to_server = _ServerTransport(
             egress, requester, seconds, remote.spec.headers or {}, url=remote.spec.url
         )
-        self._to_issuer = EgressTransport(egress, requester, _TOKEN_SECONDS)
         self.calling: Tool | None = None
 
     def run(self, work: Callable[[Client], Awaitable[T]]) -> T:
@@ -102,12 +100,12 @@ class _Session:
         async def keep_result(client: Client) -> None:
             results.append(await work(client))
 
-        auth = authorization(self._remote.grant_slot, self._to_issuer)
+        bearer = Bearer(self._remote.access) if self._remote.access else None
         try:
-            anyio.run(self._watched, auth, keep_result)
+            anyio.run(self._watched, bearer.auth if bearer else None, keep_result)
         except Exception as error:
             if not results:  # Otherwise only the closing failed, and the result stands.
-                sent = self._to_server.last, self._to_issuer.last
+                sent = self._to_server.last, bearer.failure if bearer else None
                 raise SessionFailure(self._remote, *sent, self.calling).explain(error) from None
         if not results:
             raise ItxError("CANCELLED", "The call was cancelled.")

@@ -8,10 +8,12 @@ import httpx2
 from mcp import Client, MCPError
 from mcp.client import oauth
 
-from itx.features.mcp_client.grants import OAUTH_USER, Grant, OAuthClient
+from itx.features.mcp_client.grants import Grant, OAuthClient
 from itx.platform.errors import ItxError
 
 _ANSWER_SECONDS = 30
+_USER = "itx"
+"""The SDK files tokens under a user. This grant is a project's, so there is only this one."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class SignIn:
     scopes: Sequence[str] = ()
     client_id: str | None = None
     client_secret: str | None = None
+    document_url: str | None = None
+    """A Client ID Metadata Document, which the SDK prefers to registering where it can."""
     port: int = 0
     even_if_open: bool = False
     """Some servers list their tools to anyone, and ask for a token only when one is called."""
@@ -51,7 +55,7 @@ class SignIn:
             await auth.authorize()
         async with Client(self.url, auth=auth, read_timeout_seconds=_ANSWER_SECONDS) as session:
             await session.list_tools()
-        context = oauth.AuthContext(server_url=self.url, user_id=OAUTH_USER)
+        context = oauth.AuthContext(server_url=self.url, user_id=_USER)
         tokens = await store.get(oauth.StoreKey(kind="tokens", context=context))
         return Grant(tokens=tokens, client=client, scopes=[*self.scopes]) if tokens else None
 
@@ -68,10 +72,11 @@ class SignIn:
         app = oauth.OAuthApp(
             "itx",
             store=store,
+            client_metadata_url=self.document_url,
             authorization_handler=in_browser,
             server_settings={self.url: settings},
         )
-        return app.auth(self.url, user_id=OAUTH_USER)
+        return app.auth(self.url, user_id=_USER)
 
     def _explained(self, error: BaseException) -> BaseException:
         while isinstance(error, BaseExceptionGroup):

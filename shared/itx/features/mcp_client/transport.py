@@ -1,4 +1,4 @@
-"""The SDK's HTTP, sent through egress, and its OAuth client, with tokens in a project's grant."""
+"""The SDK's HTTP, sent through egress, with the access token of the server's connection."""
 
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
@@ -12,8 +12,7 @@ from mcp.client import oauth
 
 from itx.access.egress import Egress, EgressRequest
 from itx.access.placeholders import substitute
-from itx.access.secrets import Requester
-from itx.features.mcp_client.grants import OAUTH_USER, GrantSlot
+from itx.access.secrets import Requester, Revocable
 from itx.platform.errors import ItxError
 
 T = TypeVar("T")
@@ -111,32 +110,29 @@ def _refuse_secret(key: str) -> NoReturn:
     )
 
 
-def authorization(slot: GrantSlot | None, transport: EgressTransport) -> httpx2.Auth | None:
-    """The SDK refreshes a token under a lock in the grant, so only one process does it."""
-    grant = slot.get() if slot else None
-    if slot is None or grant is None:
-        return None
-    client = oauth.RegisteredClient(**dict(grant.client)) if grant.client else None
-    app = oauth.OAuthApp(
-        "itx",
-        store=_Store(slot),
-        server_settings={slot.url: oauth.ServerSettings(client=client)},
-        http_client_factory=lambda: httpx2.AsyncClient(transport=transport, trust_env=False),
-    )
-    return app.auth(slot.url, user_id=OAUTH_USER)
+@dataclass
+class Bearer:
+    """The access token of a server's connection, as the SDK asks for it."""
 
+    access: Callable[[], Revocable]
+    failure: ItxError | None = None
+    """Why there was none, which the SDK's errors do not say."""
+    _latest: Revocable | None = None
 
-@dataclass(frozen=True)
-class _Store:
-    """The SDK's store, for tokens only. Its other values are for signing in, in the CLI."""
+    @property
+    def auth(self) -> httpx2.Auth:
+        return oauth.BearerAuth(self._token, on_unauthorized=self._note_refusal)
 
-    slot: GrantSlot
+    async def _token(self) -> str:
+        if self._latest is None:
+            try:
+                self._latest = await anyio.to_thread.run_sync(self.access)
+            except ItxError as error:
+                self.failure = error
+                raise
+        return self._latest.value
 
-    async def get(self, key: oauth.StoreKey, /) -> str | None:
-        grant = await anyio.to_thread.run_sync(self.slot.get) if key.kind == "tokens" else None
-        return grant.tokens if grant else None
-
-    async def compare_and_set(
-        self, key: oauth.StoreKey, expected: str | None, value: str | None, ttl: int | None, /
-    ) -> bool:
-        return await anyio.to_thread.run_sync(self.slot.swap_tokens, expected, value)
+    async def _note_refusal(self, token: str) -> None:
+        if self._latest and self._latest.value == token:
+            refused, self._latest = self._latest, None
+            await anyio.to_thread.run_sync(refused.note_refusal)

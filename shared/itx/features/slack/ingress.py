@@ -12,6 +12,7 @@ from urllib.parse import parse_qs
 
 from itx.agents.channel import Openness
 from itx.features.slack.admission import Admission, pass_on_press
+from itx.features.slack.codes import is_about_a_link, pass_on_answer
 from itx.features.slack.events import Delivery, is_in_public_channel, received_in, shared_channel_in
 from itx.features.slack.sharing import note_openness, note_shared
 from itx.features.slack.workspaces import Workspace, Workspaces
@@ -67,6 +68,8 @@ class Ingress:
             note_openness(store, workspace.project, received.channel, seen)
         if received and received.press and received.press.is_for_approval:
             pass_on_press(self.approvals(), workspace.project, received)
+        elif received and is_about_a_link(received):
+            pass_on_answer(self.backend, workspace.project, received)
         elif received:
             Admission(self.streams, store, clock, workspace).admit(received)
 

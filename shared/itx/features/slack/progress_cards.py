@@ -12,6 +12,7 @@ _WORDS = {
     "running": "Running",
     "sleeping": "Sleeping",
     "held": "Waiting for approval",
+    "connecting": "Waiting for an account to be connected",
     "done": "Done",
     "failed": "Failed",
     "stopped": "Stopped",

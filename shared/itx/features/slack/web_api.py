@@ -5,6 +5,7 @@ slack-sdk and httpx are imported where they are used, since they would slow ever
 
 import json
 import logging
+import re
 import ssl
 import time
 from collections.abc import Iterator, Mapping
@@ -59,6 +60,8 @@ _JSON_METHODS = (
 _SERVER_ERRORS = ("internal_error", "fatal_error", "service_unavailable", "request_timeout")
 _FILE_HOSTS = ("files.slack.com", "files.slack-gov.com")
 _UPLOAD_SECONDS = 30
+_TICKET = re.compile(r"(?<=/start\?for=)\w+\.[0-9a-f]{64}")
+"""The private part of a connection's link, which an agent could otherwise read in a DM."""
 
 # At the debug level slack-sdk logs whole messages.
 _sdk_logger = logging.Logger("slack_sdk", logging.CRITICAL)
@@ -185,7 +188,8 @@ class SlackApi:
             raise SlackError("OUTCOME_UNKNOWN", method, reason) from None
         headers = {name.lower(): str(text) for name, text in response.headers.items()}
         # Text that was cut short may end in half a surrogate pair, which no store accepts.
-        body = parse_json(json.dumps(response.data)) if isinstance(response.data, dict) else {}
+        data = response.data if isinstance(response.data, dict) else {}
+        body = parse_json(_TICKET.sub("", json.dumps(data)))
         if response.status_code != 200 or not body.get("ok"):
             raise _failure(method, response.status_code, body, headers)
         return body, headers

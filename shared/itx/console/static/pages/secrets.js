@@ -73,7 +73,7 @@ export function secretsPage(api, { query }) {
     "Only for": boundTo,
     Changed: ({ updatedAt }) => time(updatedAt, relative(updatedAt)),
     "": (secret) =>
-      h(
+      secret.isConnection ? h("a", { href: api.link("connections") }, "A connection") : h(
         "span.tools",
         button("Bind", () => bind(secret), { kind: "quiet" }),
         button("Replace", () => edit(secret), { kind: "quiet" }),
@@ -116,7 +116,7 @@ function ownerForm(api, person) {
   return h("form.filters", { onsubmit }, field("Whose", owner), h("button", "Show"));
 }
 
-function bindingFields(secret, person) {
+export function bindingFields(secret, person) {
   const unbound = person
     ? "any agent that acts for this person may use it."
     : "an operator's code may use it, and an agent's first use asks an operator.";
@@ -134,7 +134,7 @@ function bindingFields(secret, person) {
   ];
 }
 
-function bindingOf(form) {
+export function bindingOf(form) {
   return { capabilities: words(form.capabilities), agents: words(form.agents) };
 }
 

@@ -24,6 +24,11 @@ const ENTRIES = {
   "agent/imported": (_, at) => note(at, "Imported the history above"),
   "agent/child-created": ({ name }, at, api) => note(at, ["Started ", agentLink(api, name)]),
   "agent/followed-up": ({ error }) => error && callout("warn", `Not delivered: ${error.message}`),
+  "itx/connection-awaited": ({ key, person }, at, api) =>
+    note(at, [
+      `Asked ${person?.name ?? "an operator"} to `,
+      h("a", { href: api.link("connections", key) }, `connect an account to ${key}`),
+    ]),
   "slack/thread-route-configured": ({ channel }, at) =>
     note(at, `Joined the Slack channel ${channel}`),
   "thread/archive-scheduled": (_, at) => note(at, "Will archive this thread when the turn ends"),

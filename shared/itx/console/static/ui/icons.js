@@ -11,6 +11,7 @@ const PATHS = {
   back: "m12 4.5-5.5 5.5 5.5 5.5",
   capabilities: "m10 2.5 6.5 3.7v7.6L10 17.5l-6.5-3.7V6.2ZM3.5 6.2 10 10l6.5-3.8M10 10v7.5",
   code: "m7 6-4 4 4 4M13 6l4 4-4 4",
+  connections: "M7.5 2.5v4M12.5 2.5v4M5 6.5h10V10a5 5 0 0 1-10 0ZM10 15v2.5",
   copy: "M7.5 7.5h9v9h-9ZM12.5 4.5v-1h-9v9h1",
   events: "M7.5 5H17M7.5 10H17M7.5 15H17M3 5h1M3 10h1M3 15h1",
   executions: "M3 5h7M6.5 10H17M11 15h4",

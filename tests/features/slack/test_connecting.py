@@ -1,0 +1,81 @@
+import json
+
+import pytest
+
+from tests.support.model_server import script
+from tests.support.oauth_service import OAuthService
+from tests.support.slack_server import OPERATOR, buttons
+
+ASKER, OTHER = "UBOB", "UEVE"
+
+
+@pytest.fixture
+def service(web):
+    return OAuthService(web)
+
+
+def ask(world, slack, service, per="person"):
+    """Bob asks in a channel for something that needs the connection. Gives the thread's `ts`."""
+    service.set_up(world, per=per, agents=["slack."])
+    world.person("bob", slack=ASKER)
+    world.person("eve", slack=OTHER)
+    world.model.say(script(f"return {service.call()}"), "Done.")
+    ts = slack.say("<@UBOT> who am I?", user=ASKER)
+    world.settle()
+    return ts
+
+
+def link_in(card):
+    return buttons(card)["Sign in"]["url"]
+
+
+def direct(slack, user):
+    return slack.channels[slack.direct(user)]
+
+
+def test_the_link_comes_privately_and_only_its_person_can_enter_the_code(app, slack, service):
+    world = app
+    ts = ask(world, slack, service)
+    (card,) = direct(slack, ASKER)
+    link = link_in(card)
+    code = service.follow(world, link, "bob")
+    assert [each["user"] for each in slack.called("chat.postEphemeral")] == [ASKER]
+
+    slack.press(card, "Sign in", user=ASKER)
+    slack.press(card, "Connect", user=OTHER, typed=code)
+    world.settle()
+    assert "Done." not in slack.texts(ts)
+    slack.press(card, "Connect", user=ASKER, typed=code)
+    world.settle()
+
+    assert slack.texts(ts)[-1] == "Done."
+    assert direct(slack, ASKER)[0]["text"].startswith("Connected SVC")
+    assert link[-64:] not in json.dumps(slack.posts(ts))
+    assert len(world.ok("GET", "/agents")["agents"]) == 1
+
+
+def test_a_code_that_is_sent_as_a_message_reaches_no_model(app, slack, service):
+    world = app
+    ts = ask(world, slack, service)
+    (card,) = direct(slack, ASKER)
+    code = service.follow(world, link_in(card), "bob")
+    history = f'ctx.slack.conversations.history({{channel: "{slack.direct(ASKER)}"}})'
+    read = json.dumps(world.result(history))
+    assert "Sign in" in read and link_in(card)[-64:] not in read
+
+    slack.say(f"`{code}`", user=ASKER, channel=slack.direct(ASKER))
+    world.settle()
+
+    assert slack.texts(ts)[-1] == "Done."
+    assert code not in repr(world.model.requests) + "".join(world.stored_texts())
+
+
+def test_an_operator_is_asked_for_the_projects_account_and_may_cancel(app, slack, service):
+    world = app
+    ask(world, slack, service, per="project")
+    assert direct(slack, ASKER) == []
+
+    slack.press(direct(slack, OPERATOR)[0], "Cancel")
+    world.settle()
+
+    assert "an operator declined to connect SVC" in repr(world.model.requests[-1])
