@@ -2,6 +2,10 @@
 
 import pytest
 
+from itx.access.secrets import Requester, SecretInput
+from itx.access.urls import parse_url
+from itx.platform.actors import PersonRef
+from tests.support.refusals import refused
 from tests.support.web_server import Reply
 
 
@@ -37,6 +41,25 @@ def test_each_person_sends_their_own_value_and_never_sees_it(world, web):
     assert sent == ["value-of-author", "value-of-reviewer", "value-of-the-project"]
     assert results == ["[secret:KEY]"] * 3
     assert not any("value-of" in text for text in world.stored_texts())
+
+
+def test_an_own_value_takes_a_capability_to_no_host_that_the_projects_would_not(net):
+    author = PersonRef(id="author", name="Author", account="acc_1")
+    net.secret("KEY", "value-of-the-project", capabilities=["ops"])
+    net.secrets.put("default", "KEY", SecretInput(value="own", hosts=["other.test"]), author)
+    inside = Requester("default", capability="ops", person=author)
+
+    with refused("FORBIDDEN"):
+        net.secrets.check(inside, "KEY", parse_url("https://other.test/"))
+
+
+def test_an_own_value_that_the_guard_never_saw_is_not_sent_where_others_have_spoken(net):
+    author = PersonRef(id="author", name="Author", account="acc_1")
+    net.secrets.put("default", "KEY", SecretInput(value="own", hosts=["api.test"]), author)
+    requester = Requester("default", person=author, only_lent=True)
+
+    with refused("DENIED"):
+        net.send("/", requester=requester, headers={"key": 'getSecret("KEY")'})
 
 
 def test_nobodys_value_is_borrowed(world, web, tokens):

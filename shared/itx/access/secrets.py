@@ -301,7 +301,16 @@ class Secrets:
             raise _forbidden(key, "works only inside the project's capability", info.capabilities)
         if url and not any(pattern.matches(url) for pattern in hosts):
             raise _forbidden(key, f"may not be sent to {url.authority}, only to", info.hosts)
+        if url and requester.capability and info.per == "person":
+            self._check_projects_hosts(requester.project, key, url)
         return stored
+
+    def _check_projects_hosts(self, project: str, key: str, url: Url) -> None:
+        """A capability may count on its secret's hosts, so an own value must not add to them."""
+        stored = self._store.read(_existing_key(project, key), _StoredSecret)
+        hosts = stored.info.hosts if stored else None
+        if hosts and not any(parse_host_pattern(host).matches(url) for host in hosts):
+            raise _forbidden(key, "goes from the project's capabilities only to", hosts)
 
     def _value_for(self, requester: Requester, key: str) -> _StoredSecret:
         """A person's own value hides the project's even where its limits refuse the request."""

@@ -214,6 +214,7 @@ class ProcedureTable(Mapping[str, Procedure]):
                 action=name,
                 subject=fields.get(found.audit) if isinstance(found.audit, str) else None,
                 agent=fields.get("agent"),
+                details={"for": given["person"]} if given.get("person") else {},
             )
             self._store.write(*entry.rows(caller.project))
         return caller.with_names(result)
