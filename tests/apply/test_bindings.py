@@ -54,6 +54,17 @@ def test_the_files_change_a_binding_but_pruning_never_lifts_it(app, tmp_path):
     assert binding(app) == (None, ["b."])
 
 
+def test_a_set_up_requires_the_fields_of_a_secret_and_cannot_allow_them(app, tmp_path):
+    folder = write(tmp_path / "s", "secrets: [{key: OPS, fields: [api_key]}]" + OPS)
+    assert "itx secrets set OPS --field api_key" in run_apply(app, folder).err
+
+    assert run_cli(app, "secrets", "set", "OPS", "--field", "api_key", stdin=b"new").code == 0
+    applied(app, folder)
+    applied(app, write(folder, "secrets: [{key: OPS, fields: [api_key], agents: [a.]}]" + OPS))
+    assert binding(app) == (None, ["a."])
+    assert applied(app, folder) == "No changes.\n"
+
+
 def test_a_limit_that_was_set_by_hand_is_not_dropped(app, tmp_path):
     assert run_cli(app, "secrets", "bind", "OPS", "--agent", "ops.").code == 0
     folder = write(tmp_path / "s", "secrets: [{key: OPS, capabilities: [ops]}]" + OPS)

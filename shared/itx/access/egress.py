@@ -9,11 +9,12 @@ from functools import cache, cached_property, partial
 from typing import Literal
 
 from itx.access.addresses import AddressRule, Resolver, system_resolver
+from itx.access.fields import FieldPlan, refuse_in_url, with_fields
 from itx.access.incoming import visible_body, visible_headers
 from itx.access.masking import Masker
 from itx.access.outgoing import Outgoing, check_method, prepare_headers
 from itx.access.own_requests import OwnRequests
-from itx.access.secrets import Requester, RevealedSecret, Secrets
+from itx.access.secrets import Requester, RevealedSecret, SecretInfo, Secrets
 from itx.access.transport import (
     Connection,
     ConnectionLost,
@@ -44,6 +45,8 @@ class EgressRequest:
     """This covers name resolution, redirects and the last byte of the body."""
     max_bytes: int | None = None
     """The limit on the decompressed body. The default is ITX_MAX_VALUE_BYTES."""
+    fields: FieldPlan | None = None
+    """With None, a placeholder in the URL is refused, and the body is not searched."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -209,7 +212,16 @@ class Egress:
         url = parse_url(request.url)
         reveal = cache(partial(self._reveal, requester, url))
         headers = prepare_headers(request.headers, credentials, reveal)
-        return Outgoing(method, url, headers, request.body or None)
+        outgoing = Outgoing(method, url, headers, request.body or None)
+        if request.fields is None:
+            refuse_in_url(url.target)
+            return outgoing
+        fields_of = cache(lambda key: self.secret(requester, key).fields)
+        return with_fields(outgoing, request.fields, reveal, fields_of)
+
+    def secret(self, requester: Requester, key: str) -> SecretInfo:
+        """The secret that a key stands for, if this requester may use it."""
+        return self._secrets.check(requester, key, None)
 
     def _reveal(self, requester: Requester, url: Url, key: str) -> RevealedSecret:
         secret = self._secrets.reveal(requester, key, url)

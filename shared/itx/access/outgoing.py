@@ -1,8 +1,9 @@
 """A request as it goes out: checked, with its secrets in place, and changed by each redirect."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from urllib.parse import unquote_plus
 
 from itx.access.masking import MIN_DISTINCTIVE_CHARS, Masker
 from itx.access.own_requests import CAUSE_HEADER
@@ -65,11 +66,26 @@ class Header:
 
 
 @dataclass(frozen=True, slots=True)
+class FilledField:
+    """A secret that was put into the query or the body."""
+
+    secret: RevealedSecret
+    is_in_body: bool
+    text: str = field(repr=False)
+    """The field's name and value, from which masking learns what stood beside the secret."""
+
+    def is_repeated_in(self, url: Url) -> bool:
+        """A redirect often keeps the query, and that gives away even a short secret."""
+        return self.text in unquote_plus(url.target)
+
+
+@dataclass(frozen=True, slots=True)
 class Outgoing:
     method: str
     url: Url
     headers: tuple[Header, ...]
     body: bytes | None = field(repr=False)
+    filled: tuple[FilledField, ...] = ()
 
     def wire_headers(self) -> list[tuple[bytes, bytes]]:
         given = {header.name.lower() for header in self.headers}
@@ -86,42 +102,53 @@ class Outgoing:
         return False
 
     def masker(self) -> Masker:
-        pairs = (pair for header in self.headers for pair in header.confidential())
+        pairs = [pair for header in self.headers for pair in header.confidential()]
+        pairs += [(each.secret.key, each.secret.value) for each in self.filled]
         sent = b"\n".join(
             part
             for each in self.headers
             for part in (each.name.encode(), each.value, basic_pair(each.value) or b"")
         )
-        return Masker(pairs, sent.decode(errors="replace"))
+        texts = [sent.decode(errors="replace"), *(each.text for each in self.filled)]
+        return Masker(pairs, "\n".join(texts))
 
     def redirected(self, status: int, target: Url) -> "Outgoing":
         """The next request, by the Fetch standard's rules. A header once dropped stays dropped."""
         for header in self.headers:
-            self._check_location(header, target)
+            if header.is_credential or not self._may_all_follow(header.secrets, target):
+                self._check_location(header.confidential(), target)
+        barred = [each for each in self.filled if not self._may_all_follow([each.secret], target)]
+        self._check_location(((each.secret.key, each.secret.value) for each in barred), target)
+        if any(each.is_repeated_in(target) for each in barred):
+            raise _not_followed(target, "its URL")
         kept = tuple(header for header in self.headers if header.may_follow(self.url, target))
         if (status in (301, 302) and self.method == "POST") or (
             status == 303 and self.method not in ("GET", "HEAD")
         ):
             kept = tuple(header for header in kept if header.name.lower() not in _BODY_HEADERS)
-            return Outgoing("GET", target, kept, None)
+            return replace(self, method="GET", url=target, headers=kept, body=None)
+        if self.body and any(each.is_in_body for each in barred):
+            raise _not_followed(target, "the request's body")
         return replace(self, url=target, headers=kept)
 
-    def _check_location(self, header: Header, target: Url) -> None:
+    def _may_all_follow(self, secrets: Iterable[RevealedSecret], target: Url) -> bool:
+        return all(_may_follow(secret, self.url, target) for secret in secrets)
+
+    def _check_location(self, confidential: Iterable[tuple[str, str]], target: Url) -> None:
         """A server that echoes a secret into Location would have the URL carry it elsewhere."""
-        if self.url.origin == target.origin or (
-            not header.is_credential
-            and all(_may_follow(secret, self.url, target) for secret in header.secrets)
-        ):
+        if self.url.origin == target.origin:
             return
-        distinctive = (
-            pair for pair in header.confidential() if len(pair[1]) >= MIN_DISTINCTIVE_CHARS
-        )
+        distinctive = (pair for pair in confidential if len(pair[1]) >= MIN_DISTINCTIVE_CHARS)
         if Masker(distinctive).mask_text(str(target)) != str(target):
-            raise ItxError(
-                "FORBIDDEN",
-                f"The redirect to {target.origin} was not followed: its URL holds a secret that "
-                "may not go there.",
-            )
+            raise _not_followed(target, "its URL")
+
+
+def _not_followed(target: Url, holder: str) -> ItxError:
+    return ItxError(
+        "FORBIDDEN",
+        f"The redirect to {target.origin} was not followed: {holder} holds a secret that may not "
+        "go there.",
+    )
 
 
 def check_method(method: str, body: bytes | None) -> str:

@@ -1,4 +1,4 @@
-"""`getSecret("KEY")` in the text of a header, and its replacement."""
+"""`getSecret("KEY")` in a text, and its replacement."""
 
 import base64
 import binascii
@@ -24,6 +24,20 @@ def substitute(text: bytes, value_of: Callable[[str], str]) -> bytes:
     return _replace(text, value_of)
 
 
+def fill(text: bytes, value_of: Callable[[str], str | None]) -> bytes:
+    """Replace each placeholder for which there is a value, and leave the rest as text."""
+
+    def replacement(found: re.Match[bytes]) -> bytes:
+        value = value_of(found["key"].decode("latin-1"))
+        return found[0] if value is None else value.encode()
+
+    return _PLACEHOLDER.sub(replacement, text)
+
+
+def is_placeholder(text: bytes) -> bool:
+    return _PLACEHOLDER.fullmatch(text.strip()) is not None
+
+
 def secret_keys(text: str) -> list[str]:
     """The keys that a text's placeholders name."""
     found = _PLACEHOLDER.finditer(text.encode("latin-1", "replace"))
@@ -46,4 +60,4 @@ def _replace(text: bytes, value_of: Callable[[str], str]) -> bytes:
             "A header holds a malformed getSecret. Write the key in quotes, as part of the "
             """header's text: 'Bearer getSecret("KEY")'.""",
         )
-    return _PLACEHOLDER.sub(lambda found: value_of(found["key"].decode("latin-1")).encode(), text)
+    return fill(text, value_of)

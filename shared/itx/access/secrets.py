@@ -34,6 +34,7 @@ _LISTS_KEPT = 256
 
 _KEY = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
 _CAPABILITY = re.compile(r"[\w$-]{1,100}")
+_FIELD = re.compile(r"[\w$@:\[\].-]{1,100}")
 _UNSENDABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 
 
@@ -70,6 +71,9 @@ class SecretInput(Input):
     hosts: list[str] = Field([], kw_only=False, description="A new secret needs at least one.")
     capabilities: list[str] | None = Field(None, description="Null allows all.")
     agents: list[str] | None = Field(None, description="Null allows all.")
+    fields: list[str] | None = Field(
+        None, description="The query, form or JSON fields that it may fill. Null allows none."
+    )
     if_absent: bool = Field(False, description="If the secret exists, the answer is a 409.")
     expected: Expected = None
 
@@ -92,6 +96,7 @@ class SecretInfo(Record):
     hosts: list[str]
     capabilities: list[str] | None = None
     agents: list[str] | None = None
+    fields: list[str] | None = None
     per: Literal["project", "person"] = "project"
     """Whether the value is the project's, or that of the person whom a script acts for."""
     is_connection: bool = False
@@ -161,6 +166,7 @@ class Secrets:
                 hosts=clean_hosts(scope.hosts),
                 capabilities=_clean_names("capabilities", scope.capabilities, _CAPABILITY),
                 agents=_clean_names("agents", scope.agents, NAME),
+                fields=_clean_fields(scope.fields),
                 per="person" if owner else "project",
                 updated_at=iso_time(self._clock.now()),
             )
@@ -393,6 +399,16 @@ def clean_hosts(hosts: list[str]) -> list[str]:
             'such as ["api.example.com"].',
         )
     return list(dict.fromkeys(check_host_pattern(host) for host in hosts))
+
+
+def _clean_fields(fields: list[str] | None) -> list[str] | None:
+    if fields and (len(fields) > MAX_LIST_ENTRIES or not all(map(_FIELD.fullmatch, fields))):
+        raise ItxError(
+            "BAD_REQUEST",
+            f"fields takes up to {MAX_LIST_ENTRIES} exact names, such as api_key, or auth.token "
+            "for a field inside a JSON object.",
+        )
+    return list(dict.fromkeys(fields)) if fields else None
 
 
 def _clean_names(what: str, names: list[str] | None, form: re.Pattern[str]) -> list[str] | None:

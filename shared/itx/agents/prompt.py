@@ -41,6 +41,7 @@ def system_prompt(
 def _secrets(secrets: Sequence[SecretInfo]) -> str:
     lines = [
         f"{each.key}: {', '.join(_first(each.hosts, _SHOWN_HOSTS))}"
+        + (f" (fields: {', '.join(_first(each.fields, _SHOWN_HOSTS))})" if each.fields else "")
         + (
             " (acts as the person who asks, who may have to confirm)"
             if each.per == "person"

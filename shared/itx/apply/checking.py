@@ -1,6 +1,7 @@
 """Finding all that can go wrong with a plan, before any of it is carried out."""
 
 import re
+import shlex
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -95,6 +96,11 @@ def _missing_secrets(setup: Setup, project: ProjectState) -> Iterator[Problem]:
         if key not in project.secrets | given and key not in setup.own_secrets:
             how = f"Store it with `itx secrets set {key} --host HOST`."
             yield Problem(place, f"The project has no secret {key}. {how}")
+    for key, name, place in setup.secret_fields:
+        if name not in (allowed := project.secrets.get(key, [name])):
+            options = " ".join(f"--field {shlex.quote(each)}" for each in [*allowed, name])
+            how = f"Store its value again with `itx secrets set {key} {options}`."
+            yield Problem(place, f"The secret {key} may not fill the field {name}. {how}")
 
 
 def _dropped_limits(setup: Setup, plan: ChangePlan) -> Iterator[Problem]:
@@ -165,7 +171,7 @@ def _refused_by_server(
     for entry in entries:
         if entry.kind.checked_as is None:
             continue
-        fields = entry.kind.to_check(entry.fields, project.secrets)
+        fields = entry.kind.to_check(entry.fields, {*project.secrets})
         try:
             client.call("applied.check", request_key=None, **{entry.kind.checked_as: fields})
         except ItxError as error:

@@ -21,7 +21,8 @@ Action = Literal["create", "update", "adopt", "delete"]
 class ProjectState:
     things: dict[Kind, dict[str, Fields]]
     rules: list[Fields]
-    secrets: set[str]
+    secrets: dict[str, list[str]]
+    """The fields that each may fill, by key."""
     applied: Applied
 
     @classmethod
@@ -30,7 +31,9 @@ class ProjectState:
             applied=Applied.model_validate(client.call("applied.get")),
             things={kind: kind.existing(client) for kind in kinds},
             rules=RULE.in_order(client),
-            secrets={each["key"] for each in client.items("secrets.list")},
+            secrets={
+                each["key"]: each.get("fields") or [] for each in client.items("secrets.list")
+            },
         )
 
     def ledger_of(self, setup: str) -> set[str]:

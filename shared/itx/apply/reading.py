@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from dulwich.errors import NotGitRepository
@@ -40,6 +41,8 @@ class Setup:
         self.secrets: dict[str, Place] = {}
         self.own_secrets: dict[str, Place] = {}
         """The keys of which each person has their own value, so that the project needs none."""
+        self.secret_fields: list[tuple[str, str, Place]] = []
+        """Each key with a field that it must fill. Only whoever has the value can allow that."""
         self.later: list[str] = []
         """The capabilities and calls that rules and presets may name before they exist."""
         self.problems: list[Problem] = []
@@ -115,13 +118,26 @@ class Setup:
                     continue
                 listed, named = self.own_secrets, each.at("key")
             elif isinstance(each.value, dict) and "key" in each.value:
-                self._read_entry(SECRETS, each)
-                continue
+                fields = each.value.get("fields")
+                binding = {name: it for name, it in each.value.items() if name != "fields"}
+                if fields:
+                    self._read_secret_fields(binding["key"], fields)
+                if not fields or len(binding) > 1:
+                    self._read_entry(SECRETS, replace(each, value=binding))
+                    continue
+                named = binding["key"]
             key = self._reader.value(named)
             if isinstance(key, str) and re.fullmatch(r"[\w.-]{1,128}", key):
                 listed.setdefault(key, each.place)
             elif key is not None:
                 self._report(each.place, "List a secret's key alone, and never its value.")
+
+    def _read_secret_fields(self, key: Node, fields: Node) -> None:
+        names = self._reader.value(fields)
+        if not (isinstance(names, list) and all(isinstance(each, str) for each in names)):
+            self._report(fields.place, "fields: give a list of names, such as [api_key].")
+            return
+        self.secret_fields += [(str(self._reader.value(key)), it, fields.place) for it in names]
 
     def _read_later(self, node: Node) -> None:
         for each in self._items("later", node):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from itx.access.placeholders import secret_keys
 from itx.agents.settings import DailyBudget, Preset
@@ -130,6 +130,10 @@ def _unused_grants(entries: Iterable[SetupEntry]) -> Iterator[Problem]:
 
 
 class BoundSecret(BindSecret):
+    fields: list[str] | None = Field(
+        None, exclude=True, description="The fields that it must already be allowed to fill."
+    )
+
     @model_validator(mode="after")
     def _can_match(self) -> Self:
         if self.capabilities is None and self.agents is None:

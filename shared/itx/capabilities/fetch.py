@@ -1,17 +1,22 @@
 """`fetch`: the host's half. The guest turns the Web API into this call, and its result back."""
 
 import base64
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic import Base64Bytes
 
 from itx.access.egress import Egress, EgressRequest
+from itx.access.fields import FieldPlan, plan_fields, slots_in_body, slots_in_url
+from itx.access.secrets import SecretInfo
+from itx.access.urls import parse_url
 from itx.capabilities.builtin import Builtin
 from itx.contexts.calls import Call, Effect, HttpTarget, Plan
 from itx.contexts.methods import method
-from itx.contexts.reach import Outward, secrets_in
+from itx.contexts.reach import SECRET, Credential, Outward, secrets_in
 from itx.platform.decoding import text_or_base64
+from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json
 from itx.platform.records import Input
 
@@ -59,16 +64,30 @@ class Fetch(Builtin):
         """Make an HTTP request, as the Web API does. It is also the global `fetch`."""
         verb = init.method.upper()
         body = init.body_base64 if init.body is None else init.body.encode()
-        request = EgressRequest(verb, url, init.headers, body, init.redirect)
         self.egress.check_address(url)
+        fields = FieldPlan()
+        if call.fills_secret_fields:
+            in_body = slots_in_body(init.headers, body or b"", is_text=init.body is not None)
+            in_url = slots_in_url(parse_url(url).target)
+            fields = plan_fields(in_url, in_body, lambda key: self._secret(call, key))
+        request = EgressRequest(verb, url, init.headers, body, init.redirect, fields=fields)
         effect = Effect.READ if verb in _READS else Effect.UNSAFE
         return Plan(
             effect,
             lambda: self._send(call, request),
             target=HttpTarget(verb, url),
-            reach=_reach(request),
+            reach=_reach(request, fields),
             is_one_request=True,
         )
+
+    def _secret(self, call: Call, key: str) -> SecretInfo:
+        """A call that acts for nobody yet may be lent the secret of one of those who asked."""
+        for person in () if call.person else call.turn.askers:
+            with suppress(ItxError):
+                own = self.egress.secret(replace(call.requester, person=person), key)
+                if own.per == "person":
+                    return own
+        return self.egress.secret(call.requester, key)
 
     def _send(self, call: Call, request: EgressRequest) -> Json:
         response = self.egress.send(
@@ -85,7 +104,7 @@ class Fetch(Builtin):
         }
 
 
-def _reach(request: EgressRequest) -> Outward:
+def _reach(request: EgressRequest, fields: FieldPlan) -> Outward:
     chosen = {
         name.lower(): value
         for name, value in request.headers.items()
@@ -94,10 +113,12 @@ def _reach(request: EgressRequest) -> Outward:
     # Egress drops these at another origin, and sends a secret only to the secret's own hosts.
     forwarded = (v for name, v in chosen.items() if name not in ("authorization", "cookie"))
     reach = Outward.request(request.method, request.url, request.headers)
+    keys = fields.keys | {each.name for each in reach.credentials}
     return replace(
         reach,
+        credentials=tuple(Credential(kind=SECRET, name=key) for key in sorted(keys)),
         writes=reach.writes or bool(request.body),
-        plain=request.method == "GET" and not chosen and not request.body,
+        plain=request.method == "GET" and not (chosen or request.body or fields.keys),
         forwards_headers=any(not secrets_in([value]) for value in forwarded),
     )
 

@@ -21,7 +21,7 @@ Owner = Annotated[str | None, typer.Option(help="This person's own, and not the 
 @secrets.command("list")
 def list_secrets(person: Owner = None, as_json: a.AsJson = False) -> None:
     """The secrets' names, and where each may be sent."""
-    columns = "key per hosts capabilities agents updatedAt"
+    columns = "key per hosts fields capabilities agents updatedAt"
     table(
         connect().items("secrets.list", **a.given(person=person)), as_json, columns, "No secrets."
     )
@@ -35,17 +35,20 @@ def set_secret(
     ] = None,
     capability: Annotated[list[str] | None, typer.Option(help="Only for this capability.")] = None,
     agent: Annotated[list[str] | None, typer.Option(help="Only for names that start so.")] = None,
+    field: Annotated[
+        list[str] | None, typer.Option(help="A query, form or JSON field that it may fill.")
+    ] = None,
     person: Owner = None,
     unset: a.Unset = None,
     as_json: a.AsJson = False,
 ) -> None:
     """Store a secret, whose value comes from a prompt or from stdin. A new one needs --host."""
-    scope = a.given(hosts=host, capabilities=capability, agents=agent)
-    scope = a.changes(scope, unset, "capabilities agents") | a.given(person=person)
+    scope = a.given(hosts=host, capabilities=capability, agents=agent, fields=field)
+    scope = a.changes(scope, unset, "capabilities agents fields") | a.given(person=person)
     client = connect()
     answer = client.call("secrets.put", key=key, value=a.secret_input(f"Value of {key}"), **scope)
-    limits = _limits(answer)
-    confirm_done(answer, as_json, f'Stored ({limits}). In a header, write getSecret("{key}").')
+    limits, place = _limits(answer), "a header or such a field" if answer["fields"] else "a header"
+    confirm_done(answer, as_json, f'Stored ({limits}). In {place}, write getSecret("{key}").')
     warn_of_unknown(client, capability)
 
 
@@ -71,7 +74,7 @@ def bind_secret(
 
 
 def _limits(secret: Json) -> str:
-    names = ("hosts", "capabilities", "agents")
+    names = ("hosts", "fields", "capabilities", "agents")
     return "; ".join(f"{name}: {', '.join(secret[name])}" for name in names if secret[name])
 
 

@@ -786,6 +786,7 @@ class SecretInfo(Record):
     hosts: list[str]
     capabilities: list[str] | None = None
     agents: list[str] | None = None
+    fields: list[str] | None = None
     per: Literal["project", "person"] = "project"
     is_connection: bool = False
     updated_at: str

@@ -1126,6 +1126,7 @@ class Secrets(Group):
         *,
         capabilities: Sequence[str] | None = UNSET,
         agents: Sequence[str] | None = UNSET,
+        fields: Sequence[str] | None = UNSET,
         if_absent: bool = UNSET,
         expected: Mapping[str, Any] | None = UNSET,
         person: str | None = UNSET,

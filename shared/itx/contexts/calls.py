@@ -119,6 +119,8 @@ class Call:
     """Whose input it descends from. Whatever work the call starts must carry this."""
     loan: Loan | None = None
     """The own credentials that the guard has cleared it to use. `person` is their owner."""
+    fills_secret_fields: bool = True
+    """As in `Behaviour`."""
     guarded: bool = True
     """Its code is not an operator's: a model, an MCP client or a member is behind it."""
     taint: Taint | None = None

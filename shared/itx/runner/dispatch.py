@@ -25,6 +25,7 @@ from itx.platform.errors import ItxError
 from itx.platform.jsontext import check_depth, dump_json
 from itx.platform.outcomes import Outcome
 from itx.platform.room import StorageUnavailable
+from itx.sandbox.behaviour import behaviour_of
 from itx.streams.wakes import WorkDeadline
 
 logger = logging.getLogger(__name__)
@@ -161,6 +162,7 @@ class Dispatcher:
             saw_page=partial(self._checkpoint.saw_page, entry.call_id),
             script_id=entry.parent or execution.id,
             seen_version=issued.seen_version,
+            fills_secret_fields=behaviour_of(execution.behaviour_version).fills_secret_fields,
             guarded=issued.site.guarded,
             taint=issued.taint,
             take_in=issued.take_in,

@@ -25,6 +25,8 @@ class Behaviour(Record):
     """A write to `ctx.state` rejects if the key has changed since the script saw it."""
     fails_on_unmade_calls: bool = False
     """A script fails if it returns before a held call that it did not await could be made."""
+    fills_secret_fields: bool = False
+    """A placeholder in a fetch's URL or body is filled in or refused, and not sent as written."""
 
 
 _VERSIONS = {
@@ -36,6 +38,7 @@ _VERSIONS = {
         runs_declared_functions=True,
         detects_state_conflicts=True,
         fails_on_unmade_calls=True,
+        fills_secret_fields=True,
     ),
 }
 

@@ -34,6 +34,11 @@ export function secretsPage(api, { query }) {
         field("Name", input("key", { required: true, ...named })),
         field("Value", value, "It is never shown again."),
         field("Hosts", input("hosts", { required: true, ...hosts }), "It is sent only to these."),
+        field(
+          "Fields",
+          input("fields", { value: secret?.fields?.join(", "), placeholder: "api_key" }),
+          "Query, form or JSON fields that it may fill, besides headers.",
+        ),
         bindingFields(secret, person),
       ],
       action: "Save",
@@ -42,6 +47,7 @@ export function secretsPage(api, { query }) {
           key: form.key.trim(),
           value: form.value,
           hosts: words(form.hosts) ?? [],
+          fields: words(form.fields),
           ...bindingOf(form),
           ...(secret ? { expected: secret } : { ifAbsent: true }),
         }),
@@ -70,6 +76,7 @@ export function secretsPage(api, { query }) {
   const columns = {
     Name: ({ key }) => h("code", h("strong", key)),
     Hosts: ({ hosts }) => chips(hosts),
+    Fills: ({ fields }) => fields ? chips(fields) : h("span.muted", "Headers"),
     "Only for": boundTo,
     Changed: ({ updatedAt }) => time(updatedAt, relative(updatedAt)),
     "": (secret) =>
