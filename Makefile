@@ -56,7 +56,7 @@ test-crash: $(HAS_DEV) ## Cut the workers at every point of a turn
 test-faults: $(HAS_DEV) ## Play 10,000 seeded schedules of several faults (SEEDS=0:500)
 	FAULT_SEEDS=$(SEEDS) $(BIN)/pytest -n $(JOBS) -m crash tests/durability/test_fault_schedules.py $(ARGS)
 
-test-interop: $(HAS_DEV) ## Test against MCP's official TypeScript client, server and suite
+test-interop: $(HAS_DEV) ## Test against MCP's official TypeScript tools, and a real OpenID provider
 	$(BIN)/pytest -m interop $(ARGS)
 
 test-deployment: $(HAS_DEV) $(HAS_LAMBDA) $(HAS_MINISTACK) build ## Test the built functions, a deployment and an install

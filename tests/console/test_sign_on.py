@@ -168,7 +168,7 @@ def test_a_session_ends_with_time_sign_out_or_its_person(world, sign_in):
     assert [who(world, each) for each in (expiring, leaving, staying)] == [401, 401, "oncall"]
     assert len(world.ok("GET", "/sessions")["sessions"]) == 1
 
-    world.kernel.people.delete("default", "oncall")
+    world.ok("DELETE", "/people/oncall")
     world.person("oncall", email=EMAIL)
     assert who(world, staying) == 401
 

@@ -1,5 +1,6 @@
 """An editor signs in as a person."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -7,6 +8,7 @@ import pytest
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
 
 from tests.support.certificates import self_signed
+from tests.support.in_process import run_cli
 from tests.support.openid_server import OpenIdServer, Tab
 from tests.support.web_server import Reply, WebServer, redirect
 from tests.support.world import ADMIN_TOKEN
@@ -247,9 +249,24 @@ def test_an_editors_session_ends(world, editor, how):
             tokens = editor.refresh(tokens)
             world.clock.advance(60)
         case "person":
-            world.kernel.people.delete("default", "oncall")
+            world.ok("DELETE", "/people/oncall")
     assert not editor.works(tokens) and editor.refresh(tokens)["error"] == "invalid_grant"
     assert world.ok("GET", "/sessions")["sessions"] == []
+
+
+def test_the_commands_set_an_editor_up_with_no_token_and_end_its_session(local_world):
+    printed = run_cli(local_world, "mcp", "config", "--sign-in").out
+    assert printed.count("/mcp") >= 3 and "Bearer" not in printed
+    assert local_world.ok("GET", "/tokens")["tokens"] == []
+    editor = Editor(local_world, local_world.person("oncall"))
+    first, second = editor.sign_in(), editor.sign_in()
+
+    listed = run_cli(local_world, "sessions", "--person", "oncall").out
+    assert "An editor" in listed
+    run_cli(local_world, "sessions", "revoke", re.findall(r"ses_\w+", listed)[0])
+    assert editor.works(first) != editor.works(second)
+    run_cli(local_world, "sessions", "unlink", "oncall")
+    assert not (editor.works(first) or editor.works(second))
 
 
 def test_registering_stores_nothing_and_refuses_addresses_that_could_mislead(local_world):

@@ -113,14 +113,9 @@ class AccessProcedures:
         projects, following = page(((each.id, each) for each in found), args.limit)
         return ProjectPage(projects=projects, next=following)
 
-    @procedure("tokens.create", "POST /tokens", audit="tokenId")
+    @procedure("tokens.create", "POST /tokens", sessions=False, audit="tokenId")
     def mint_token(self, caller: Caller, args: MintToken) -> MintedToken:
         """Mint a token for the project or for one agent. It is shown only this once."""
-        if caller.principal and caller.principal.session:
-            raise ItxError(
-                "FORBIDDEN",
-                "A session cannot mint a token, which would outlive it. Use a token to mint one.",
-            )
         agent = None if args.agent is None else check_agent_name(args.agent)
         check_token_capabilities(args.capabilities or [])
         person = None if args.person is None else self.people.require(caller.project, args.person)

@@ -79,6 +79,7 @@ class Procedure:
     status: int
     audit: str | bool
     reads: bool
+    sessions: bool
 
     @cached_property
     def input_type(self) -> type[Input]:
@@ -103,6 +104,10 @@ class Procedure:
             return f"{self.name} needs the role {self.role}, and {who} is a {caller.role}."
         if principal is None:
             return None
+        if principal.session and not self.sessions:
+            return (
+                f"A session may not call {self.name}, whose result would outlive it. Use a token."
+            )
         if self.access == "admin" and principal.kind != "admin":
             return f"Only the admin's token may call {self.name}."
         if self.access == "project" and principal.kind == "agent":
@@ -130,6 +135,7 @@ def procedure(
     status: int = 200,
     audit: str | bool = False,
     reads: bool = False,
+    sessions: bool = True,
 ) -> Callable[[F], F]:
     """Offer `def f(self, caller, args: SomeInput) -> SomeRecord`. Its docstring is its summary.
 
@@ -142,6 +148,7 @@ def procedure(
     audit: put it in the audit trail, with this field of its arguments or result as the subject.
         True gives it no subject.
     reads: it changes nothing though it is a POST, so no idempotency key is stored for it.
+    sessions: False if it gives a credential, by which a session could outlive itself.
     """
 
     def mark(function: F) -> F:
@@ -159,6 +166,7 @@ def procedure(
             status,
             audit,
             reads,
+            sessions,
         )
         return function
 
