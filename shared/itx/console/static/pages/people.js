@@ -92,7 +92,8 @@ export function peoplePage(api) {
     "": (person) =>
       h(
         "span.tools",
-        person.role && button("New token", () => mint(person), { kind: "quiet" }),
+        person.role && api.can("tokens.create") &&
+          button("New token", () => mint(person), { kind: "quiet" }),
         button("Change", () => edit(person), { kind: "quiet" }),
         button("Delete", () => remove(person), { kind: "quiet" }),
       ),
