@@ -91,7 +91,7 @@ def plan_fields(
     known: dict[str, SecretInfo | ItxError] = {}
     plan = FieldPlan(in_url=tuple(in_url), in_body=tuple(in_body))
     for is_body, slots in ((False, plan.in_url), (True, plan.in_body)):
-        for slot, key in ((slot, key) for slot in slots for key in dict.fromkeys(slot.keys)):
+        for slot, key in ((it, name) for it in slots for name in dict.fromkeys(it.keys)):
             if key not in known:
                 known[key] = _looked_up(key, look_up, len(known))
             found = known[key]
