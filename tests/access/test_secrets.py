@@ -74,13 +74,15 @@ def test_a_placeholder_inside_basic_is_replaced_and_its_echo_masked(net, web):
     assert base64.b64decode(web.requests[0].headers["authorization"][6:]).decode() == "ada:pä55"
 
 
-def test_urls_bodies_and_values_are_not_searched(net, web):
+def test_with_no_plan_of_fields_a_url_is_refused_and_bodies_and_values_are_not_searched(net, web):
     net.secret("KEY", VALUE)
     net.secret("OUTER", 'getSecret("KEY")')
     text = 'getSecret("KEY")'
-    net.send(f"/?q={text}", "POST", body=text.encode(), headers={"X": 'getSecret("OUTER")'})
+    with refused("BAD_REQUEST", "Put it in a header"):
+        net.send(f"/?q={text}")
+    net.send("/", "POST", body=text.encode(), headers={"X": 'getSecret("OUTER")'})
     (got,) = web.requests
-    assert got.query["q"] == got.body.decode() == got.headers["x"] == text
+    assert got.body.decode() == got.headers["x"] == text
 
 
 def test_a_malformed_placeholder_is_explained(net):
