@@ -104,6 +104,17 @@ def test_a_confirmation_covers_only_the_credential_that_was_shown(team):
     assert (reasons(team.waiting()), team.sent) == ([[USE]], ["author"])
 
 
+@on_sqlite
+def test_an_own_secret_in_a_field_is_lent_as_one_in_a_header_is(team, web):
+    for each in ("author", "bystander"):
+        team.store(f"value-of-{each}", person=each, fields=["key"])
+    code = f"await fetch('{web.url('/api')}?key=' + getSecret('KEY'))"
+    (held,) = team.turn(code, "author", "bystander")
+    assert (lenders(held), web.requests) == (["author", "bystander"], [])
+    team.decide("bystander", held)
+    assert [each.query for each in web.requests] == [{"key": "value-of-bystander"}]
+
+
 @pytest.mark.parametrize("lender", ["author", "bystander"])
 def test_in_a_turn_of_several_whoever_confirms_lends_theirs(team, lender):
     team.store("value-of-the-project", agents=["a"])
