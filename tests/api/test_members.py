@@ -47,8 +47,21 @@ def test_a_members_script_asks_before_it_uses_the_agents_credential(
     run(world, member, read_with_key)
     assert (reasons(world.approvals()), web.requests) == ([["member-script"]], [])
 
-    assert approve(world, world.approvals()[0]) == []
+    (approval,) = world.approvals()
+    own = world.http(
+        "POST", f"/approvals/{approval['approvalId']}", {"decision": "approve"}, member
+    )
+    assert own.error == (403, "FORBIDDEN")
+    assert approve(world, approval) == []
     assert len(web.requests) == 1
+
+
+def test_a_members_script_uses_their_own_credential_unasked(world, web, member, read_with_key):
+    own = {"value": "their-own-value", "hosts": [web.host], "person": "member"}
+    world.ok("PUT", "/secrets/OWN", own, token=member)
+
+    assert run(world, member, read_with_key.replace("KEY", "OWN"), "theirs")["ok"]
+    assert [each.headers["authorization"] for each in web.requests] == ["their-own-value"]
 
 
 def test_what_a_members_script_leaves_behind_asks_too(world, web, member, read_with_key):
