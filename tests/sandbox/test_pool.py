@@ -22,8 +22,8 @@ from itx.sandbox.process import Process
 def started(monkeypatch):
     processes = []
 
-    def start(limits):
-        processes.append(Process(limits))
+    def start(limits, niceness):
+        processes.append(Process(limits, niceness))
         return processes[-1]
 
     monkeypatch.setattr(pool_module, "Process", start)

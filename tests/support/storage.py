@@ -12,7 +12,7 @@ from itx.platform.local.table import SqliteTable
 def stored_texts(backend):
     """One text for each row, with its key, and one for each blob."""
     if isinstance(backend.table, SqliteTable):
-        return _on_disk(backend.table._reader.execute("PRAGMA database_list").fetchone()[2])
+        return _on_disk(backend.table._writer.execute("PRAGMA database_list").fetchone()[2])
     clients, names = Clients(backend.env), ResourceNames.from_env(backend.env)
     pages = clients.dynamodb.get_paginator("scan").paginate(TableName=names.table)
     objects = clients.s3.list_objects_v2(Bucket=names.bucket_name(clients)).get("Contents", [])

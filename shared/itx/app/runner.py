@@ -48,10 +48,13 @@ HEAVY_PARTS = replace(
 )
 
 
-def build(backend: Backend, stopping: threading.Event | None = None) -> Handler:
+def build(
+    backend: Backend, stopping: threading.Event | None = None, sandboxes: SandboxPool | None = None
+) -> Handler:
     # The capabilities are built on first use, but a bad limit should be reported at the start.
     SubAgentLimits.from_env(backend.env)
     kernel = wire(backend, HEAVY_PARTS)
+    kernel.sandboxes = sandboxes or kernel.sandboxes
     kernel.sandboxes.warm()
     return queue_handler(backend, "executions", workers(kernel), stopping)
 

@@ -108,7 +108,7 @@ class Runner:
             self.registry,
             self.approvals,
             self.guard,
-            self.sandboxes,
+            self.sandboxes.of(execution.project),
             attempt,
             self._history(execution),
             deadline,

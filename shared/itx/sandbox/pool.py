@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 
 from itx.platform.errors import ItxError
@@ -23,22 +23,37 @@ _MAX_INSPECTIONS = 2
 class SandboxPool:
     """Keeps `ahead` unused processes. It is thread-safe, and starts none before its first use."""
 
-    def __init__(self, limits: Limits, ahead: int = 1) -> None:
+    def __init__(
+        self, limits: Limits, ahead: int = 1, refiller: Executor | None = None, niceness: int = 0
+    ) -> None:
         self._limits = limits
         self._ahead = ahead
+        self._niceness = niceness
         self._spares: deque[Process] = deque()
         self._lock = threading.Lock()
         self._closed = False
         self._inspections = threading.Semaphore(_MAX_INSPECTIONS)
-        self._refiller = ThreadPoolExecutor(4, thread_name_prefix="sandbox-refill")
+        self._refiller = refiller or ThreadPoolExecutor(1, thread_name_prefix="sandbox-refill")
+        self._is_refill_queued = False
+        self._cold_starts = 0
+
+    def of(self, project: str) -> "SandboxPool":
+        """The pool for one run of a project's script."""
+        return self
 
     def open(self) -> Guest:
         """A process that has run nothing and will serve nobody else. The caller closes it."""
-        process = self._take_spare() or _when_ready(Process(self._limits))
-        if self._ahead:
-            with suppress(RuntimeError):  # The interpreter is exiting.
-                self._refiller.submit(self._refill, time.monotonic() + _REFILL_DELAY_SECONDS)
+        process = self._take_spare() or self._start_cold()
+        self.refill_soon()
         return Guest(process)
+
+    def refill_soon(self) -> None:
+        with self._lock:
+            if self._is_refill_queued or not self._is_short():
+                return
+            self._is_refill_queued = True
+        with suppress(RuntimeError):  # The interpreter is exiting.
+            self._refiller.submit(self._refill, time.monotonic() + _REFILL_DELAY_SECONDS)
 
     def warm(self) -> None:
         """Start the spares that are missing, and wait until all of them are ready."""
@@ -46,8 +61,8 @@ class SandboxPool:
             for dead in [spare for spare in self._spares if not spare.is_alive()]:
                 self._spares.remove(dead)
                 dead.close()
-            while not self._closed and len(self._spares) < self._ahead:
-                self._spares.append(Process(self._limits))
+            while self._is_short():
+                self._spares.append(Process(self._limits, self._niceness))
             spares = list(self._spares)
         report_schema()
         for spare in spares:
@@ -93,11 +108,32 @@ class SandboxPool:
                     return spare
             spare.close()
 
+    def _start_cold(self) -> Process:
+        with self._lock:
+            self._cold_starts += 1
+        try:
+            return _when_ready(Process(self._limits, self._niceness))
+        finally:
+            with self._lock:
+                self._cold_starts -= 1
+
+    def _is_short(self) -> bool:
+        return not self._closed and len(self._spares) < self._ahead
+
     def _refill(self, at: float) -> None:
+        """Start one spare and queue again, so that pools which share a refiller take turns."""
         time.sleep(max(at - time.monotonic(), 0))
         # The next `open` will meet the same failure, and raise it to its caller.
         with suppress(ItxError):
-            self.warm()
+            with self._lock:
+                self._is_refill_queued = False
+                # A spare would take CPU from a script that waits, whose `open` will ask again.
+                if self._cold_starts or not self._is_short():
+                    return
+                self._spares.append(spare := Process(self._limits, self._niceness))
+            report_schema()
+            spare.await_ready()
+            self.refill_soon()
 
 
 def _when_ready(process: Process) -> Process:

@@ -42,9 +42,10 @@ _LIBC = ctypes.PyDLL(None)
 class Process:
     """Only one thread may use it at a time, except for `kill`."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, niceness: int = 0) -> None:
+        """niceness: how far below its host the guest stands when they compete for a core."""
         self.limits = limits
-        self._popen, self._hangup_pipe = _spawn(limits)
+        self._popen, self._hangup_pipe = _spawn(limits, niceness)
         assert self._popen.stdin and self._popen.stdout and self._popen.stderr
         self._pipes = (self._popen.stdin, self._popen.stdout, self._popen.stderr)
         self._stdin, self._stdout, self._stderr = (pipe.fileno() for pipe in self._pipes)
@@ -208,9 +209,11 @@ def _encoded(message: Json) -> bytes:
         return dump_json(message).encode(errors="backslashreplace")
 
 
-def _spawn(limits: Limits) -> tuple[subprocess.Popen[bytes], int]:
+def _spawn(limits: Limits, niceness: int) -> tuple[subprocess.Popen[bytes], int]:
     """Start a guest. It lives no longer than the returned descriptor stays open."""
     command = isolation.command(limits)
+    # Linux may share the cores equally among sessions, whatever their processes' niceness.
+    in_hosts_session = niceness > 0 and sys.platform == "linux"
     guest_end, host_end = os.pipe()
     try:
         popen = subprocess.Popen(
@@ -223,7 +226,8 @@ def _spawn(limits: Limits) -> tuple[subprocess.Popen[bytes], int]:
             cwd="/",
             env=isolation.ENVIRONMENT,
             # Ctrl-C is for the host, which then hands its scripts over in good order.
-            start_new_session=True,
+            start_new_session=not in_hosts_session,
+            process_group=0 if in_hosts_session else None,
         )
     except OSError as error:
         os.close(host_end)
@@ -231,6 +235,10 @@ def _spawn(limits: Limits) -> tuple[subprocess.Popen[bytes], int]:
     else:
         with suppress(OSError):  # RLIMIT_CPU remains where the kernel refuses.
             isolation.kill_on_hangup(guest_end, popen.pid)
+        if niceness:
+            with suppress(OSError):  # This affects only speed.
+                own = os.getpriority(os.PRIO_PROCESS, 0)
+                os.setpriority(os.PRIO_PGRP, popen.pid, own + niceness)
         return popen, host_end
     finally:
         os.close(guest_end)

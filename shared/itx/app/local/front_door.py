@@ -143,12 +143,12 @@ class FrontDoor:
         poll = LongPoll(self._places, owner, stand_aside, may_refuse=only_reads)
         # Once the body has been read, the only message left to receive is the disconnection.
         gone = asyncio.ensure_future(receive())
-        gone.add_done_callback(lambda _: poll.ended.set())
+        gone.add_done_callback(lambda _: poll.end())
         await turns.acquire()
         try:
             if only_reads and gone.done():
                 raise ItxError("CANCELLED", "The connection closed before the request's turn.")
-            with self._when_closing(poll.ended.set):
+            with self._when_closing(poll.end):
                 current_waiter.set(poll)
                 response = await self._on_thread(partial(self._answer, request))
         finally:

@@ -1,6 +1,7 @@
 """The places for requests that wait, which are apart from those for requests that work."""
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable
 
@@ -44,11 +45,27 @@ class LongPoll:
         self._stand_aside = stand_aside
         self._may_refuse = may_refuse
         self._has_place = False
-        self.ended = threading.Event()
+        self._ended = threading.Event()
+        self._changed = threading.Event()
         self.was_refused = False
 
+    def end(self) -> None:
+        self._ended.set()
+        self._changed.set()
+
+    def note_change(self) -> None:
+        self._changed.set()
+
+    def await_change(self, at_most: float) -> bool:
+        until = time.monotonic() + at_most
+        if not self.pause(0, at_most):
+            return False
+        self._changed.wait(until - time.monotonic())
+        self._changed.clear()
+        return not self._ended.is_set()
+
     def pause(self, seconds: float, at_most: float) -> bool:
-        if self.ended.is_set():
+        if self._ended.is_set():
             return False
         if not self._has_place and self._places.take(self._owner):
             self._has_place = True
@@ -62,7 +79,7 @@ class LongPoll:
                 f"This project has {held} requests waiting, which is its share. Try again soon.",
             )
         crowding = self._places.held_by(self._owner) / _LOOKS_A_SECOND
-        return not self.ended.wait(min(max(seconds, crowding), at_most))
+        return not self._ended.wait(min(max(seconds, crowding), at_most))
 
     def close(self) -> None:
         if self._has_place:

@@ -22,6 +22,7 @@ from itx.app import agent, runner
 from itx.app.local.connections import ConnectionSettings, bounded_protocol
 from itx.app.local.front_door import FrontDoor
 from itx.app.local.gateway import Gateway
+from itx.app.local.interpreter import keep_pauses_short
 from itx.app.local.queue_poller import QueuePoller
 from itx.app.wiring import wire
 from itx.client.target import SERVER_FILE, LocalServer, last_data_file, pointers_folder
@@ -33,6 +34,7 @@ from itx.platform.errors import ItxError
 from itx.platform.gitignore import add_to_gitignore
 from itx.platform.local.backend import open_local_backend, unusable
 from itx.platform.room import StorageUnavailable, making_room
+from itx.sandbox.project_pools import ProjectPools
 from itx.streams.timers import tick
 from itx.streams.wakes import WorkDeadline
 
@@ -70,6 +72,7 @@ def serve(
     options: ServeOptions, env: Mapping[str, str], on_ready: Callable[[Serving], None]
 ) -> None:
     """Returns after SIGINT or SIGTERM, once the workers have handed their work over."""
+    keep_pauses_short()
     stopping = threading.Event()
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(options.host, options.port))
@@ -152,7 +155,8 @@ def workers(backend: Backend, stopping: threading.Event | None = None) -> Iterat
     """Run the `agent`, `runner` and `tick` functions on threads, until `stopping` or the end."""
     stopping = stopping or threading.Event()
     at_once, clock = backend.concurrency, backend.clock
-    agents, scripts = agent.build(backend, stopping), runner.build(backend, stopping)
+    sandboxes = ProjectPools(backend.limits, clock)
+    agents, scripts = agent.build(backend, stopping), runner.build(backend, stopping, sandboxes)
     pollers = [
         QueuePoller(
             backend.turns, agents, at_once.agent_concurrency, stopping, clock, start_seconds=0.05
@@ -190,6 +194,7 @@ def workers(backend: Backend, stopping: threading.Event | None = None) -> Iterat
             thread.join()
         if busy := sum(poller.drain(until) for poller in pollers):
             logger.warning("Stopping with %d workers busy. The next start resumes their work", busy)
+        sandboxes.close()
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 from typing import TypeVar
 
 from itx.platform.clock import Clock
@@ -31,6 +32,7 @@ from itx.platform.table import (
     check_key,
     check_write,
 )
+from itx.platform.watching import Watches
 
 T = TypeVar("T")
 
@@ -46,6 +48,8 @@ PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 _SELECT = "SELECT sk, data, tag, counts FROM rows WHERE pk = ?"
+# A reader waits for the interpreter while it holds its connection, so one would have a queue.
+_READERS = 4
 _PAGE_ROWS = 200
 _PAGE_CHARS = 1_000_000
 _SWEEP_EVERY_SECONDS = 600
@@ -59,7 +63,7 @@ _WRITE_OVERHEAD_BYTES = 4 * KB
 
 
 class SqliteTable:
-    """Reads have a connection of their own, so they never wait for a writer's fsync."""
+    """Reads have connections of their own, so they never wait for a writer's fsync."""
 
     def __init__(self, path: Path, clock: Clock, disk: Disk) -> None:
         self._path, self._clock, self._disk = path, clock, disk
@@ -67,18 +71,22 @@ class SqliteTable:
         self._unchecked_bytes = _CHECK_EVERY_BYTES
         self._next_sweep = clock.monotonic() + _SWEEP_EVERY_SECONDS
         self._writer, self._write_lock = _open_for_writing(path, disk), threading.Lock()
-        self._reader, self._read_lock = _connect(path), threading.Lock()
+        self._readers: SimpleQueue[sqlite3.Connection] = SimpleQueue()
+        for _ in range(_READERS):
+            self._readers.put(_connect(path))
         self._refused_for = self._shortage(0)
+        self._watches = Watches()
 
     def close(self) -> None:
-        with self._write_lock, self._read_lock:
+        with self._write_lock, self._all_readers() as readers:
             self._is_closed = True
-            self._reader.close()
-            self._writer.close()
+            for connection in (*readers, self._writer):
+                connection.close()
 
     def get(self, keys: Sequence[Key]) -> list[Row | None]:
         for key in keys:
             check_key(*key)
+        self._watches.note_read(keys)
         with self._reading() as reader:
             found = [reader.execute(f"{_SELECT} AND sk = ?", key).fetchone() for key in keys]
         return [row and _row(key.partition, *row) for key, row in zip(keys, found, strict=True)]
@@ -94,6 +102,7 @@ class SqliteTable:
         descending: bool = False,
     ) -> Iterator[Row]:
         check_key(partition)
+        self._watches.note_read([partition])
         span = SortRange.of(prefix, after, before)
         while limit is None or limit > 0:
             wanted = min(limit or _PAGE_ROWS, _PAGE_ROWS)
@@ -110,10 +119,13 @@ class SqliteTable:
         size = sum(len(action.data) for action in actions if isinstance(action, Put))
         only_deletes = all(isinstance(action, Delete | Check) for action in actions)
         self._commit(partial(self._apply, actions), None if only_deletes else size)
+        self._watches.note_written(each.key for each in actions if not isinstance(each, Check))
 
     def increment(self, increment: Increment) -> Mapping[str, int]:
         check_key(*increment.key)
-        return self._commit(partial(self._add, increment), 0)
+        counts = self._commit(partial(self._add, increment), 0)
+        self._watches.note_written([increment.key])
+        return counts
 
     def check_room(self) -> None:
         """Raise DiskFull if the disk is short of room, or a refused write still would be."""
@@ -164,9 +176,22 @@ class SqliteTable:
 
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:
-        with self._read_lock:
+        reader = self._readers.get()
+        try:
             self._check_open()
-            yield self._reader
+            yield reader
+        finally:
+            self._readers.put(reader)
+
+    @contextmanager
+    def _all_readers(self) -> Iterator[list[sqlite3.Connection]]:
+        """Only the holder of the write lock may ask, or two could each hold some for ever."""
+        readers = [self._readers.get() for _ in range(_READERS)]
+        try:
+            yield readers
+        finally:
+            for reader in readers:
+                self._readers.put(reader)
 
     def _commit(self, change: Callable[[], T], size: int | None) -> T:
         """`size` is about how many bytes the change adds, or None if it only deletes."""
@@ -181,7 +206,7 @@ class SqliteTable:
                 if is_deleting:
                     self._disk.give_up_reserve()
                 # Once the log has been folded into the database, its room can be used again.
-                with suppress(sqlite3.OperationalError), self._read_lock:
+                with suppress(sqlite3.OperationalError), self._all_readers():
                     self._writer.execute("PRAGMA wal_checkpoint(RESTART)")
             try:
                 return self._transact(change)

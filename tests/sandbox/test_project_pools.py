@@ -1,0 +1,39 @@
+"""One project cannot use up the sandboxes that were started ahead for another."""
+
+import os
+from contextlib import closing
+
+import pytest
+
+from itx.platform.settings import Limits
+from itx.sandbox import project_pools
+from itx.sandbox.project_pools import ProjectPools
+
+
+@pytest.fixture
+def pools(clock):
+    with closing(ProjectPools(Limits(), clock)) as pools:
+        yield pools
+
+
+def test_a_newcomer_gets_the_common_spare_and_then_a_pool_of_its_own(pools):
+    assert pools.of("busy") is pools.of("quiet") is pools
+    assert len({pools, pools.of("busy"), pools.of("quiet")}) == 3
+    assert pools.of("quiet") is pools.of("quiet")
+
+
+def test_pools_are_limited_and_an_idle_project_gives_its_own_up(pools, clock, monkeypatch):
+    monkeypatch.setattr(project_pools, "_MOST_PROJECTS", 1)
+    pools.of("first")
+    assert pools.of("second") is pools.of("second") is pools
+    clock.advance(61)
+    pools.of("second")
+    assert pools.of("second") is not pools
+    assert pools.of("first") is pools
+
+
+def test_a_script_stands_below_the_server_and_outside_its_process_group(pools):
+    with pools.open() as guest:
+        own = os.getpriority(os.PRIO_PROCESS, 0)
+        assert os.getpriority(os.PRIO_PROCESS, guest.pid) == min(own + 5, 19)
+        assert os.getpgid(guest.pid) == guest.pid
