@@ -118,7 +118,7 @@ class Checkpoint:
     def saw_page(self, call_id: str, url: str, headers: list[tuple[str, str]], text: str) -> None:
         flight = self._flights.get(call_id)
         if flight and flight.case.is_guarded:
-            is_echo = self._echo_test(flight)
+            is_echo = self._echo_test(flight, self._composed(flight.case))
             links = links_in(parse_url(url), headers, text)
             self._trail.note_links(call_id, (each for each in links if not is_echo(each)))
 
@@ -127,16 +127,16 @@ class Checkpoint:
         is_plain = isinstance(first, Outward) and not first.forwards_headers
         reach = replace(Outward.request(*target), plain=is_plain and target.method == "GET")
         plan = replace(case.plan, target=target, reach=reach, guarded=False, alias_of=None)
-        composed = None if flight.is_approved else self._composed(case)
-        is_echo = self._echo_test(flight)(url) or bool(composed and repeats_query(composed[0], url))
+        composed = self._composed(case)
+        repeats = bool(composed) and not flight.is_approved and repeats_query(composed[0], url)
+        is_echo = repeats or self._echo_test(flight, composed)(url)
         return replace(case, plan=plan, link=not is_echo)
 
-    def _echo_test(self, flight: _Flight) -> Callable[[Url], bool]:
+    def _echo_test(self, flight: _Flight, composed: list[str]) -> Callable[[Url], bool]:
         """A host can echo what it was sent, so a script could write itself a link that way."""
         case, reach = flight.case, flight.case.reach
         if not isinstance(reach, Outward) or reach.url is None:
             return lambda _: True
-        composed = self._composed(case)
         if not composed:
             return lambda _: False
         # The answer may give back a link that the thread stored there earlier.

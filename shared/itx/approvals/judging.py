@@ -144,7 +144,7 @@ class Guard:
                 return Judgement(judge(facts), facts, error=error)
             if case.taint and isinstance(case.reach, Outward) and case.reach.visits:
                 facts = self._with_visits(case, case.reach, facts, links_are_spent)
-        if "tainted" in judge(facts).codes and isinstance(case.reach, Outward):
+        if isinstance(case.reach, Outward) and "tainted" in judge(facts).codes:
             facts = self._with_sources(case, case.reach, facts, links_are_spent)
         ruling = judge(facts)
         if case.is_guarded and ruling.outcome == "asks":

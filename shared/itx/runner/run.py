@@ -21,6 +21,7 @@ from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
 from itx.platform.settings import readable_size
 from itx.platform.table import Put
+from itx.runner.call_threads import CallThreads
 from itx.runner.dispatch import Dispatcher
 from itx.sandbox.guest import Guest
 from itx.sandbox.pool import SandboxPool
@@ -68,6 +69,7 @@ class Run:
         self._interruption: BaseException | None = None
         self._ended = threading.Event()
         self._is_paused = False
+        self._threads = CallThreads()
         self._slots = [
             threading.Semaphore(_PROCESSES_AT_DEPTH_ONE if depth == 1 else 1)
             for depth in range(backend.limits.max_depth + 1)
@@ -108,20 +110,14 @@ class Run:
         """Once the script has ended or parked, nothing that it left behind may write."""
         self._attempt.seal()
         self.interrupt(Superseded())
+        self._threads.close()
 
     def start(self, call: Callable[[], T]) -> Future[T]:
-        """Make a call on a daemon thread, so that one which hangs cannot keep the process alive."""
-        future: Future[T] = Future()
+        def make() -> T:
+            self.check()
+            return call()
 
-        def make() -> None:
-            try:
-                self.check()
-                future.set_result(call())
-            except BaseException as error:
-                future.set_exception(error)
-
-        threading.Thread(target=make, name="call", daemon=True).start()
-        return future
+        return self._threads.start(make)
 
     @contextmanager
     def sandbox(self, depth: int) -> Iterator[Guest]:
