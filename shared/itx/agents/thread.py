@@ -49,7 +49,7 @@ class Summary(Record):
 
     @classmethod
     def of(cls, state: AgentState) -> "Summary":
-        typed = None if state.model_is_busy else state.typed
+        typed = state.typed if state.typed and not state.model_is_busy else None
         busy = state.pending_results or state.replace(executions=[], typed=typed).in_turn
         request = state.request
         return cls(

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Generic, TypeVar
 
 from pydantic import ValidationError
@@ -12,7 +12,7 @@ from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 from itx.platform.records import Record
 from itx.platform.store import Store, Stored, put
-from itx.platform.table import Action, Row
+from itx.platform.table import Action, Key, Row
 from itx.streams.events import Draft, Event
 from itx.streams.heads import Head, StreamId
 from itx.streams.streams import Streams
@@ -37,6 +37,17 @@ class _Snapshot(Record):
     incarnation: str
     offset: int
     state: Json
+
+
+@lru_cache(maxsize=16)
+def _parsed(
+    store: Store, key: Key, data: str, state_type: type[Record], version: int
+) -> _Snapshot | None:
+    """A busy stream's snapshot is read many times before it changes, and a state is immutable."""
+    snapshot = store.decode(Row(key, data), _Snapshot).value
+    if snapshot.version != version:
+        return None
+    return snapshot.replace(state=state_type.model_validate(snapshot.state))
 
 
 class Cursor(Generic[S]):
@@ -111,15 +122,16 @@ class Cursor(Generic[S]):
     def _restore(self, head: Head) -> None:
         if self._snapshot_row is None:
             return
+        row, fold = self._snapshot_row, self._fold
         try:
-            snapshot = self._store.decode(self._snapshot_row, _Snapshot).value
-            fits = (snapshot.version, snapshot.incarnation) == (
-                self._fold.version,
-                head.incarnation,
-            )
+            snapshot = _parsed(self._store, row.key, row.data, fold.state_type, fold.version)
             # The two rows are not read atomically, so the snapshot can be ahead of the head.
-            if fits and snapshot.offset <= head.offset:
-                self.state = self._fold.state_type.model_validate(snapshot.state)
+            if (
+                snapshot
+                and snapshot.incarnation == head.incarnation
+                and snapshot.offset <= head.offset
+            ):
+                self.state = snapshot.state
                 self.head = Head(incarnation=head.incarnation, offset=snapshot.offset)
                 self._snapshot_offset = snapshot.offset
         except (ItxError, ValidationError, ValueError):
