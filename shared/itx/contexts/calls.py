@@ -11,6 +11,7 @@ from itx.contexts.contexts import Revision
 from itx.contexts.reach import Reach
 from itx.contexts.scope import Scope
 from itx.platform.actors import Actor
+from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 from itx.platform.outcomes import Outcome
 from itx.platform.store import Store
@@ -32,6 +33,16 @@ class Pending:
     """The call is not done. It is made again at `until`, or when its execution is signalled."""
 
     until: float
+
+
+class TryLater(Exception):
+    """A service has turned a call away and did nothing, so even an unsafe write is made again.
+
+    The script parks meanwhile. It gets `error` if the call is still refused after `patience`.
+    """
+
+    def __init__(self, error: ItxError, seconds: float, patience: float) -> None:
+        self.error, self.seconds, self.patience = error, seconds, patience
 
 
 @dataclass(frozen=True)

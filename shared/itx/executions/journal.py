@@ -37,6 +37,8 @@ class JournalEntry(Record):
     released_at: float | None = None
     released: bool = False
     """It was begun upon its approval, so it goes on even if its script returns."""
+    put_off_at: float | None = None
+    """When a service first asked for it to be made later."""
     intent: bool = False
     """An unsafe write was about to be sent. With no outcome after it, it may have happened."""
     writes: bool | None = None

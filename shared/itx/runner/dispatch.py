@@ -8,7 +8,7 @@ from itx.approvals.checkpoint import Checkpoint
 from itx.approvals.gate import ApprovalGate
 from itx.approvals.judging import Case
 from itx.contexts import resolution
-from itx.contexts.calls import Call, Effect, HttpTarget, Pending, Plan, RunSource, Sleep
+from itx.contexts.calls import Call, Effect, HttpTarget, Pending, Plan, RunSource, Sleep, TryLater
 from itx.contexts.capability import Capability
 from itx.contexts.contexts import Revision
 from itx.contexts.reach import WITHIN
@@ -28,6 +28,8 @@ from itx.streams.wakes import WorkDeadline
 logger = logging.getLogger(__name__)
 
 Result = Outcome | Pending | Sleep | Dropped | Invoke
+
+_LONGEST_BACKOFF_SECONDS = 30
 
 
 class Dispatcher:
@@ -173,10 +175,25 @@ class Dispatcher:
             return outcome
         except ItxError as error:
             return Outcome.failed(error)
+        except TryLater as later:
+            return self._put_off(issued, later)
         except StorageUnavailable:
             raise  # The attempt ends as in a crash, and a replay deals with the call.
         except Exception as error:
             return Outcome.failed(_bug(issued.entry, error, harmless=plan.effect is Effect.READ))
+
+    def _put_off(self, issued: IssuedCall, later: TryLater) -> Outcome | Pending:
+        """Take back the call's intent. The waits grow, since each try adds to the journal."""
+        now = self._backend.clock.now()
+        first = min(issued.entry.put_off_at or now, now)
+        if now + later.seconds > first + later.patience:
+            return Outcome.failed(later.error)
+        issued.entry = issued.entry.replace(put_off_at=first, intent=False, writes=False)
+        with self._lock:
+            self._writes.pop(issued.entry.call_id, None)
+        self._record(issued)
+        wait = max(later.seconds, min(now - first, _LONGEST_BACKOFF_SECONDS))
+        return Pending(min(now + wait, first + later.patience))
 
     def _record(self, issued: IssuedCall) -> None:
         self._journal.append([issued.entry.replace(at=self._backend.clock.now())])

@@ -93,8 +93,12 @@ def test_a_read_waits_out_a_limit_which_is_never_data(local_world, gmail, answer
     gmail.failures = [answer] * 2
     assert local_world.result(PROFILE)["data"] == {"emailAddress": EMAIL}
 
-    gmail.failures = [answer] * 6
-    assert local_world.error(PROFILE)["code"] == read
+    gmail.failures = [answer] * 20
+    refused = local_world.start(PROFILE)
+    local_world.step(local_world.backend.executions)
+    assert local_world.execution(refused)["status"] == "waiting"
+    local_world.settle()
+    assert local_world.execution(refused)["error"]["code"] == read
 
     gmail.failures = [answer]
     local_world.run(SEND)

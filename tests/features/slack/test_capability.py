@@ -118,6 +118,33 @@ def test_a_write_is_sent_again_only_after_a_rate_limit(app, slack):
     assert len(slack.called("chat.postMessage")) == 3
 
 
+def post_until_parked(app, slack, limits):
+    slack.plan("chat.postMessage", *[rate_limited("60")] * limits)
+    parked = app.start("ctx.slack.chat.postMessage({ channel: 'C100', text: 'hi' })")
+    app.step(app.backend.executions)
+    assert (app.execution(parked)["status"], slack.texts()) == ("waiting", [])
+    return parked
+
+
+def test_a_script_parks_for_a_long_rate_limit_and_then_posts_once(app, slack):
+    parked = post_until_parked(app, slack, 1)
+    app.restart().advance(61)
+    assert app.execution(parked)["ok"] and slack.texts() == ["hi"]
+
+
+def test_a_write_that_waits_for_a_rate_limit_is_known_not_to_have_been_made(app, slack):
+    parked = post_until_parked(app, slack, 1)
+    app.ok("POST", f"/executions/{parked}/cancel")
+    app.advance(61)
+    assert (app.execution(parked)["writes"]["calls"], slack.texts()) == ([], [])
+
+
+def test_a_rate_limit_that_never_lifts_fails_the_call(app, slack):
+    parked = post_until_parked(app, slack, 2)
+    app.advance(600)
+    assert app.execution(parked)["error"]["code"] == "RATE_LIMITED"
+
+
 def test_a_rule_holds_a_method_however_it_is_spelt(app, slack):
     app.ok("PUT", "/approval-rules", {"rules": [{"path": "slack.files.uploadV2"}]})
     app.run("ctx.slack['files.upload']({ filename: 'a', content: 'b' })")

@@ -13,7 +13,7 @@ from itx.access.egress import EgressRequest, EgressResponse
 from itx.capabilities.builtin import Builtin
 from itx.capabilities.whole_lists import Page, all_pages, joined
 from itx.contexts.arguments import Arguments
-from itx.contexts.calls import Call, Effect, HttpTarget, Plan
+from itx.contexts.calls import Call, Effect, HttpTarget, Plan, TryLater
 from itx.contexts.contexts import granted
 from itx.contexts.methods import method
 from itx.contexts.reach import Credential, Outward
@@ -130,7 +130,9 @@ class Gmail(Builtin):
 
         def fetch(token: str) -> Page:
             url = self.accounts.url(args.target(token))
-            later = self._send_with_retries(session, replace(request, url=url), ends)
+            later = self._send_with_retries(
+                session, replace(request, url=url), ends, is_later_page=True
+            )
             if later.status >= 300:
                 raise _failure(
                     "UPSTREAM", later, "It was for a later page, so the list is not whole."
@@ -156,9 +158,12 @@ class Gmail(Builtin):
         return _answer(response, joined(pages))
 
     def _send_with_retries(
-        self, session: Session, request: EgressRequest, ends: float
+        self, session: Session, request: EgressRequest, ends: float, is_later_page: bool = False
     ) -> EgressResponse:
-        """A write is sent once. A read is sent again after pauses that double, until `ends`."""
+        """A write is sent once. A read is sent again after pauses that double, until `ends`.
+
+        A later page waits here, since a list that began again could meet a limit for ever.
+        """
         clock, attempts = self.clock, count(1)
         while True:
             response = self.accounts.send(session, request)
@@ -173,6 +178,8 @@ class Gmail(Builtin):
                 or clock.monotonic() + pause > ends
             ):
                 raise _gave_up(request, response)
+            if not is_later_page:
+                raise TryLater(_gave_up(request, response), pause, _PAGING_SECONDS)
             clock.sleep(pause)
             if session.cancelled and session.cancelled.is_set():
                 raise ItxError("CANCELLED", "The call was cancelled.")

@@ -12,7 +12,7 @@ from itx.agents.agents import Agents
 from itx.agents.events import ScriptSpoke
 from itx.api.setting_checks import FieldProblem
 from itx.capabilities.whole_lists import Page, all_pages
-from itx.contexts.calls import Call, Effect, Plan
+from itx.contexts.calls import Call, Effect, Plan, TryLater
 from itx.contexts.capability import Capability, Declaration, Holdable
 from itx.contexts.contexts import Grants
 from itx.contexts.reach import WITHIN
@@ -59,6 +59,10 @@ _LOOKUP_SECONDS = 3
 _REQUEST_SECONDS = 20
 _RATE_LIMIT_WAIT_SECONDS = 65
 """Slack counts its rate limits by the minute, and a call must end within two minutes."""
+_HOLD_SECONDS = 3
+"""For a longer wait the script parks, and frees its runner."""
+_PATIENCE_SECONDS = 600
+"""A script that makes many calls at once may meet one limit after another."""
 
 
 class Upload(Input):
@@ -255,7 +259,8 @@ class Slack(Capability):
 
     def _read_whole(self, call: Call, api: SlackApi, method: str, args: Page) -> Page:
         def fetch(cursor: str) -> Page:
-            page = self._send(call, api, method, {**args, "cursor": cursor, "limit": _PAGE_ITEMS})
+            asked = {**args, "cursor": cursor, "limit": _PAGE_ITEMS}
+            page = self._send(call, api, method, asked, is_later_page=True)
             if method == "conversations.replies":  # Each page repeats the thread's first message.
                 parent = [each.ts for each in messages_in(first)[:1]]
                 page["messages"] = [each for each in page["messages"] if each["ts"] not in parent]
@@ -266,15 +271,27 @@ class Slack(Capability):
         return all_pages(first, next_cursor, fetch, self.limits, advice)
 
     def _send(
-        self, call: Call, api: SlackApi, method: str, args: dict[str, Json]
+        self,
+        call: Call,
+        api: SlackApi,
+        method: str,
+        args: dict[str, Json],
+        is_later_page: bool = False,
     ) -> dict[str, Json]:
-        """Only a rate limit is tried again: it alone proves that Slack did nothing."""
+        """Only a rate limit is tried again: it alone proves that Slack did nothing.
+
+        A later page waits here, since a list that began again could meet the limit for ever.
+        """
         clock, limit = self.clock, (call.project, method)
-        deadline = clock.monotonic() + _RATE_LIMIT_WAIT_SECONDS
+        began = clock.monotonic()
         while True:
             while (wait := self._limited_until.get(limit, 0) - clock.monotonic()) > 0:
-                if clock.monotonic() + wait > deadline or call.abandoned.is_set():
-                    raise SlackError("RATE_LIMITED", method, "ratelimited", round(wait + 0.5))
+                limited = SlackError("RATE_LIMITED", method, "ratelimited", round(wait + 0.5))
+                in_all = clock.monotonic() + wait - began
+                if in_all > _RATE_LIMIT_WAIT_SECONDS or call.abandoned.is_set():
+                    raise limited
+                if in_all > _HOLD_SECONDS and not is_later_page:
+                    raise TryLater(limited, wait, _PATIENCE_SECONDS)
                 clock.sleep(min(wait, 1))
             try:
                 return api.call(method, **args)
