@@ -68,6 +68,20 @@ def test_a_few_long_messages_are_batched_too(world):
     assert first_seen(replies(world)) == list(range(5))
 
 
+def test_an_interrupt_goes_ahead_of_a_backlog_and_drops_none_of_it(narrow):
+    send_tickets(narrow, 60)
+    narrow.send("a", "ticket-60 is urgent.", policy="interrupt-current-request")
+    narrow.settle()
+    assert first_seen(replies(narrow)) == [60, *range(60)]
+
+
+def test_a_flood_of_interrupts_is_queued_in_order(narrow):
+    send_tickets(narrow, 60, policy="interrupt-current-request")
+    assert narrow.kernel.agents.thread("default", "a").state.backlog
+    narrow.settle()
+    assert first_seen(replies(narrow)) == list(range(60))
+
+
 def test_a_burst_that_fits_is_one_request(local_world):
     local_world.model.say("Noted.")
     send_tickets(local_world, 60)

@@ -30,7 +30,8 @@ class Batch:
         entries = waiting
         if sum(map(tokens_of, waiting)) > room_tokens * 4 // 5:
             # The model finishes with one batch, through its scripts' results, before the next.
-            own = [each for each in waiting if each.is_inside and state.asks_for_reply(each)]
+            ahead = (each for each in waiting if each.is_inside or each.interrupts)
+            own = list(filter(state.asks_for_reply, ahead))
             sizes = accumulate(map(tokens_of, own or waiting))
             entries = (own or waiting)[: max(sum(size <= room_tokens // 3 for size in sizes), 1)]
         taken = {each.offset for each in entries}

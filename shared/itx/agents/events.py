@@ -39,6 +39,8 @@ class TranscriptEntry(Record):
     text: str
     quiet: bool = False
     """It is input that asks for no reply."""
+    interrupts: bool = False
+    """It goes ahead of earlier input that does not fit in the same request."""
     cause: str | None = None
 
     @property

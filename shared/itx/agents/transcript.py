@@ -30,17 +30,27 @@ def entry_of(added: InputAdded, event: Event) -> TranscriptEntry:
         at=event.created_at,
         text=clip(added.content, _MAX_ENTRY_CHARS),
         quiet=added.policy == "dont-trigger-request",
+        interrupts=added.policy == "interrupt-current-request" and not added.queued,
         cause=added.cause if added.is_outside else None,
     )
 
 
 def queued_if_full(state: AgentState, drafts: Sequence[Draft]) -> Sequence[Draft]:
-    """Mark new input for the backlog, unless it is what the model's turn is waiting for."""
+    """Mark new input for the backlog, unless it is what the model's turn is waiting for.
+
+    An interrupt passes the backlog too, but only one at a time, so the inbox stays bounded.
+    """
 
     def marked(draft: Draft) -> Draft:
-        if draft.type == InputAdded.type and _may_queue(InputAdded.model_validate(draft.payload)):
-            return replace(draft, payload={**draft.payload, "queued": True})
-        return draft
+        if draft.type != InputAdded.type:
+            return draft
+        added = InputAdded.model_validate(draft.payload)
+        passes = added.policy == "interrupt-current-request" and not any(
+            each.interrupts and state.asks_for_reply(each) for each in state.inbox
+        )
+        if passes or not _may_queue(added):
+            return draft
+        return replace(draft, payload={**draft.payload, "queued": True})
 
     is_full = len(state.inbox) >= _FULL_INBOX_ENTRIES or _chars(state.inbox) >= _FULL_INBOX_CHARS
     return [marked(draft) for draft in drafts] if state.backlog or is_full else drafts
