@@ -93,6 +93,16 @@ def test_a_full_disk_takes_deletions_and_nothing_else(local_world, monkeypatch):
     assert health(local_world) == (200, True)
 
 
+def test_an_agent_can_be_stopped_on_a_full_disk(local_world, monkeypatch):
+    parked = local_world.run("ctx.sleep(864e5)", agent="a")["executionId"]
+    set_free(monkeypatch, MB)
+    assert local_world.http("POST", "/agents/b/messages", NOTE).status == 503
+    local_world.ok("POST", "/agents/a/stop", headers={"idempotency-key": "stop"})
+    local_world.settle()
+    assert local_world.execution(parked)["error"]["code"] == "CANCELLED"
+    assert local_world.agent("a")["status"] == "idle"
+
+
 def test_agents_can_be_listed_for_the_first_time_on_a_full_disk(local_world, monkeypatch):
     local_world.ok("POST", "/agents/a/messages", NOTE)
     set_free(monkeypatch, MB)

@@ -28,6 +28,7 @@ from itx.platform.backend import Backend
 from itx.platform.clock import iso_time
 from itx.platform.errors import ItxError
 from itx.platform.ids import new_id
+from itx.platform.room import making_room
 from itx.platform.store import retry_on_conflict
 from itx.platform.table import Action, Put
 from itx.platform.taint import Taint
@@ -177,6 +178,7 @@ class Agents:
         except Duplicate:
             return
 
+    @making_room()  # A full disk may be the very reason for it.
     def stop(
         self, project: str, name: str, actor: Actor, idempotency_key: str | None = None
     ) -> None:

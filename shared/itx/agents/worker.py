@@ -1,6 +1,6 @@
 """The agent's worker: it folds the stream, decides on tasks, and does them until none is left."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 from itx.agents import decisions as d
@@ -25,6 +25,7 @@ from itx.models.catalog import Models
 from itx.platform.actors import AGENT, Actor
 from itx.platform.backend import Backend
 from itx.platform.errors import unless_gone
+from itx.platform.room import making_room
 from itx.streams.events import Event
 from itx.streams.streams import WriteConflict
 from itx.streams.wakes import Wake, WorkDeadline, send_wake_at
@@ -85,8 +86,13 @@ class _WorkerLoop:
     def run(self) -> None:
         try:
             with suppress(LeaseLost):
-                while self._step():
-                    pass
+                goes_on = True
+                while goes_on:
+                    state = self._thread.state
+                    # A stop is carried out on a full disk too.
+                    is_stopping = state.ending == "stopped" and not state.wants_request
+                    with making_room() if is_stopping else nullcontext():
+                        goes_on = self._step()
         finally:
             self._lease.close()
             self._requests.abandon()

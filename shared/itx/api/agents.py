@@ -217,6 +217,7 @@ class AgentProcedures:
         scripts=True,
         keyed=True,
         audit="agent",
+        stops=True,
     )
     def stop_agent(self, caller: Caller, args: OneAgent) -> Done:
         """End an agent's turn: its model request, its open executions and its sub-agents."""

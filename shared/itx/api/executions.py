@@ -191,6 +191,7 @@ class ExecutionProcedures:
         scripts=True,
         keyed=True,
         audit="executionId",
+        stops=True,
     )
     def cancel_execution(self, caller: Caller, args: OneExecution) -> ExecutionInfo:
         """Cancel an execution. One that has completed stays as it is."""

@@ -41,8 +41,7 @@ class HttpApi:
 
     def answer(self, request: Request) -> Response:
         if request.path.startswith("/v1/"):
-            with making_room() if request.method == "DELETE" else nullcontext():
-                return self._call(request)
+            return self._call(request)
         if request.method in ("GET", "HEAD") and request.path == "/healthz":
             return self._health()
         if request.method == "GET" and request.path == "/openapi.json":
@@ -83,6 +82,12 @@ class HttpApi:
             # An agent that the caller may not see is a 404, even if the route would be a 403.
             caller.agent_name(parameters["agent"])
         procedure.authorise(caller)
+        with making_room() if request.method == "DELETE" or procedure.stops else nullcontext():
+            return self._carry_out(request, procedure, caller, parameters)
+
+    def _carry_out(
+        self, request: Request, procedure: Procedure, caller: Caller, parameters: dict[str, str]
+    ) -> Response:
         arguments = {**self._body(request), **request.query, **parameters}
         key = request.headers.get("idempotency-key")
         if request.method == "GET":

@@ -77,6 +77,7 @@ class Procedure:
     status: int
     audit: str | bool
     reads: bool
+    stops: bool
 
     @cached_property
     def input_type(self) -> type[Input]:
@@ -122,6 +123,7 @@ def procedure(
     status: int = 200,
     audit: str | bool = False,
     reads: bool = False,
+    stops: bool = False,
 ) -> Callable[[F], F]:
     """Offer `def f(self, caller, args: SomeInput) -> SomeRecord`. Its docstring is its summary.
 
@@ -133,12 +135,24 @@ def procedure(
     audit: put it in the audit trail, with this field of its arguments or result as the subject.
         True gives it no subject.
     reads: it changes nothing though it is a POST, so no idempotency key is stored for it.
+    stops: it ends work, so its request is taken on a full disk too.
     """
 
     def mark(function: F) -> F:
         method, path = route.split()
         function.__dict__["procedure"] = Procedure(
-            name, function, method, path, access, capability, scripts, keyed, status, audit, reads
+            name,
+            function,
+            method,
+            path,
+            access,
+            capability,
+            scripts,
+            keyed,
+            status,
+            audit,
+            reads,
+            stops,
         )
         return function
 

@@ -12,6 +12,7 @@ from itx.platform.actors import Actor
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
 from itx.platform.outcomes import Outcome
+from itx.platform.room import making_room
 from itx.platform.store import retry_on_conflict
 from itx.platform.table import ConditionFailed
 
@@ -30,6 +31,7 @@ class Canceller:
     executions: Executions
     withdraw_approvals: Callable[[Execution], None]
 
+    @making_room()
     def cancel(self, project: str, execution_id: str, actor: Actor, *, force: bool = False) -> None:
         """Mark an execution as cancelled, after which its journal takes nothing more.
 
