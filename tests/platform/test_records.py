@@ -44,7 +44,7 @@ def test_so_does_any_other_type(hint):
 
 
 def test_a_scripts_call_and_the_api_name_only_the_first(local_world):
-    error = local_world.error("ctx.workspace.writeFile('f', new Int8Array(1e4).fill(-1))")
+    error = local_world.error("ctx.workspace.writeFile('f', Array(1e4).fill(null))")
     assert [each["field"][-2:] for each in error["details"]["problems"]] == ["tr", ".0"]
     answer = local_world.http("PUT", "/secrets/KEY", {"value": "v" * 20, "hosts": [0] * 50})
     assert [each["field"] for each in answer.json["error"]["details"]["problems"]] == ["hosts.0"]

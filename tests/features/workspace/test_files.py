@@ -31,6 +31,11 @@ def test_files_outlive_the_process_and_are_private_to_their_context(world):
     assert world.result("ctx.workspace.list()") == []
 
 
+def test_numbers_that_are_not_bytes_are_refused_with_the_way_to_send_them(local_world):
+    error = local_world.error("ctx.workspace.writeFile('f', Int8Array.of(1, -1))")
+    assert error["code"] == "BAD_REQUEST" and "new Uint8Array(it.buffer" in error["message"]
+
+
 def test_parallel_writes_all_land(local_world):
     listed = local_world.result(
         W + "await Promise.all([...Array(40).keys()].map((n) => w.writeFile(`f${n}`, 'x')));"

@@ -12,7 +12,6 @@ from itx.platform.jsontext import Json
 from itx.platform.records import Input, Record
 
 Encoding = Literal["utf8", "utf-8", "base64"]
-Byte = Annotated[int, Field(ge=0, le=255)]
 
 _GIT_SYNONYMS = {"ref": "branch", "password": "token", "directory": "dir"}
 

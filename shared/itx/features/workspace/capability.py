@@ -72,7 +72,7 @@ class Workspace(Builtin):
         "Promise<void>",
     )
     def write_file(
-        self, call: Call, path: str, content: str | list[a.Byte], options: a.Encoded | None = None
+        self, call: Call, path: str, content: str | list[int], options: a.Encoded | None = None
     ) -> None:
         """Create or replace a file, and the folders that it is in."""
         path, data = clean(path), _bytes(content, _is_base64(options))
@@ -250,7 +250,14 @@ def _is_base64(options: a.Encoded | None) -> bool:
 
 def _bytes(content: str | list[int], is_base64: bool) -> bytes:
     if isinstance(content, list):
-        return bytes(content)
+        try:
+            return bytes(content)
+        except ValueError:
+            raise ItxError(
+                "BAD_REQUEST",
+                "The content has a number outside 0 to 255, so it is not bytes. Give a typed array "
+                "as new Uint8Array(it.buffer, it.byteOffset, it.byteLength).",
+            ) from None
     try:
         return (
             base64.b64decode("".join(content.split()), validate=True)
