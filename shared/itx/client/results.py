@@ -642,6 +642,7 @@ class ScheduleInfo(Record):
     context: str
     status: Literal["scheduled", "paused", "resting", "finished"]
     next_at: str | None
+    held_up_by: str | None
     last_run: RunInfo | None
     missed: int
     guarded: bool

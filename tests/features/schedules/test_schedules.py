@@ -198,6 +198,17 @@ def test_the_limit_holds_against_racing_writers(world):
     put(world, "another", **body)
 
 
+def test_a_run_that_waits_for_room_says_why_until_it_starts(world):
+    world.restart(ITX_MAX_AGENT_EXECUTIONS="1")
+    parked = world.run("ctx.sleep(864e5)", agent="a")["executionId"]
+    put(world, every="1h", agent="a", code="1")
+    world.advance(3_601)
+    assert "ITX_MAX_AGENT_EXECUTIONS" in only(world)["heldUpBy"]
+    world.ok("POST", f"/executions/{parked}/cancel")
+    world.advance(400)
+    assert (only(world)["heldUpBy"], only(world)["lastRun"]["ok"]) == (None, True)
+
+
 def test_a_finished_one_off_gives_up_its_place(local_world):
     local_world.restart(ITX_MAX_SCHEDULES="1")
     put(local_world, at=iso_time(local_world.clock.now()), code="1")

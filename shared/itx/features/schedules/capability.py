@@ -73,9 +73,9 @@ class Scheduling(Builtin):
         spec, visible = ScheduleSpec(**dict(task)), self._visible(call)
         old = visible.replaced_by(spec)
         is_anothers = old and not visible.is_own(old)
-        before = self._shown(call, old) if old and is_anothers else None
-        call.once(lambda receipt: self._set(call, spec, receipt))
-        now = self._shown(call, self._visible(call).require(task.key))
+        before = self._shown(call, visible, old) if old and is_anothers else None
+        call.once(lambda receipt: self._set(call, visible, spec, old, receipt))
+        now = self._shown(call, visible, visible.require(task.key))
         is_lost = before and (before.code, before.message) != (now.code, now.message)
         return SetSchedule(**dict(now), replaced=before if is_lost else None)
 
@@ -88,18 +88,19 @@ class Scheduling(Builtin):
     def pause(self, call: Call, args: Named) -> SeenSchedule:
         """Keep a schedule, but start no run until it is resumed."""
         self._change(call, args, lambda old: old.replace(paused=old.next_at is not None))
-        return self._shown(call, self._visible(call).require(args.key, args.agent))
+        return self._named(call, args)
 
     @method(Effect.KEYED, path="resume")
     def resume_schedule(self, call: Call, args: Named) -> SeenSchedule:
         """Let a paused schedule run again, from its next time."""
         self._change(call, args, lambda old: self.schedules.unpaused(old, author_of(call)))
-        return self._shown(call, self._visible(call).require(args.key, args.agent))
+        return self._named(call, args)
 
     @method(Effect.READ, path="list")
     def list_schedules(self, call: Call) -> list[SeenSchedule]:
         """This context's schedules and its channel's, each with its next time and last outcome."""
-        return [self._shown(call, each) for each in self._visible(call).all()]
+        visible = self._visible(call)
+        return [self._shown(call, visible, each) for each in visible.all()]
 
     @method(Effect.KEYED)
     def run(self, call: Call, args: Named) -> SeenSchedule:
@@ -114,7 +115,7 @@ class Scheduling(Builtin):
             )
         author, run_id = schedule.author.joined_by(author_of(call)), f"exe_{digest(call.id)}"
         self.worker.run_now(schedule.replace(author=author), run_id, shared_cause(call))
-        return self._shown(call, visible.require(args.key, args.agent))
+        return self._named(call, args)
 
     def forget(self, context: Context) -> None:
         self.schedules.forget(context)
@@ -122,11 +123,17 @@ class Scheduling(Builtin):
     def resume(self, context: Context) -> None:
         self.schedules.resume(context)
 
-    def _set(self, call: Call, spec: ScheduleSpec, receipt: Action) -> None:
+    def _set(
+        self,
+        call: Call,
+        visible: Visible,
+        spec: ScheduleSpec,
+        old: Schedule | None,
+        receipt: Action,
+    ) -> None:
         """New text runs in the context that gave it, so no thread gains another's authority."""
-        visible, preset = self._visible(call), self.worker.triggers.limiting_preset(call.scope)
+        preset = self.worker.triggers.limiting_preset(call.scope)
         author = author_of(call).replace(limiting_preset=preset)
-        old = visible.replaced_by(spec)
         if old is None and spec.code is None and spec.message is None:
             raise ItxError(
                 "BAD_REQUEST",
@@ -169,8 +176,12 @@ class Scheduling(Builtin):
     def _visible(self, call: Call) -> Visible:
         return Visible(self.schedules, self.worker.triggers.channel, call.scope)
 
-    def _shown(self, call: Call, schedule: Schedule) -> SeenSchedule:
-        info, visible = ScheduleInfo.of(schedule, self.outcomes), self._visible(call)
+    def _named(self, call: Call, args: Named) -> SeenSchedule:
+        visible = self._visible(call)
+        return self._shown(call, visible, visible.require(args.key, args.agent))
+
+    def _shown(self, call: Call, visible: Visible, schedule: Schedule) -> SeenSchedule:
+        info = ScheduleInfo.of(schedule, self.outcomes)
         run = info.last_run
         was_moved = run and not schedule.spec.needs_agent and run.agent != schedule.agent
         if run and (was_moved or not visible.is_own(schedule)):

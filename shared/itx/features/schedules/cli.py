@@ -19,7 +19,7 @@ def list_schedules(
     """The schedules, each with its next time and its last outcome."""
     found = connect().items("schedules.list", agent=agent, context=context)
     rows = found if as_json else (s | {"when": s["cron"] or s["every"] or s["at"]} for s in found)
-    columns = "key agent when status nextAt lastRun.at lastRun.status lastRun.ok missed"
+    columns = "key agent when status nextAt lastRun.at lastRun.status lastRun.ok missed heldUpBy"
     table(rows, as_json, columns, "No schedules.")
 
 

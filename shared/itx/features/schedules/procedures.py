@@ -28,6 +28,7 @@ class ScheduleInfo(ScheduleSpec):
     context: str
     status: Literal["scheduled", "paused", "resting", "finished"]
     next_at: str | None
+    held_up_by: str | None = Field(description="The limit that keeps a due run from starting.")
     last_run: RunInfo | None
     missed: int = Field(description="How many runs have been skipped since `lastRun` began.")
     guarded: bool = Field(description="It is not an operator's, so the guard judges its runs.")
@@ -42,6 +43,7 @@ class ScheduleInfo(ScheduleSpec):
             context=schedule.context,
             status=schedule.status,
             next_at=None if schedule.next_at is None else iso_time(schedule.next_at),
+            held_up_by=schedule.held_up_by if schedule.status == "scheduled" else None,
             last_run=outcomes.describe(schedule.project, run) if run else None,
             missed=schedule.missed,
             guarded=schedule.author.guarded,

@@ -108,6 +108,8 @@ class Schedule(Record):
     """The cause whose limits its run shares, or None if each run has limits of its own."""
     last_run: Run | None = None
     starting: Start | None = None
+    held_up_by: str | None = None
+    """The limit that keeps its due run from starting."""
     missed: int = 0
     """How many runs have been dropped since the last one began."""
 

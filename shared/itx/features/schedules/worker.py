@@ -129,6 +129,8 @@ class ScheduleWorker:
         except ItxError as error:
             if error.code == "LIMIT_EXCEEDED":  # The schedule is still due, so its timer retries.
                 logger.warning("Run %s is waiting for room. %s", run_id, error.message)
+                if not schedule.held_up_by:
+                    self._note_hold_up(schedule.key, start, error.message)
                 return
             if error.code not in _FINAL_ERRORS:
                 raise
@@ -138,7 +140,7 @@ class ScheduleWorker:
         def move_on(old: Schedule | None) -> Schedule | None:
             if old is None or old.starting != start:
                 return old
-            ran = old.replace(last_run=run, starting=None, missed=0)
+            ran = old.replace(last_run=run, starting=None, missed=0, held_up_by=None)
             if old.epoch != schedule.epoch:  # It has been given other times meanwhile.
                 return ran
             spec, now = old.spec, self.clock.now()
@@ -147,6 +149,11 @@ class ScheduleWorker:
             return ran.replace(next_at=spec.following(due, now), missed=missed)
 
         self.schedules.update(schedule.key, move_on)
+
+    def _note_hold_up(self, key: Key, start: Start, why: str) -> None:
+        self.schedules.update(
+            key, lambda old: old.replace(held_up_by=why) if old and old.starting == start else old
+        )
 
     def _why_busy(self, schedule: Schedule) -> str | None:
         start, run = schedule.starting, schedule.last_run

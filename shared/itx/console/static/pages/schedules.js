@@ -34,7 +34,9 @@ export function schedulesPage(api) {
     Where: ({ agent, context, channel }) =>
       agentLink(api, agent) ?? channel ?? (context === api.project ? "The project" : context),
     Next: (schedule) =>
-      schedule.status === "scheduled"
+      schedule.heldUpBy
+        ? `Waiting for room. ${schedule.heldUpBy}`
+        : schedule.status === "scheduled"
         ? time(schedule.nextAt, relative(schedule.nextAt))
         : status(schedule.status),
     "Last run": ({ lastRun, missed }) =>
