@@ -80,6 +80,7 @@ class Procedure:
     audit: str | bool
     reads: bool
     sessions: bool
+    stops: bool
 
     @cached_property
     def input_type(self) -> type[Input]:
@@ -136,6 +137,7 @@ def procedure(
     audit: str | bool = False,
     reads: bool = False,
     sessions: bool = True,
+    stops: bool = False,
 ) -> Callable[[F], F]:
     """Offer `def f(self, caller, args: SomeInput) -> SomeRecord`. Its docstring is its summary.
 
@@ -149,6 +151,7 @@ def procedure(
         True gives it no subject.
     reads: it changes nothing though it is a POST, so no idempotency key is stored for it.
     sessions: False if it gives a credential, by which a session could outlive itself.
+    stops: it ends work, so its request is taken on a full disk too.
     """
 
     def mark(function: F) -> F:
@@ -167,6 +170,7 @@ def procedure(
             audit,
             reads,
             sessions,
+            stops,
         )
         return function
 

@@ -191,7 +191,7 @@ class Guard:
         reach = case.reach
         if case.is_guarded and case.taint and isinstance(reach, Outward) and reach.visits:
             facts = self._with_visits(case, reach, facts, links_are_spent)
-        if "tainted" in judge(facts).codes and isinstance(case.reach, Outward):
+        if isinstance(case.reach, Outward) and "tainted" in judge(facts).codes:
             facts = self._with_sources(case, case.reach, facts, links_are_spent)
         ruling = judge(facts)
         if case.is_guarded and ruling.outcome == "asks":

@@ -13,6 +13,7 @@ from itx.contexts.reach import Reach
 from itx.contexts.scope import Scope
 from itx.contexts.turns import Turn
 from itx.platform.actors import Actor, PersonRef
+from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 from itx.platform.outcomes import Outcome
 from itx.platform.store import Store
@@ -34,6 +35,16 @@ class Pending:
     """The call is not done. It is made again at `until`, or when its execution is signalled."""
 
     until: float
+
+
+class TryLater(Exception):
+    """A service has turned a call away and did nothing, so even an unsafe write is made again.
+
+    The script parks meanwhile. It gets `error` if the call is still refused after `patience`.
+    """
+
+    def __init__(self, error: ItxError, seconds: float, patience: float) -> None:
+        self.error, self.seconds, self.patience = error, seconds, patience
 
 
 @dataclass(frozen=True)

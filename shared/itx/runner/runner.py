@@ -111,7 +111,7 @@ class Runner:
             self.approvals,
             self.guard,
             self.connection_gates,
-            self.sandboxes,
+            self.sandboxes.of(execution.project),
             attempt,
             self._history(execution),
             deadline,
