@@ -93,6 +93,14 @@ def test_a_parked_script_neither_hands_its_person_on_nor_takes_anothers():
     assert resumed.id != adas.id
 
 
+def test_a_script_that_someone_else_runs_meanwhile_makes_a_new_turn_of_the_same_person():
+    asked = (says(person=ADA), *REPLY, runs())
+    bens = (runs("exe_2", enqueued=True, person=BEN), ran("exe_2"))
+    turn = turn_after(*asked, *bens, reported("exe_2").replace(policy=QUIET), ran(), reported())
+    assert (turn.person, turn.others_spoke) == (ADA, True)
+    assert turn.id != given(*asked).turn.id
+
+
 def test_a_batch_acts_only_for_the_messages_that_it_takes():
     both = (says(person=ADA), says(person=BEN))
     first = (started(taken=[1], reply_follows=True), *REPLY[1:])

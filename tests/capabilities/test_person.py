@@ -59,6 +59,7 @@ def test_a_script_acts_for_whoever_ran_it_in_forks_and_messages(local_world):
     world.settle()
 
     assert [world.execution(id)["result"], *results(world, "b")] == ["ada", "ada"]
+    assert turns(world, "b")[0].id != id
     assert world.result(WHO) is None
 
 

@@ -10,13 +10,20 @@ from itx.platform.actors import AGENT
 from itx.streams.events import Event
 
 
+def as_received(added: InputAdded, agent: str, state: AgentState) -> InputAdded:
+    """A turn goes on into a sub-agent. In any other thread its person must consent afresh."""
+    if added.turn is None or _is_from_parent(state, added):
+        return added
+    return added.replace(turn=added.turn.replace(id=turn_id(added.turn.id, agent)))
+
+
 def turn_of_input(added: InputAdded, event: Event) -> Turn | None:
     """What input from outside adds to the turn that carries it."""
     if not added.is_outside:
         return None
     own_id = turn_id(added.cause or "", str(event.offset), event.created_at)
     if added.is_history:
-        return Turn(id=own_id, has_strangers=False, others_spoke=False)
+        return _background(own_id)
     turn = added.turn or Turn.of(added.person, own_id)
     return turn.replace(payer=None) if added.policy == "dont-trigger-request" else turn
 
@@ -25,6 +32,8 @@ def turn_of_result(state: AgentState, added: InputAdded, event: Event) -> Turn |
     """A result that wakes the model takes up the turn of its script, however long ago that was."""
     scripts = (each.execution for each in state.pending_results)
     script = next((each for each in scripts if each.id == added.execution_id), None)
+    if script and script.enqueued:
+        return _background(script.turn.id)
     if script is None or added.policy == "dont-trigger-request":
         return None
     if script.turn.id == state.turn.id:
@@ -58,6 +67,11 @@ def next_turn(state: AgentState, taken: Collection[int] | None) -> Turn:
     return turn.among(state.speakers)
 
 
+def _background(id: str) -> Turn:
+    """Text that asks nothing. It changes the id of the turn that reads it, and not its person."""
+    return Turn(id=id, has_strangers=False, others_spoke=False)
+
+
 def _turn_of_entry(entry: TranscriptEntry) -> Turn | None:
     """A backlog that was read in format 1 has entries with no turn."""
     return entry.turn or (None if entry.is_inside else Turn(id=turn_id(str(entry.offset))))
@@ -67,5 +81,9 @@ def _is_in_own_words(state: AgentState, added: InputAdded) -> bool:
     """Whether it holds nothing but what its person wrote, or had this agent's parent write."""
     if added.turn is None:
         return added.taint is None  # A forward or a relayed message has its person's name on it.
-    is_other_agent = added.actor.kind == AGENT and added.actor.name != state.created.parent
+    is_other_agent = added.actor.kind == AGENT and not _is_from_parent(state, added)
     return not (added.turn.others_spoke or is_other_agent)
+
+
+def _is_from_parent(state: AgentState, added: InputAdded) -> bool:
+    return (added.actor.kind, added.actor.name) == (AGENT, state.created.parent)

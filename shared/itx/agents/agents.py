@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
+from itx.agents import acting
 from itx.agents.channel import SharedOutside, shared_outside_key
 from itx.agents.events import (
     AgentConfigured,
@@ -143,7 +144,8 @@ class Agents:
                 thread.check_room_for_input(
                     added.policy != "dont-trigger-request", added.origin == "person"
                 )
-            return input_drafts(thread.state, [added], idempotency_key)
+            received = acting.as_received(added, thread.name, thread.state)
+            return input_drafts(thread.state, [received], idempotency_key)
 
         return self.append(project, name, drafts, opening, [*audit, *actions])
 

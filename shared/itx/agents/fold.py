@@ -362,7 +362,7 @@ def _execution_requested(state: AgentState, asked: ExecutionRequested, event: Ev
         announce=asked.announce,
         actor=asked.actor,
         own_turn=state.own_turn,
-        turn=asked.turn or state.turn,
+        turn=asked.its_turn if asked.enqueued else asked.turn or state.turn,
     )
     return acting.with_script(state, asked).replace(executions=[*state.executions, execution])
 

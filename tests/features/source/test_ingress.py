@@ -191,3 +191,13 @@ def test_the_pages_of_guarded_code_share_an_allowance_each_hour(local_world):
         assert visit(world, links[0].partition("?")[0], ADMIN_TOKEN).body == b"asked"
         world.clock.advance(3_600)
         assert visit(world, share(world, agent="a")).body == b"asked"
+
+
+def test_a_private_page_acts_for_its_visitor_and_by_a_link_for_nobody(local_world):
+    world, token = local_world, local_world.person("ada", "admin")
+    source = "(ctx) => ({ fetch: async () => (await ctx.person())?.id ?? 'nobody' })"
+    url = define(world, "site", source, http=True)["url"]
+
+    with world.working(1):
+        pages = [visit(world, url, token).body, visit(world, share(world), token).body]
+    assert pages == [b"ada", b"nobody"]
