@@ -2,7 +2,6 @@
 
 import pytest
 
-from itx.app.belongings import belongings
 from tests.support.model_server import script
 
 WHO = "async (ctx) => (await ctx.person())?.id ?? null"
@@ -93,9 +92,7 @@ def test_a_schedule_does_not_run_for_a_viewer_and_goes_with_its_person(scheduled
     assert results(world, "a") == [0]
     assert "It acts for ada, who is now a viewer." in world.said("a")[-1]
 
-    ada = world.kernel.people.require("default", "ada").ref
-    for each in belongings(world.kernel):
-        each.forget_person("default", ada)
+    world.ok("DELETE", "/people/ada")
     assert world.ok("GET", "/schedules")["schedules"] == []
 
 

@@ -147,7 +147,8 @@ def _budgets_of_nobody(
             continue
         label = f"{kind.noun} {budget.name}"
         if label not in setup.entries and label not in project.things[kind]:
-            yield entry.problem(f"There is no {label}.", "key")
+            having = " with a role" if budget.holder == "person" else ""
+            yield entry.problem(f"There is no {label}{having}.", "key")
 
 
 def _too_many(setup: Setup, project: ProjectState, plan: ChangePlan) -> Iterator[Problem]:
