@@ -118,6 +118,7 @@ Globals:
         ITX_ALLOWED_ORIGINS: !Ref AllowedOrigins
         # A script must meet its own limit before Lambda kills the runner for lack of memory.
         ITX_MAX_SCRIPT_MEMORY_MB: !If [HasLittleMemory, "96", ""]
+        ITX_MAX_PARSER_MEMORY_MB: !If [HasLittleMemory, "320", ""]
         POWERTOOLS_SERVICE_NAME: itx
         POWERTOOLS_METRICS_NAMESPACE: !Sub itx/${Stage}
 
@@ -193,6 +194,7 @@ Resources:
         - !Ref BasePolicy
         - !Ref DataPolicy
         - !Ref BedrockPolicy
+        - !Ref ParserPolicy
         - Statement:
             - Effect: Allow
               Action:
@@ -201,6 +203,9 @@ Resources:
                 - sqs:GetQueueAttributes
                 - sqs:ReceiveMessage
               Resource: !GetAtt TurnsQueue.Arn
+      Environment:
+        Variables:
+          ITX_PARSER_FUNCTION: !Ref ParserFunction
       # Workers wake each other, and Lambda would otherwise stop the chain at 16.
       RecursiveLoop: Allow
 
@@ -231,6 +236,7 @@ Resources:
         - !Ref BasePolicy
         - !Ref DataPolicy
         - !Ref BedrockPolicy
+        - !Ref ParserPolicy
         - Statement:
             - Effect: Allow
               Action:
@@ -245,6 +251,9 @@ Resources:
                 Action: sts:AssumeRole
                 Resource: !Ref AssumableRoleArns
               - !Ref AWS::NoValue
+      Environment:
+        Variables:
+          ITX_PARSER_FUNCTION: !Ref ParserFunction
       VpcConfig: !If
         - HasSubnets
         - SubnetIds: !Ref SubnetIds
@@ -285,7 +294,43 @@ Resources:
           Properties:
             Schedule: rate(1 minute)
 
+  ParserFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: makefile
+      ContextPath: .
+      WorkingDirectory: .
+    Properties:
+      Description: Reads and writes file formats, with no permissions
+      CodeUri: functions/parser
+      MemorySize: !If [HasLittleMemory, 512, 2048]
+      Timeout: 120
+      Role: !GetAtt ParserRole.Arn
+      Tracing: PassThrough
+
   # Permissions. SAM adds AWS's managed policies for logs, traces and joining a VPC.
+
+  # It has no policy, not even for logs, since a hostile file may take the function over.
+  ParserRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: lambda.amazonaws.com}
+            Action: sts:AssumeRole
+
+  ParserPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Have a file parsed
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: !GetAtt ParserFunction.Arn
 
   BasePolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -405,6 +450,11 @@ Resources:
           - Status: Enabled
             NoncurrentVersionExpiration: {NoncurrentDays: 35}
             ExpiredObjectDeleteMarker: true
+          # Large files pass through here on their way to and from the parser.
+          - Status: Enabled
+            Prefix: transfers/
+            ExpirationInDays: 1
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
 
   BucketPolicy:
     Type: AWS::S3::BucketPolicy

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from benchmarks import (
     crowd,
+    files,
     history,
     injection,
     journal,
@@ -39,6 +40,7 @@ BENCHMARKS: dict[str, Callable[[Path], list[Row]]] = {
     "history": history.measure,
     "scaling": scaling.measure,
     "crowd": crowd.measure,
+    "files": files.measure,
     "tools": tools.measure,
     "injection": injection.measure,
     "soak": soak.measure,

@@ -22,7 +22,9 @@ MIB = 1024 * 1024
 MAX_UNZIPPED_BYTES = 250 * MIB
 
 # A function that neither calls nor describes `ctx.aws` needs botocore's models of these alone.
-OWN_AWS_SERVICES = {"bedrock", "bedrock-runtime", "dynamodb", "s3", "secretsmanager", "sqs", "sts"}
+OWN_AWS_SERVICES = {
+    *("bedrock", "bedrock-runtime", "dynamodb", "lambda", "s3", "secretsmanager", "sqs", "sts")
+}
 
 
 def build(function: str, target: Path, uv: str, python: str, plugins: list[str]) -> None:

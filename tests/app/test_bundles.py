@@ -10,16 +10,22 @@ from tests.support.lambda_runtime import FUNCTIONS, ROOT
 
 EVERYWHERE = {"aws_lambda_powertools", "botocore", "pydantic"}
 WITH_THE_KERNEL = EVERYWHERE | {
-    *("certifi", "cronsim", "cryptography", "h11", "httpx", "pydantic_core", "slack_sdk", "yaml")
+    *("certifi", "cronsim", "cryptography", "h11", "httpx", "pydantic_core", "slack_sdk", "yaml"),
+    "chardet",
 }
 MODELS = {"anthropic", "boto3", "httpx2", "openai"}
 MCP = {"anyio", "httpx2", "mcp"}
 SCHEMAS = {"jsonschema", "referencing"}
 SCRIPTS = {"deno", "dulwich", "jmespath"}
+PARSERS = {
+    *("PIL", "html_to_markdown", "mammoth", "pptx", "pypdfium2", "python_calamine", "vl_convert"),
+    "xlsxwriter",
+}
 LIBRARIES = {
     "agent": WITH_THE_KERNEL | MODELS | SCHEMAS,
     "api": WITH_THE_KERNEL | MCP | SCHEMAS | {"markdown_it", "pygments"},
     "mcp": WITH_THE_KERNEL | MCP | SCHEMAS,
+    "parser": PARSERS | {"botocore", "chardet", "pydantic", "pydantic_core"},
     "runner": WITH_THE_KERNEL | MODELS | MCP | SCHEMAS | SCRIPTS,
     "tick": EVERYWHERE,
     "webhooks": WITH_THE_KERNEL,
@@ -32,9 +38,10 @@ OWN_MODULES = {
     "itx/features/aws/operations.py": ["api", "mcp", "runner"],
     "itx/sandbox/pool.py": ["runner"],
 }
-LOADED_ON_FIRST_USE = {
+LOADED_ON_FIRST_USE = PARSERS | {
     *("anthropic", "cryptography", "dulwich", "httpx", "httpx2", "jsonschema", "markdown_it"),
     *("mcp", "openai", "pygments", "slack_sdk", "itx.features.aws.operations"),
+    "chardet",
 }
 
 

@@ -21,6 +21,7 @@ WORDS = {
     "aws": {"aws"},
     "ai": {"ai"},
     # These are everyday words too, so only the check of imports covers them.
+    "files": set(),
     "history": set(),
     "live": set(),
     "source": set(),

@@ -1,5 +1,6 @@
 """What the build leaves out is never missed: each library and data file is used from a bundle."""
 
+import base64
 import re
 import subprocess
 import zipfile
@@ -18,9 +19,11 @@ from tests.support.lambda_runtime import (
     metrics_in,
     problems_in,
     sample_event,
+    serve_invocations,
 )
 from tests.support.mcp_server import McpServer, text
 from tests.support.model_server import Failure, Reply, script
+from tests.support.sample_files import CHART, docx, opened, pdf, put_file
 from tests.support.web_server import Reply as WebReply
 
 pytestmark = pytest.mark.deployment
@@ -31,6 +34,7 @@ SHIPPED_ONLY_IN = {
     "bin/deno": ["runner"],
     "botocore/data/ec2": ["api", "mcp", "runner"],
     "dulwich": ["runner"],
+    **{name: ["parser"] for name in ("PIL", "pypdfium2", "python_calamine", "vl_convert")},
     "itx/cli": [],
     "itx/sandbox/guest_script": ["runner"],
     "itx/console/static": ["api"],
@@ -128,6 +132,33 @@ def test_a_script_in_the_built_runner_reaches_every_kind_of_tool(built, web, tmp
         "large": 500_000,
     }
     assert web.received("/secret")[0].headers["authorization"] == "a-secret-value"
+    assert problems_in(built.output) == []
+
+
+def test_the_built_runner_has_files_parsed_by_the_built_parser(built, web):
+    built.env |= serve_invocations(web, lambda event: built.invoke("parser", event))
+    web.route("/large.csv", WebReply(body=b"Some words, 1\n" * 500_000))
+    put_file(built, "a.pdf", pdf("From a PDF"))
+    put_file(built, "a.docx", docx("<w:p><w:r><w:t>From Word</w:t></w:r></w:p>"))
+    code = """async (ctx, { chart, url }) => {
+      await ctx.files.writeTable("a.xlsx", [{ id: "007", n: 1.5 }]);
+      await ctx.files.chart("a.png", chart);
+      return [
+        (await ctx.files.table("a.xlsx")).rows,
+        await ctx.files.text("a.pdf"),
+        await ctx.files.text("a.docx"),
+        await ctx.files.text(url, { offset: 6_999_986 }),
+        await ctx.workspace.readFile("a.png", "base64"),
+      ];
+    }"""
+    *read, png = built.result(code, vars={"chart": CHART, "url": web.url("/large.csv")})
+    assert read == [
+        [{"id": "007", "n": 1.5}],
+        "[Page 1]\nFrom a PDF",
+        "From Word",
+        "Some words, 1\n",
+    ]
+    assert opened(base64.b64decode(png)).format == "PNG"
     assert problems_in(built.output) == []
 
 

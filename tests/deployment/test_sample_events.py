@@ -1,5 +1,6 @@
 """Each file in events/ is the first event of a cold, built function, and does what it is for."""
 
+import base64
 import json
 import time
 from datetime import UTC, datetime
@@ -89,6 +90,9 @@ class Jobs:
         eventually(lambda: time.sleep(1) or self.send() == {"woken": 1})
         self.built.settle()
         assert self.built.execution(execution_id)["result"] == 42
+
+    def parser_preview(self):
+        assert '["Müller",12.5]' in base64.b64decode(self.send()["base64"]).decode()
 
     def mcp_initialize(self):
         assert self.body()["result"]["serverInfo"]["name"] == "itx"

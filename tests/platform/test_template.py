@@ -75,7 +75,8 @@ def test_a_workers_timeout_is_its_queues_visibility(worker, queue):
 
 def test_every_resource_that_the_backend_uses_is_named_to_it():
     variables = TEMPLATE["Globals"]["Function"]["Environment"]["Variables"]
-    variables = variables | properties("ApiFunction")["Environment"]["Variables"]
+    for name in ("ApiFunction", "RunnerFunction"):
+        variables = variables | properties(name)["Environment"]["Variables"]
     assert set(map(ResourceNames.variable, ResourceNames.model_fields)) <= variables.keys()
 
 
@@ -91,7 +92,7 @@ def test_every_function_fits_an_account_that_allows_only_512_mb():
         for each in TEMPLATE["Resources"].values()
         if each["Type"] == "AWS::Serverless::Function"
     ]
-    assert len(sizes) == 6
+    assert len(sizes) == 7
     assert all(size == 512 or size[:2] == ["HasLittleMemory", 512] for size in sizes)
 
 
@@ -108,6 +109,11 @@ def test_workers_know_their_number_and_may_put_a_wake_up_off(name):
     limit = mapping["ScalingConfig"]["MaximumConcurrency"]
     assert variables[f"ITX_{name.upper()}_CONCURRENCY"] == limit
     assert mapping["FunctionResponseTypes"] == ["ReportBatchItemFailures"]
+
+
+def test_the_parser_is_allowed_nothing():
+    assert properties("ParserFunction")["Role"] == "ParserRole.Arn"
+    assert properties("ParserRole").keys() == {"AssumeRolePolicyDocument"}
 
 
 def test_bedrock_may_be_called_in_the_default_project():

@@ -42,6 +42,13 @@ def lambda_python(code_folder):
     return [_CLIENT / "bin" / "python", "-S"], env
 
 
+def serve_invocations(web, invoke):
+    """Play Lambda's Invoke for the parser. Gives the settings that send calls there."""
+    path = "/2015-03-31/functions/parser/invocations"
+    web.route(path, lambda request: Reply(json=invoke(request.json())))
+    return {"ITX_PARSER_FUNCTION": "parser", "AWS_ENDPOINT_URL_LAMBDA": web.url("")}
+
+
 class BuiltFunction:
     def __init__(self, code_folder, env, log):
         self._log = log

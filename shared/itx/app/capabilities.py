@@ -25,6 +25,7 @@ from itx.capabilities.withdraw import Withdraw
 from itx.contexts.capability import Capability, Catalogue, DefinitionKind
 from itx.features.ai.capability import Ai
 from itx.features.aws.capability import Aws
+from itx.features.files.capability import Files
 from itx.features.gmail.capability import Gmail
 from itx.features.live.capability import LiveKind
 from itx.features.mcp_client.capability import McpKind
@@ -87,6 +88,10 @@ def _of_kernel(kernel: Kernel) -> list[Capability]:
 
 
 def _of_features(kernel: Kernel, heavy: HeavyParts) -> list[Capability]:
+    workspace = Workspace(
+        Storages(kernel.store, kernel.backend.blobs, kernel.backend.env),
+        partial(heavy.git, kernel.egress),
+    )
     return [
         Ai(
             lambda: kernel.models,
@@ -97,6 +102,7 @@ def _of_features(kernel: Kernel, heavy: HeavyParts) -> list[Capability]:
             kernel.backend.limits,
         ),
         Aws(heavy.aws_catalogue, partial(heavy.aws_planner, kernel.backend)),
+        Files(workspace, kernel.parsers, Fetch(kernel.egress), kernel.backend.limits),
         Gmail(gmail_accounts(kernel), kernel.clock, kernel.backend.limits),
         Scheduling(
             schedules(kernel),
@@ -122,10 +128,7 @@ def _of_features(kernel: Kernel, heavy: HeavyParts) -> list[Capability]:
             kernel.backend.limits,
             SubAgentLimits.from_env(kernel.backend.env),
         ),
-        Workspace(
-            Storages(kernel.store, kernel.backend.blobs, kernel.backend.env),
-            partial(heavy.git, kernel.egress),
-        ),
+        workspace,
     ]
 
 

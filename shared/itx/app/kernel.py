@@ -1,7 +1,7 @@
 """The kernel's layers, joined over one backend. Only `app` sees this, and hands out its parts."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from itx.access.egress import Egress
@@ -27,6 +27,7 @@ from itx.models.catalog import Models
 from itx.models.provider import Provider
 from itx.models.settings import Endpoint
 from itx.platform.backend import Backend
+from itx.platform.function import Function
 from itx.platform.settings import Address, Limits
 from itx.streams.streams import Streams
 
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from itx.api.definitions import Definitions
     from itx.api.exposure import Links
     from itx.approvals.judging import Guard
+    from itx.parsers.parsers import Parsers
     from itx.sandbox.pool import SandboxPool
 
 
@@ -114,6 +116,14 @@ class Kernel:
         return self._make_sandboxes(self.backend.limits)
 
     @cached_property
+    def parsers(self) -> "Parsers":
+        from itx.parsers.parsers import Parsers
+        from itx.parsers.tasks import ParserLimits
+
+        function = self.backend.parser or _child_processes()
+        return Parsers(function, ParserLimits.from_env(self.backend.env))
+
+    @cached_property
     def claims(self) -> Claims:
         return self._load_claims(self)
 
@@ -129,3 +139,11 @@ class Kernel:
             self.tokens,
             self.claims,
         )
+
+
+@cache
+def _child_processes() -> Function:
+    """The kernels of one process share them, so that their number is bounded for the machine."""
+    from itx.parsers.processes import ChildProcesses
+
+    return ChildProcesses()

@@ -16,6 +16,7 @@ from itx.app.wiring import wire
 from itx.features.schedules.records import KIND as SCHEDULE
 from itx.features.subagents.capability import SubAgentLimits
 from itx.features.webhooks.records import KIND as WEBHOOK
+from itx.parsers.tasks import ParserLimits
 from itx.platform.backend import Backend
 from itx.platform.gateway import Handler
 from itx.runner.runner import Runner
@@ -51,6 +52,7 @@ HEAVY_PARTS = replace(
 def build(backend: Backend, stopping: threading.Event | None = None) -> Handler:
     # The capabilities are built on first use, but a bad limit should be reported at the start.
     SubAgentLimits.from_env(backend.env)
+    ParserLimits.from_env(backend.env)
     kernel = wire(backend, HEAVY_PARTS)
     kernel.sandboxes.warm()
     return queue_handler(backend, "executions", workers(kernel), stopping)

@@ -211,9 +211,11 @@ class References:
                     self._findings.add(problem, is_new=name in today or name not in stored)
 
     def _check_bound_to_builtins(self) -> None:
+        applied = self._project.applied
+        defined = {*applied.defined, *(each["name"] for each in self._defining)}
         for entry in self._setup.of_kind(BINDING):
             for name, where in _listed_in(entry.fields):
-                if name in self._project.applied.builtins:
+                if name in applied.builtins and name not in defined:
                     message = f"{name} is built in. Name a capability that the project defines."
                     self._findings.problems.append(entry.problem(message, *where))
 

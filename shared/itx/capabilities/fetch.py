@@ -1,12 +1,13 @@
 """`fetch`: the host's half. The guest turns the Web API into this call, and its result back."""
 
 import base64
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic import Base64Bytes
 
-from itx.access.egress import Egress, EgressRequest
+from itx.access.egress import Egress, EgressRequest, EgressResponse
 from itx.capabilities.builtin import Builtin
 from itx.contexts.calls import Call, Effect, HttpTarget, Plan
 from itx.contexts.methods import method
@@ -14,8 +15,11 @@ from itx.contexts.reach import Outward, secrets_in
 from itx.platform.decoding import text_or_base64
 from itx.platform.jsontext import Json, dump_json
 from itx.platform.records import Input
+from itx.platform.settings import MB
 
 _READS = ("GET", "HEAD", "OPTIONS")
+_MAX_SEARCHED_BYTES = 5 * MB
+"""Links are looked for in this much of a response."""
 _STOCK_HEADERS = {
     "accept": (
         "*/*",
@@ -60,28 +64,38 @@ class Fetch(Builtin):
         verb = init.method.upper()
         body = init.body_base64 if init.body is None else init.body.encode()
         request = EgressRequest(verb, url, init.headers, body, init.redirect)
-        self.egress.check_address(url)
-        effect = Effect.READ if verb in _READS else Effect.UNSAFE
+        return self.planned(call, request, _for_the_guest)
+
+    def planned(
+        self, call: Call, request: EgressRequest, result: Callable[[EgressResponse], Json]
+    ) -> Plan:
+        """The plan of a request, for any call that is to be judged as a `fetch` of it."""
+        self.egress.check_address(request.url)
         return Plan(
-            effect,
-            lambda: self._send(call, request),
-            target=HttpTarget(verb, url),
+            Effect.READ if request.method in _READS else Effect.UNSAFE,
+            lambda: result(self._send(call, request)),
+            target=HttpTarget(request.method, request.url),
             reach=_reach(request),
         )
 
-    def _send(self, call: Call, request: EgressRequest) -> Json:
+    def _send(self, call: Call, request: EgressRequest) -> EgressResponse:
         response = self.egress.send(
             call.requester, request, on_redirect=call.check_redirect, cancelled=call.abandoned
         )
-        call.saw_page(response.url, response.headers, response.body.decode(errors="replace"))
-        return {
-            "status": response.status,
-            "statusText": response.reason,
-            "url": response.url,
-            "redirected": response.redirected,
-            "headers": [list(pair) for pair in response.headers],
-            **_body(response.body),
-        }
+        searched = response.body[:_MAX_SEARCHED_BYTES].decode(errors="replace")
+        call.saw_page(response.url, response.headers, searched)
+        return response
+
+
+def _for_the_guest(response: EgressResponse) -> Json:
+    return {
+        "status": response.status,
+        "statusText": response.reason,
+        "url": response.url,
+        "redirected": response.redirected,
+        "headers": [list(pair) for pair in response.headers],
+        **_body(response.body),
+    }
 
 
 def _reach(request: EgressRequest) -> Outward:

@@ -48,6 +48,8 @@ class Capability(ABC):
     """Whether a script can send a secret through it. The prompt then lists the secrets' keys."""
     lists_every_call = False
     """Whether `holdable` is sure to be complete, so that a rule on another path is refused."""
+    yields_its_name = False
+    """It was added after users could take its name, so a definition or a plugin may still."""
 
     @abstractmethod
     def instructions(self, scope: Scope) -> str:
@@ -144,9 +146,14 @@ class Catalogue:
     """The names of those that come with itx. An operator installed the rest."""
 
     def add(self, capability: Capability) -> None:
-        if capability.name in self.builtins:
+        if self.reserves(capability.name):
             raise ItxError("CONFLICT", f"Two capabilities are named {capability.name}.")
         self.builtins[capability.name] = capability
+        self.shipped -= {capability.name}
+
+    def reserves(self, name: str) -> bool:
+        """Whether the name is sure to mean a capability of this catalogue."""
+        return name in self.builtins and not self.builtins[name].yields_its_name
 
     def add_kind(self, kind: DefinitionKind) -> None:
         if kind.name in self.kinds:

@@ -222,7 +222,7 @@ class Registry:
                 f"{name[:100]!r} cannot name a capability. A name is a letter followed by up to "
                 "63 letters, digits and underscores.",
             )
-        if name in _RESERVED or name in self.catalogue.builtins:
+        if name in _RESERVED or self.catalogue.reserves(name):
             raise ItxError("BAD_REQUEST", f"The name {name} is reserved. Choose another.")
         if len(definition.instructions) > _MAX_INSTRUCTIONS_CHARS:
             raise ItxError(

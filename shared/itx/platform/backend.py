@@ -6,6 +6,7 @@ from functools import cached_property
 
 from itx.platform.blobs import Blobs
 from itx.platform.clock import Clock, SystemClock
+from itx.platform.function import Function
 from itx.platform.ids import new_id
 from itx.platform.keys import Keys
 from itx.platform.queue import Queue
@@ -28,6 +29,8 @@ class Backend:
     process_id: str = field(default_factory=lambda: new_id("proc"))
     check_room: Callable[[], None] = lambda: None
     """It raises StorageUnavailable while the storage is full, which on AWS it never is."""
+    parser: Function | None = None
+    """The function that parses files, where one is deployed."""
 
     @cached_property
     def store(self) -> Store:

@@ -1,8 +1,9 @@
-"""The one place where bytes become text.
+"""Where bytes become text.
 
 A file that a person saved may be UTF-8, UTF-16 or UTF-32, with or without a byte order mark, and
 the standard library tells those apart. A legacy encoding is never guessed at, since a wrong guess
-would garble a password or a prompt in silence.
+would garble a password or a prompt in silence. Only attachments and pages, which nobody can be
+asked to save again, go through `saved_text.py` instead.
 """
 
 import base64

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from decimal import Decimal
+from itertools import chain
 from typing import Any, NoReturn, TypeAlias
 
 from itx.platform.decoding import decode, without_bom
@@ -52,14 +53,13 @@ def parse_json(text: str | bytes, max_depth: int = 100) -> Json:
 def check_depth(value: Json, max_depth: int) -> None:
     level = [value]
     for _ in range(max_depth + 1):
-        containers = [item for item in level if isinstance(item, (dict, list))]
-        if not containers:
+        # The last level holds most of a table's values, and this spares a look at each.
+        if not any(issubclass(kind, (dict, list)) for kind in set(map(type, level))):
             return
-        level = [
-            child
-            for item in containers
-            for child in (item.values() if isinstance(item, dict) else item)
-        ]
+        containers = (item for item in level if isinstance(item, (dict, list)))
+        level = list(
+            chain.from_iterable(it.values() if isinstance(it, dict) else it for it in containers)
+        )
     raise _too_deep(max_depth)
 
 

@@ -49,6 +49,16 @@ class Settings(Record):
                 {"limit": limit},
             )
 
+    def check_bytes(self, what: str, size: int, field: str) -> None:
+        limit: int = getattr(self, field)
+        if size > limit:
+            raise ItxError(
+                "TOO_LARGE",
+                f"{what} is {size:,} bytes, over the limit of {readable_size(limit)} "
+                f"({self.variable(field)}).",
+                {"limit": limit, "size": size},
+            )
+
 
 def comma_separated(text: str) -> list[str]:
     return [part.strip() for part in text.split(",") if part.strip()]
@@ -94,16 +104,6 @@ class Limits(Settings):
     def check_size(self, what: str, text: str | bytes, field: str) -> None:
         """Raise TOO_LARGE, naming the limit, if `text` has more bytes than `field` allows."""
         self.check_bytes(what, len(text.encode() if isinstance(text, str) else text), field)
-
-    def check_bytes(self, what: str, size: int, field: str) -> None:
-        limit: int = getattr(self, field)
-        if size > limit:
-            raise ItxError(
-                "TOO_LARGE",
-                f"{what} is {size:,} bytes, over the limit of {readable_size(limit)} "
-                f"({self.variable(field)}).",
-                {"limit": limit, "size": size},
-            )
 
 
 class Timing(Settings):

@@ -100,7 +100,7 @@ class Dispatcher:
         scope, within = issued.site.scope, issued.site.within
         if issued.context:
             scope = registry.scope_within(scope, issued.context)
-        elif name not in registry.catalogue.builtins or name in ("describe", "search"):
+        elif not registry.catalogue.reserves(name) or name in ("describe", "search"):
             # The script, or anyone else, may have defined something since the scope was read.
             scope = registry.refreshed(scope)
         if pin := issued.entry.pin:

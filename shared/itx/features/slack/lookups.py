@@ -21,8 +21,8 @@ from itx.features.slack.web_api import (
     messages_in,
     next_cursor,
 )
-from itx.platform.decoding import decode
 from itx.platform.jsontext import Json
+from itx.platform.saved_text import saved_text
 
 logger = logging.getLogger(__name__)
 
@@ -181,12 +181,15 @@ class Lookups:
         data = download(self._api, url, _MAX_FILE_BYTES + 1)
         if data is None:
             return file, None
-        text = decode(data[:_MAX_FILE_BYTES], "replace").replace("\r\n", "\n")
+        text, is_assumed = saved_text(data[:_MAX_FILE_BYTES], errors="replace")
+        text = text.replace("\r\n", "\n")
         if is_cut := len(data) > _MAX_FILE_BYTES:
             text = text.removesuffix("\ufffd")  # The cut may fall inside a character.
         notes = [f"… [cut after {_MAX_FILE_BYTES:,} bytes]"] if is_cut else []
+        if is_assumed:
+            notes.append("[This file is not Unicode, and was read as Windows-1252.]")
         if "\ufffd" in text:
-            notes.append("[This file is not all UTF-8. Each \ufffd is a character that was lost.]")
+            notes.append("[This file is not all text. Each \ufffd is a character that was lost.]")
         return file, "\n".join([text, *notes])
 
     def _replies(self, channel: str, thread_ts: str, cursor: str | None) -> Json:

@@ -4,11 +4,13 @@ import base64
 import binascii
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 from itx.capabilities.builtin import Builtin
 from itx.contexts.calls import Call, Effect, HttpTarget, Plan
 from itx.contexts.contexts import Context, granted
+from itx.contexts.files import StoredFile
 from itx.contexts.methods import method
 from itx.contexts.reach import WITHIN, Credential, Outward, secrets_in
 from itx.features.workspace import arguments as a
@@ -23,6 +25,8 @@ from itx.platform.jsontext import Json
 
 if TYPE_CHECKING:
     from itx.features.workspace.git import Git, Worktree
+
+T = TypeVar("T")
 
 _CREDENTIALS = "token?: string; username?: string; headers?: Record<string, string>"
 _POSITION = "Promise<{ dir: string; branch: string; commit: string | null }>"
@@ -55,14 +59,15 @@ class Workspace(Builtin):
     @method(Effect.READ)
     def read_file(self, call: Call, path: str, options: a.Encoded | None = None) -> str:
         """A file's text, or with { encoding: "base64" } its bytes."""
-        path, storage = clean(path), self._open(call)
-        content = storage.read(lambda manifest: storage.content(manifest.file(path)))
+        content = self.read(call, path, lambda file: file.content())
         if _is_base64(options):
             return base64.b64encode(content).decode()
         text, is_binary = text_or_base64(content)
         if is_binary:
             raise ItxError(
-                "BAD_REQUEST", f'{path} is not UTF-8 text. Read it with {{ encoding: "base64" }}.'
+                "BAD_REQUEST",
+                f"{clean(path)} is not UTF-8 text. Read it with ctx.files.text or ctx.files.table, "
+                'or its bytes with { encoding: "base64" }.',
             )
         return text
 
@@ -75,15 +80,8 @@ class Workspace(Builtin):
         self, call: Call, path: str, content: str | list[a.Byte], options: a.Encoded | None = None
     ) -> None:
         """Create or replace a file, and the folders that it is in."""
-        path, data = clean(path), _bytes(content, _is_base64(options))
-        storage = self._open(call)
-
-        def edit(manifest: Manifest) -> Manifest:
-            old = manifest.files.get(path)
-            mode = EXECUTABLE if old and old.mode == EXECUTABLE else REGULAR
-            return manifest.with_file(path, File.of(data, storage.keep(data), mode))
-
-        call.once(lambda receipt: storage.change(edit, receipt))
+        data = _bytes(content, _is_base64(options))
+        self.write(call, path, lambda: data)
 
     @method(Effect.READ, path="list")
     def list_files(self, call: Call, path: str | None = None) -> list[a.Listed]:
@@ -202,6 +200,27 @@ class Workspace(Builtin):
         }
         target = HttpTarget("POST", checkout.url)
         return Plan(Effect.UNSAFE, run, target=target, reach=reach, pinned=pinned)
+
+    def read(self, call: Call, path: str, use: Callable[[StoredFile], T]) -> T:
+        """This and `write` are the port `ContextFiles`."""
+        path, storage = clean(path), self._open(call)
+
+        def view(manifest: Manifest) -> T:
+            file = manifest.file(path)
+            version = f"{file.blob}/{file.sha}"
+            return use(StoredFile(path, file.size, version, partial(storage.content, file)))
+
+        return storage.read(view)
+
+    def write(self, call: Call, path: str, content: Callable[[], bytes]) -> None:
+        path, storage = clean(path), self._open(call)
+
+        def edit(data: bytes, manifest: Manifest) -> Manifest:
+            old = manifest.files.get(path)
+            mode = EXECUTABLE if old and old.mode == EXECUTABLE else REGULAR
+            return manifest.with_file(path, File.of(data, storage.keep(data), mode))
+
+        call.once(lambda receipt: storage.change(partial(edit, content()), receipt))
 
     def _open(self, call: Call) -> Storage:
         """An empty workspace first clones the project's repository, if there is one for it."""

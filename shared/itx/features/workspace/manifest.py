@@ -15,7 +15,15 @@ from itx.platform.taint import OLDER, Taint
 
 class WorkspaceLimits(Settings):
     max_workspace_files: PositiveInt = 10_000
-    max_workspace_bytes: PositiveInt = 50 * MB
+    max_workspace_bytes: PositiveInt = 500 * MB
+    max_clone_bytes: PositiveInt = 50 * MB
+    """A clone is unpacked in the runner's memory, so it may be less than a workspace holds."""
+
+    def check_clone(self, size: int) -> None:
+        self.check(size=size)
+        self.check_count(
+            "The repository", size, "bytes", "max_clone_bytes", "Clone a smaller one, or raise it."
+        )
 
     def check(self, files: int = 0, size: int = 0) -> None:
         if files > self.max_workspace_files:

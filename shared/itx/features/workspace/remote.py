@@ -143,7 +143,7 @@ class GitRemote(AbstractHttpGitClient):
             {"User-Agent": "git/2 (itx)", **self._headers, **(headers or {})},
             data if data is None or isinstance(data, bytes) else b"".join(data),
             timeout_seconds=max(self._deadline - time.monotonic(), 1),
-            max_bytes=self._limits.max_workspace_bytes,
+            max_bytes=min(self._limits.max_clone_bytes, self._limits.max_workspace_bytes),
         )
         response = self._egress.send(
             self._call.requester,
@@ -207,14 +207,14 @@ def _check_size(pack: bytes, count: int, limits: WorkspaceLimits) -> None:
     for _ in range(count):
         first, *rest = take_msb_bytes_at(pack, offset)[0]
         size = (first & 0x0F) | _number(rest) << 4
-        limits.check(size=total + size)
+        limits.check_clone(total + size)
         unpacked, offset = unpack_object_at(pack, offset, SHA1.hash_func)
         if unpacked.pack_type_num in DELTA_TYPES:
             delta = b"".join(unpacked.decomp_chunks)
             after_base_size = take_msb_bytes_at(delta, 0)[1]
             size = max(size, _number(take_msb_bytes_at(delta, after_base_size)[0]))
         total += size
-    limits.check(size=total)
+    limits.check_clone(total)
 
 
 def _number(groups: list[int]) -> int:

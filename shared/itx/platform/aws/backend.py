@@ -1,9 +1,11 @@
 """The backend on AWS. Building it sends no request."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from itx.platform.aws.blobs import S3Blobs
 from itx.platform.aws.clients import Clients
+from itx.platform.aws.function import LambdaFunction
 from itx.platform.aws.names import ResourceNames
 from itx.platform.aws.queue import SqsQueue
 from itx.platform.aws.secrets import SecretEnvironment, SecretsManagerKeys
@@ -16,6 +18,7 @@ def aws_backend(env: Mapping[str, str], clock: Clock | None = None) -> Backend:
     clock = clock or SystemClock()
     names = ResourceNames.from_env(env)
     clients = Clients(env)
+    parser, bucket = names.parser_function, partial(names.bucket_name, clients)
     return Backend(
         table=DynamoTable(clients, names.table),
         blobs=S3Blobs(clients, names),
@@ -24,4 +27,5 @@ def aws_backend(env: Mapping[str, str], clock: Clock | None = None) -> Backend:
         executions=SqsQueue(clients, names.executions_queue, "ITX_EXECUTIONS_QUEUE"),
         env=SecretEnvironment(env, clients, names, clock),
         clock=clock,
+        parser=LambdaFunction(clients, parser, bucket) if parser else None,
     )

@@ -13,6 +13,7 @@ from itx.platform.errors import ItxError
 
 if TYPE_CHECKING:
     from mypy_boto3_dynamodb import DynamoDBClient
+    from mypy_boto3_lambda import LambdaClient
     from mypy_boto3_s3 import S3Client
     from mypy_boto3_secretsmanager import SecretsManagerClient
     from mypy_boto3_sqs import SQSClient
@@ -52,6 +53,19 @@ class Clients:
         return client
 
     @cached_property
+    def s3_for_links(self) -> "S3Client":
+        """By default botocore presigns in a way that newer buckets refuse or redirect."""
+        style = "path" if self.custom_endpoint("S3") else "virtual"
+        signing = {"signature_version": "s3v4", "s3": {"addressing_style": style}}
+        client: S3Client = self.create("s3", "S3", options=signing)
+        return client
+
+    @cached_property
+    def functions(self) -> "LambdaClient":
+        client: LambdaClient = self.create("lambda", "LAMBDA", read_timeout_seconds=130)
+        return client
+
+    @cached_property
     def secrets(self) -> "SecretsManagerClient":
         client: SecretsManagerClient = self.create("secretsmanager", "SECRETS_MANAGER")
         return client
@@ -64,13 +78,20 @@ class Clients:
     def custom_endpoint(self, service_id: str) -> str | None:
         return self._first(f"AWS_ENDPOINT_URL_{service_id}", "AWS_ENDPOINT_URL")
 
-    def create(self, service: str, service_id: str, read_timeout_seconds: float = 10) -> Any:
+    def create(
+        self,
+        service: str,
+        service_id: str,
+        read_timeout_seconds: float = 10,
+        options: Mapping[str, Any] | None = None,
+    ) -> Any:
         config = Config(
             connect_timeout=3,
             read_timeout=read_timeout_seconds,
             retries={"mode": "standard", "max_attempts": 4},
             max_pool_connections=_POOLED_CONNECTIONS,
             tcp_keepalive=True,
+            **(options or {}),
         )
         with self._lock:
             self._session = self._session or botocore.session.Session()

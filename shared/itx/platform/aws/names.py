@@ -17,6 +17,7 @@ class ResourceNames(Settings):
     bucket: str | None = None
     settings_secret: str | None = None
     admin_token_secret: str | None = None
+    parser_function: str | None = None
 
     def bucket_name(self, clients: Clients) -> str:
         """Bucket names are shared by all of AWS, so the default one holds account and region."""

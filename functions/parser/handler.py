@@ -1,0 +1,5 @@
+"""Reads and writes file formats for the other functions."""
+
+from itx.app.parser import handle
+
+handler = handle

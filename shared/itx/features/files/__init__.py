@@ -1,0 +1,1 @@
+"""`ctx.files`: tables, documents and charts."""

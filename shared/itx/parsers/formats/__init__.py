@@ -1,0 +1,1 @@
+"""Each kind of file, and the library for it."""

@@ -1,0 +1,14 @@
+"""The port of code that runs apart: bytes go to it, and bytes come back."""
+
+from typing import Protocol
+
+MAX_ANSWER_BYTES = 200 * 1024 * 1024
+
+
+class Function(Protocol):
+    def call(self, message: bytes, seconds: float) -> bytes:
+        """This raises TimeoutError after `seconds`, and Died if the code ends with no answer."""
+
+
+class Died(Exception):
+    """The code crashed, ran out of memory, or gave an answer of over MAX_ANSWER_BYTES."""
