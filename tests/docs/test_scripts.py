@@ -141,6 +141,10 @@ def test_webhooks(run):
     assert run("webhooks.md", vars=delivery) == ["issues: It broke"]
 
 
+def test_files(run):
+    assert run("files.md") == [{"sum": 1333.5, "ambiguous": [], "notes": []}, 1333.5]
+
+
 def test_workspace(run, web, tmp_path):
     remote = GitServer(web, tmp_path / "git")
     remote.commit({"README.md": "Ops"})

@@ -58,6 +58,10 @@ class Batch(Record):
     size: int = 0
     """The size of all the batches before this one, in characters of JSON."""
 
+    def to_text(self) -> str:
+        """This is much faster for a large result. Dispatch has already refused any NaN in it."""
+        return self.model_dump_json()
+
 
 @dataclass
 class History:

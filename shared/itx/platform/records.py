@@ -15,7 +15,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from itx.platform.errors import ItxError
-from itx.platform.jsontext import Json
+from itx.platform.jsontext import Json, dump_json
 
 if TYPE_CHECKING:
     from pydantic_core import CoreSchema
@@ -66,6 +66,9 @@ class Record(BaseModel):
 
     def to_json(self) -> dict[str, Json]:
         return self.model_dump(mode="json")
+
+    def to_text(self) -> str:
+        return dump_json(self.to_json())
 
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)

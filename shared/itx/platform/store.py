@@ -14,7 +14,6 @@ from typing import Generic, TypeVar
 from itx.platform.blobs import Blobs
 from itx.platform.errors import ItxError
 from itx.platform.ids import digest
-from itx.platform.jsontext import dump_json
 from itx.platform.records import Record
 from itx.platform.table import (
     MAX_ACTIONS,
@@ -46,7 +45,7 @@ class Stored(Generic[R]):
 
 def put(key: Key, value: Record, when: Condition = None, expires_at: float | None = None) -> Put:
     """Write a record under a fresh tag, so that a write which expects the old tag fails."""
-    return Put(key, dump_json(value.to_json()), secrets.token_hex(8), when, expires_at)
+    return Put(key, value.to_text(), secrets.token_hex(8), when, expires_at)
 
 
 def unchanged(stored: Stored[R] | None) -> Expect | str:

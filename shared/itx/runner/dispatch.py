@@ -4,6 +4,8 @@ import logging
 import threading
 from functools import partial
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from itx.approvals.checkpoint import Checkpoint
 from itx.approvals.gate import ApprovalGate
 from itx.approvals.judging import Case
@@ -20,7 +22,7 @@ from itx.executions.journal import Journal, JournalEntry, Pin
 from itx.executions.writes import RESULT_OF_A_WRITE
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
-from itx.platform.jsontext import check_depth, dump_json
+from itx.platform.jsontext import Json, check_depth, dump_json
 from itx.platform.outcomes import Outcome
 from itx.platform.room import StorageUnavailable
 from itx.streams.wakes import WorkDeadline
@@ -168,7 +170,7 @@ class Dispatcher:
                 return result
             outcome = result if isinstance(result, Outcome) else Outcome(value=result)
             what = "The call's result" if plan.effect is Effect.READ else RESULT_OF_A_WRITE
-            limits.check_size(what, dump_json(outcome.value), "max_value_bytes")
+            limits.check_size(what, _as_json(outcome.value), "max_value_bytes")
             check_depth(outcome.value, limits.max_json_depth)
             return outcome
         except ItxError as error:
@@ -180,6 +182,15 @@ class Dispatcher:
 
     def _record(self, issued: IssuedCall) -> None:
         self._journal.append([issued.entry.replace(at=self._backend.clock.now())])
+
+
+def _as_json(value: Json) -> str | bytes:
+    """pydantic is the faster by far, but refuses very deep nesting, and does not refuse NaN."""
+    try:
+        text = to_json(value)
+    except PydanticSerializationError:
+        return dump_json(value)
+    return dump_json(value) if b"NaN" in text or b"Infinity" in text else text
 
 
 def _plan(capability: Capability, call: Call, entry: JournalEntry) -> Plan:

@@ -33,6 +33,13 @@ def protect(world, remote, web):
     world.ok("PUT", "/secrets/GIT", {"value": remote.token, "hosts": [web.host]})
 
 
+def test_a_clone_has_a_smaller_limit_than_the_workspace(local_world, remote):
+    remote.commit({"big.txt": "x" * 50_000})
+    world = local_world.restart(ITX_MAX_CLONE_BYTES="20000")
+    error = world.error("(ctx, url) => ctx.workspace.git.clone({ url })", vars=remote.url)
+    assert "ITX_MAX_CLONE_BYTES" in error["message"]
+
+
 def test_clone_edit_commit_and_push(world, remote, web):
     remote.commit({"README.md": "Old"})
     tool = "100755", remote.object("blob", b"#!/bin/sh")
