@@ -1,7 +1,7 @@
 """The kernel's layers, joined over one backend. Only `app` sees this, and hands out its parts."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from itx.access.egress import Egress
@@ -29,6 +29,7 @@ from itx.models.catalog import Models
 from itx.models.provider import Provider
 from itx.models.settings import Endpoint
 from itx.platform.backend import Backend
+from itx.platform.function import Function
 from itx.platform.settings import Address, Limits
 from itx.streams.streams import Streams
 
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from itx.connections.connections import Connections, OpenServer
     from itx.connections.grants import Grants
     from itx.connections.invitations import Invitations
+    from itx.parsers.parsers import Parsers
     from itx.sandbox.pool import SandboxPool
 
 
@@ -162,6 +164,14 @@ class Kernel:
         return self._make_sandboxes(self.backend.limits)
 
     @cached_property
+    def parsers(self) -> "Parsers":
+        from itx.parsers.parsers import Parsers
+        from itx.parsers.tasks import ParserLimits
+
+        function = self.backend.parser or _child_processes()
+        return Parsers(function, ParserLimits.from_env(self.backend.env))
+
+    @cached_property
     def claims(self) -> Claims:
         return self._load_claims(self)
 
@@ -177,3 +187,11 @@ class Kernel:
             self.tokens,
             self.claims,
         )
+
+
+@cache
+def _child_processes() -> Function:
+    """The kernels of one process share them, so that their number is bounded for the machine."""
+    from itx.parsers.processes import ChildProcesses
+
+    return ChildProcesses()

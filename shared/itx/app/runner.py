@@ -17,6 +17,7 @@ from itx.connections.gate import ConnectionGates
 from itx.features.schedules.records import KIND as SCHEDULE
 from itx.features.subagents.capability import SubAgentLimits
 from itx.features.webhooks.records import KIND as WEBHOOK
+from itx.parsers.tasks import ParserLimits
 from itx.platform.backend import Backend
 from itx.platform.gateway import Handler
 from itx.runner.runner import Runner
@@ -54,6 +55,7 @@ def build(
 ) -> Handler:
     # The capabilities are built on first use, but a bad limit should be reported at the start.
     SubAgentLimits.from_env(backend.env)
+    ParserLimits.from_env(backend.env)
     kernel = wire(backend, HEAVY_PARTS)
     kernel.sandboxes = sandboxes or kernel.sandboxes
     kernel.sandboxes.warm()

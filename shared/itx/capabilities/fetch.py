@@ -1,13 +1,14 @@
 """`fetch`: the host's half. The guest turns the Web API into this call, and its result back."""
 
 import base64
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic import Base64Bytes
 
-from itx.access.egress import Egress, EgressRequest
+from itx.access.egress import Egress, EgressRequest, EgressResponse
 from itx.access.fields import FieldPlan, plan_fields, slots_in_body, slots_in_url
 from itx.access.secrets import SecretInfo
 from itx.access.urls import parse_url
@@ -19,8 +20,11 @@ from itx.platform.decoding import text_or_base64
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json
 from itx.platform.records import Input
+from itx.platform.settings import MB
 
 _READS = ("GET", "HEAD", "OPTIONS")
+_MAX_SEARCHED_BYTES = 5 * MB
+"""Links are looked for in this much of a response."""
 _STOCK_HEADERS = {
     "accept": (
         "*/*",
@@ -64,18 +68,27 @@ class Fetch(Builtin):
         """Make an HTTP request, as the Web API does. It is also the global `fetch`."""
         verb = init.method.upper()
         body = init.body_base64 if init.body is None else init.body.encode()
-        self.egress.check_address(url)
+        request = EgressRequest(verb, url, init.headers, body, init.redirect)
+        return self.planned(call, request, _for_the_guest, body_is_text=init.body is not None)
+
+    def planned(
+        self,
+        call: Call,
+        request: EgressRequest,
+        result: Callable[[EgressResponse], Json],
+        body_is_text: bool = False,
+    ) -> Plan:
+        """The plan of a request, for any call that is to be judged as a `fetch` of it."""
+        self.egress.check_address(request.url)
         fields = FieldPlan()
         if call.fills_secret_fields:
-            in_body = slots_in_body(init.headers, body or b"", is_text=init.body is not None)
-            in_url = slots_in_url(parse_url(url).target)
+            in_body = slots_in_body(request.headers, request.body or b"", is_text=body_is_text)
+            in_url = slots_in_url(parse_url(request.url).target)
             fields = plan_fields(in_url, in_body, lambda key: self._secret(call, key))
-        request = EgressRequest(verb, url, init.headers, body, init.redirect, fields=fields)
-        effect = Effect.READ if verb in _READS else Effect.UNSAFE
         return Plan(
-            effect,
-            lambda: self._send(call, request),
-            target=HttpTarget(verb, url),
+            Effect.READ if request.method in _READS else Effect.UNSAFE,
+            lambda: result(self._send(call, replace(request, fields=fields))),
+            target=HttpTarget(request.method, request.url),
             reach=_reach(request, fields),
             is_one_request=True,
         )
@@ -89,19 +102,24 @@ class Fetch(Builtin):
                     return own
         return self.egress.secret(call.requester, key)
 
-    def _send(self, call: Call, request: EgressRequest) -> Json:
+    def _send(self, call: Call, request: EgressRequest) -> EgressResponse:
         response = self.egress.send(
             call.requester, request, on_redirect=call.check_redirect, cancelled=call.abandoned
         )
-        call.saw_page(response.url, response.headers, response.body.decode(errors="replace"))
-        return {
-            "status": response.status,
-            "statusText": response.reason,
-            "url": response.url,
-            "redirected": response.redirected,
-            "headers": [list(pair) for pair in response.headers],
-            **_body(response.body),
-        }
+        searched = response.body[:_MAX_SEARCHED_BYTES].decode(errors="replace")
+        call.saw_page(response.url, response.headers, searched)
+        return response
+
+
+def _for_the_guest(response: EgressResponse) -> Json:
+    return {
+        "status": response.status,
+        "statusText": response.reason,
+        "url": response.url,
+        "redirected": response.redirected,
+        "headers": [list(pair) for pair in response.headers],
+        **_body(response.body),
+    }
 
 
 def _reach(request: EgressRequest, fields: FieldPlan) -> Outward:
