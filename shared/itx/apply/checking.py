@@ -93,7 +93,7 @@ def _missing_secrets(setup: Setup, project: ProjectState) -> Iterator[Problem]:
                 required.setdefault(key, place)
     given = {each.fields["key"] for each in setup.entries.values() if each.section.gives_secret}
     for key, place in required.items():
-        if key not in project.secrets | given and key not in setup.own_secrets:
+        if key not in project.secrets.keys() | given and key not in setup.own_secrets:
             how = f"Store it with `itx secrets set {key} --host HOST`."
             yield Problem(place, f"The project has no secret {key}. {how}")
     for key, name, place in setup.secret_fields:
