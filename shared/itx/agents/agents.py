@@ -11,6 +11,7 @@ from itx.agents.events import (
     AgentConfigured,
     AgentCreated,
     ArchiveCancelled,
+    AttachedFile,
     InputAdded,
     Stopped,
     Unarchived,
@@ -35,7 +36,7 @@ from itx.platform.table import Action, Put
 from itx.platform.taint import Taint
 from itx.streams.audit import AuditEntry
 from itx.streams.events import Draft, Event
-from itx.streams.heads import StreamId
+from itx.streams.heads import Head, StreamId
 from itx.streams.streams import Duplicate, Streams, WriteConflict
 from itx.streams.wakes import send_wake
 
@@ -134,17 +135,40 @@ class Agents:
         opening: Opening | None = None,
         idempotency_key: str | None = None,
         actions: Sequence[Action] = (),
+        attach: Callable[[Head], list[AttachedFile]] | None = None,
     ) -> Event:
+        """`attach` stores the message's files, once the thread exists and has room for it."""
         self._backend.limits.check_size("The message", added.content, "max_message_bytes")
-        if not added.content.strip():
+        if not (added.content.strip() or attach):
             raise ItxError("BAD_REQUEST", "The message's text is empty.")
         audit = input_audit(project, name, added, self._backend.clock.now())
 
-        def drafts(thread: Thread) -> list[Draft]:
+        def check_room(thread: Thread) -> None:
             with self._unless_repeated(thread, idempotency_key):
                 thread.check_room_for_input(
                     added.policy != "dont-trigger-request", added.origin == "person"
                 )
+
+        def head_for_files(thread: Thread) -> Head:
+            if opening and thread.cursor.stored is None:
+                thread.submit([opening.created.draft(), *opening.drafts], opening.actions)
+            check_room(thread.require())
+            if idempotency_key and (first := self._streams.find(thread.head, idempotency_key)):
+                raise Duplicate(first)
+            return thread.head
+
+        head = None
+        if attach:
+            try:
+                head = self.transact(project, name, head_for_files)
+            except Duplicate as duplicate:
+                return duplicate.event
+            added = added.replace(files=attach(head))
+
+        def drafts(thread: Thread) -> list[Draft]:
+            if head and head.incarnation != thread.head.incarnation:
+                raise ItxError("CONFLICT", f"The agent {name} was deleted as the files arrived.")
+            check_room(thread)
             received = acting.as_received(added, thread.name, thread.state)
             return input_drafts(thread.state, [received], idempotency_key)
 

@@ -31,6 +31,37 @@ RECEIVED_SUFFIX = "/webhook-received"
 """`KIND/webhook-received` is something that the channel has yet to read."""
 
 
+class StoredPicture(Record):
+    """An image or a page as models take it, in a blob of its thread."""
+
+    blob: str = Field(pattern=r"^[a-z0-9]+$")
+    format: Literal["png", "jpeg"]
+    width: int
+    height: int
+
+
+class AttachedFile(Record):
+    """What a thread's events and prompts say of a file."""
+
+    name: str
+    path: str | None = None
+    """Where scripts read it, such as `inbox/report.pdf`. It is null if the file did not arrive."""
+    size: int | None = None
+    text: str | None = None
+    """A short preview, or with `is_whole` all of a small text file."""
+    is_whole: bool = False
+    pictures: list[StoredPicture] = []
+    first_page: int = 1
+    pages: int = 1
+    problem: str | None = None
+    """Why it could not be fetched or read."""
+
+    def as_preview(self, chars: int = 1_500) -> "AttachedFile":
+        if self.text is None or len(self.text) <= chars:
+            return self
+        return self.replace(text=f"{self.text[: chars - 1]}…", is_whole=False)
+
+
 class TranscriptEntry(Record):
     """One input or reply in the conversation."""
 
@@ -48,6 +79,7 @@ class TranscriptEntry(Record):
     """The name of the person who sent it, or for whom it was sent."""
     turn: Turn | None = None
     """What it adds to the turn that carries it. This is dropped once it has been answered."""
+    files: list[AttachedFile] = []
 
     @property
     def is_inside(self) -> bool:
@@ -112,6 +144,7 @@ class Ask(Record):
 class InputAdded(MarkedPayload):
     type = "agent/input-added"
     content: str
+    files: list[AttachedFile] = []
     policy: Policy = "after-current-request"
     actor: Actor = UNKNOWN
     person: PersonRef | None = None

@@ -1,15 +1,19 @@
 """Messaging agents, and listing, reading, stopping, archiving and deleting their threads."""
 
+import base64
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from itx.access.people import People
 from itx.agents.agents import Agents
+from itx.agents.arrivals import MAX_MESSAGE_FILES, Arrivals, Incoming
 from itx.agents.directory import AgentInfo, Directory
 from itx.agents.events import InputAdded, Policy
+from itx.agents.file_names import safe_name
 from itx.agents.lifecycle import ArchiveResult, Lifecycle
 from itx.agents.reply_drafts import read_draft
 from itx.agents.reply_schema import ParseSchema
@@ -22,6 +26,7 @@ from itx.contexts.threads import urls_in
 from itx.platform.actors import PersonRef
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
+from itx.platform.ids import new_id
 from itx.platform.jsontext import Json
 from itx.platform.records import Input, Record
 from itx.platform.taint import Taint
@@ -36,8 +41,17 @@ class OneAgent(Input):
     agent: str
 
 
+class NewFile(Input):
+    name: str = Field(max_length=1_000)
+    base64: str | None = Field(None, description="Its bytes.")
+    upload_id: str | None = Field(None, description="In place of `base64`, from POST /uploads.")
+
+
 class SendMessage(OneAgent):
-    text: str
+    text: str = Field(description="With files, it may be empty or left out.")
+    files: list[NewFile] = Field(
+        [], max_length=MAX_MESSAGE_FILES, description="Each lands at `inbox/NAME`."
+    )
     untrusted: bool = Field(False, description="The text is passed on from outside the project.")
     person: str | None = Field(
         None, description="The id of the person who wrote it. Only a project's token may say."
@@ -54,9 +68,16 @@ class SendMessage(OneAgent):
         False, description="Only its person and admins may see the thread, which this creates."
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _files_need_no_text(cls, given: Json) -> Json:
+        return {"text": "", **given} if isinstance(given, dict) and given.get("files") else given
+
 
 class Sent(Record):
     offset: int
+    files: list[str] = []
+    """These are the paths at which its files were stored."""
 
 
 class ListAgents(Paged):
@@ -117,6 +138,7 @@ class AgentProcedures:
     lifecycle: Lifecycle
     parse_schema: ParseSchema
     people: People
+    arrivals: Arrivals
 
     @procedure(
         "agents.sendMessage",
@@ -136,6 +158,8 @@ class AgentProcedures:
             self.parse_schema(args.json_schema)
         outside = Taint.of("message", caller.actor, self.backend.clock.now())
         taint = outside if args.untrusted else caller.taint
+        if args.files:
+            taint = taint or outside.replace(kind="file")
         is_typed = not (args.untrusted or caller.scope or caller.source == "mcp")
         added = InputAdded(
             content=args.text,
@@ -154,8 +178,25 @@ class AgentProcedures:
         name = caller.agent_name(args.agent)
         owner = self._owner(caller, name, added.person) if args.direct else None
         opening = caller.opening(name, args.source, owner) if may_create else None
-        event = self.agents.send(caller.project, name, added, opening, caller.idempotency_key)
-        return Sent(offset=event.offset)
+        key = caller.idempotency_key
+        files = [
+            self._incoming(caller, each, f"{key or new_id('msg')}:{index}")
+            for index, each in enumerate(args.files)
+        ]
+        attach = partial(self.arrivals.receive, caller.project, name, files) if files else None
+        event = self.agents.send(caller.project, name, added, opening, key, attach=attach)
+        stored = InputAdded.model_validate(event.payload).files
+        return Sent(offset=event.offset, files=[each.path for each in stored if each.path])
+
+    def _incoming(self, caller: Caller, file: NewFile, key: str) -> Incoming:
+        what = f"files: {safe_name(file.name)}"
+        if (file.base64 is None) == (file.upload_id is None):
+            raise ItxError("BAD_REQUEST", f"{what} needs either `base64` or `uploadId`.")
+        try:
+            data = base64.b64decode("".join((file.base64 or "").split()), validate=True)
+        except ValueError:
+            raise ItxError("BAD_REQUEST", f"{what} is not valid base64.") from None
+        return Incoming(key, file.name, len(data), lambda: data, caller.actor)
 
     def _sender(self, caller: Caller, named: str | None) -> PersonRef | None:
         """An app with its own sign-in vouches for its user. No model and no person may."""

@@ -94,6 +94,7 @@ def _of_features(kernel: Kernel, heavy: HeavyParts) -> list[Capability]:
     workspace = Workspace(
         Storages(kernel.store, kernel.backend.blobs, kernel.backend.env),
         partial(heavy.git, kernel.egress),
+        kernel.attachments,
     )
     return [
         Ai(

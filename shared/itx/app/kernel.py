@@ -34,6 +34,8 @@ from itx.platform.settings import Address, Limits
 from itx.streams.streams import Streams
 
 if TYPE_CHECKING:
+    from itx.agents.arrivals import Arrivals
+    from itx.agents.attachments import Attachments
     from itx.api.definitions import Definitions
     from itx.api.exposure import Links
     from itx.approvals.judging import Guard
@@ -170,6 +172,18 @@ class Kernel:
 
         function = self.backend.parser or _child_processes()
         return Parsers(function, ParserLimits.from_env(self.backend.env))
+
+    @cached_property
+    def attachments(self) -> "Attachments":
+        from itx.agents.attachments import Attachments
+
+        return Attachments(self.backend, self.streams)
+
+    @cached_property
+    def arrivals(self) -> "Arrivals":
+        from itx.agents.arrivals import Arrivals
+
+        return Arrivals(self.attachments, self.parsers, self.clock)
 
     @cached_property
     def claims(self) -> Claims:

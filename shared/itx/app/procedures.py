@@ -60,6 +60,7 @@ def _of_kernel(kernel: Kernel) -> list[object]:
             kernel.lifecycle,
             reply_schema,
             kernel.people,
+            kernel.arrivals,
         ),
         AppliedProcedures(
             kernel.store,

@@ -125,6 +125,7 @@ class AgentPage(Record):
 
 class Sent(Record):
     offset: int
+    files: list[str] = []
 
 
 class Ledger(Record):

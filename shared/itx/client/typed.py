@@ -92,6 +92,7 @@ class Agents(Group):
         agent: str,
         text: str,
         *,
+        files: Sequence[Mapping[str, Any]] = UNSET,
         untrusted: bool = UNSET,
         person: str | None = UNSET,
         policy: Literal[

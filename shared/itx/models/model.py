@@ -19,6 +19,12 @@ Temperature = Annotated[float, Field(ge=0, le=2)]
 ModelName = Annotated[str, Field(pattern=r"^(bedrock|anthropic|openai):\S+$", max_length=300)]
 
 MAX_FALLBACK_MODELS = 5
+MAX_IMAGES = 20
+"""Bedrock takes no more in a request, and above it Anthropic lowers its limit on their size."""
+MAX_IMAGE_SIDE = 1_568
+"""The providers would scale a larger image down themselves."""
+MAX_IMAGE_BYTES = 700_000
+"""With this, the most images in base64 stay under the 20 MB that Bedrock takes in a request."""
 _IMAGE_TOKENS = 1_600
 
 

@@ -84,6 +84,8 @@ class Limits(Settings):
     max_crashes: PositiveInt = 3
     max_unread_messages: PositiveInt = 10_000
     max_unread_chars: PositiveInt = 20_000_000
+    max_attached_files: PositiveInt = 1_000
+    max_attached_bytes: PositiveInt = 1024 * MB
     max_agent_executions: PositiveInt = 1_000
     max_open_executions: PositiveInt = 10_000
     max_agents: PositiveInt = 1_000_000

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+from itx.agents.attachments import Attachments
 from itx.capabilities.builtin import Builtin
 from itx.contexts.calls import Call, Effect, HttpTarget, Plan
 from itx.contexts.contexts import Context, granted
@@ -47,6 +48,7 @@ class Workspace(Builtin):
 
     storages: Storages
     load_git: Callable[[], "Git"]
+    attachments: Attachments
 
     def plan(self, call: Call) -> Plan:
         """A git call's object may also be written as on git's command line, or in two parts."""
@@ -93,12 +95,18 @@ class Workspace(Builtin):
         """The files in the workspace or in one folder, at any depth."""
         within = clean(path) if path else ROOT
         files = self._open(call).read(lambda manifest: list(manifest.files.within(within)))
-        return [a.Listed(path=each, size=file.size) for each, file in files]
+        sizes = {each: file.size for each, file in files}
+        for attached in self.attachments.within(call.scope, within):
+            call.take_in(attached.taint)
+            sizes[attached.path] = attached.size
+        return [a.Listed(path=each, size=sizes[each]) for each in sorted(sizes)]
 
     @method(Effect.KEYED)
     def remove(self, call: Call, path: str, options: a.Removal | None = None) -> None:
-        """Delete a file, or a folder with all that it holds. "/" empties the workspace."""
+        """Delete a file, or a folder with all that it holds. "/" deletes all but attached files."""
         path = clean(path)
+        if path != ROOT:
+            self._check_not_attached(call, path)
         storage = self._open_without_cloning(call) if path == ROOT else self._open(call)
 
         def edit(old: Manifest) -> Manifest:
@@ -208,7 +216,11 @@ class Workspace(Builtin):
 
     def read(self, call: Call, path: str, use: Callable[[StoredFile], T]) -> T:
         """This and `write` are the port `ContextFiles`."""
-        path, storage = clean(path), self._open(call)
+        path = clean(path)
+        if attached := self.attachments.find(call.scope, path):
+            call.take_in(attached.taint)
+            return use(self.attachments.opened(attached))
+        storage = self._open(call)
 
         def view(manifest: Manifest) -> T:
             file = manifest.file(path)
@@ -219,6 +231,7 @@ class Workspace(Builtin):
 
     def write(self, call: Call, path: str, content: Callable[[], bytes]) -> None:
         path, storage = clean(path), self._open(call)
+        self._check_not_attached(call, path)
 
         def edit(data: bytes, manifest: Manifest) -> Manifest:
             old = manifest.files.get(path)
@@ -226,6 +239,14 @@ class Workspace(Builtin):
             return manifest.with_file(path, File.of(data, storage.keep(data), mode))
 
         call.once(lambda receipt: storage.change(partial(edit, content()), receipt))
+
+    def _check_not_attached(self, call: Call, path: str) -> None:
+        if self.attachments.within(call.scope, path):
+            raise ItxError(
+                "CONFLICT",
+                f"{path} holds what was attached, which stays as it is until the thread is "
+                "deleted. Write to another path.",
+            )
 
     def _open(self, call: Call) -> Storage:
         """An empty workspace first clones the project's repository, if there is one for it."""

@@ -6,6 +6,7 @@ from enum import Enum
 from io import BytesIO
 from pathlib import PurePosixPath
 
+from itx.parsers.signatures import IMAGE
 from itx.parsers.tasks import Job, ReadText, unreadable
 from itx.platform.errors import ItxError
 from itx.platform.settings import MB
@@ -25,10 +26,6 @@ class Kind(Enum):
 
 _ZIP, _OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _PDF = re.compile(rb"\s*%PDF-")
-_IMAGE = re.compile(
-    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0|....ftypavi[fs]",
-    re.DOTALL,
-)
 _HEIC = re.compile(rb"....ftyp(hei[cx]|mif1)", re.DOTALL)
 _HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body|table)\b", re.IGNORECASE)
 _IN_ZIP = {
@@ -59,7 +56,7 @@ def kind_of(job: Job, data: bytes) -> Kind:
         return _kind_of_compound_file(job.name, data)
     if _PDF.match(data) or (extension == ".pdf" and b"%PDF-" in data[:1024]):
         return Kind.PDF
-    if _IMAGE.match(data):
+    if IMAGE.match(data):
         return Kind.IMAGE
     if _HEIC.match(data):
         raise unreadable(job.name, "is a HEIC image, which cannot be read. Ask for a JPEG.")

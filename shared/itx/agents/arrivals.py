@@ -1,0 +1,117 @@
+"""Taking in a message's files: storing each, and finding what its model is to be shown of it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+from itx.agents.attachments import Attachments
+from itx.agents.events import AttachedFile
+from itx.agents.file_names import safe_name
+from itx.models.model import MAX_IMAGE_BYTES, MAX_IMAGE_SIDE
+from itx.parsers.parsers import Parsers, Picture
+from itx.parsers.signatures import IMAGE
+from itx.platform.clock import Clock
+from itx.platform.errors import ItxError
+from itx.platform.saved_text import saved_text
+from itx.platform.settings import KB
+from itx.platform.taint import Taint
+from itx.streams.heads import Head, StreamId
+
+MAX_MESSAGE_FILES = 20
+
+_MAX_INLINE_BYTES = 100 * KB
+_MAX_INLINE_ROWS = 2_000
+"""A model cannot add up more than a few rows, so a longer table is left to its scripts."""
+_INLINE_CHARS_A_MESSAGE = 200 * KB
+_PREVIEW_SECONDS = 15
+"""This is for all of a message's files, since API Gateway waits only 30 seconds."""
+_TABLES = (".csv", ".tsv")
+_DOCUMENTS = (".pdf", ".docx", ".pptx", ".xlsx", ".xls", ".ods", ".eml")
+_PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+_NO_TIME = "There was no time to preview it. A script may still be able to read it."
+
+
+@dataclass(frozen=True)
+class Incoming:
+    key: str
+    """A file is stored once for each key, however often it is received."""
+    name: str
+    size: int
+    content: Callable[[], bytes]
+    sender: str
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    attachments: Attachments
+    parsers: Parsers
+    clock: Clock
+
+    def check_size(self, name: str, size: int) -> None:
+        self.parsers.limits.check_file(safe_name(name), size)
+
+    def receive(
+        self, project: str, agent: str, files: Sequence[Incoming], head: Head
+    ) -> list[AttachedFile]:
+        """Store all of a message's files. None is stored if the thread has no room for them all."""
+        new = [each for each in files if not self.attachments.added(head, each.key)]
+        self.attachments.check_room(head, len(new), sum(each.size for each in new))
+        stream, until = StreamId.of_agent(project, agent), self.clock.monotonic() + _PREVIEW_SECONDS
+        return within_bound([self.store(stream, head, each, until) for each in files])
+
+    def store(self, stream: StreamId, head: Head, file: Incoming, until: float) -> AttachedFile:
+        """`until` is the monotonic time after which a file gets no preview."""
+        if first := self.attachments.added(head, file.key):
+            return first
+        self.check_size(file.name, file.size)
+        name, data = safe_name(file.name), file.content()
+        self.check_size(name, len(data))
+        described, pictures = self._described(name, data, until - self.clock.monotonic())
+        taint = Taint.of("file", file.sender, self.clock.now())
+        return self.attachments.add(stream, head, file.key, described, pictures, (data, taint))
+
+    def _described(
+        self, name: str, data: bytes, seconds: float
+    ) -> tuple[AttachedFile, list[Picture]]:
+        file = AttachedFile(name=name, size=len(data))
+        if (text := _small_text(name, data)) is not None:
+            return file.replace(text=text, is_whole=True), []
+        if seconds < 1:
+            return file.replace(problem=_NO_TIME), []
+        limits = self.parsers.limits
+        limits = limits.replace(max_parser_seconds=min(seconds, limits.max_parser_seconds))
+        parsers = replace(self.parsers, limits=limits)
+        try:
+            if not IMAGE.match(data):
+                return file.replace(text=parsers.preview(name, data)), []
+            drawn = parsers.pictures(
+                name, data, max_side=MAX_IMAGE_SIDE, max_bytes=MAX_IMAGE_BYTES, max_pages=1
+            )
+            return file.replace(pages=drawn.pages), drawn.pictures
+        except ItxError as error:
+            return file.replace(problem=_NO_TIME if error.code == "TIMEOUT" else error.message), []
+
+
+def within_bound(files: Sequence[AttachedFile]) -> list[AttachedFile]:
+    """Once a message has enough text inline, its later text files are only previewed."""
+    room, bounded = _INLINE_CHARS_A_MESSAGE, []
+    for file in files:
+        fits = not file.is_whole or len(file.text or "") <= room
+        bounded.append(file if fits else file.as_preview())
+        room -= len(bounded[-1].text or "")
+    return bounded
+
+
+def _small_text(name: str, data: bytes) -> str | None:
+    """Decoding needs no parser, so this is done here."""
+    extension = PurePosixPath(name).suffix.lower()
+    if len(data) > _MAX_INLINE_BYTES or extension in (*_DOCUMENTS, *_PICTURES):
+        return None
+    if IMAGE.match(data) or data.startswith(b"%PDF-"):
+        return None
+    try:
+        text = saved_text(data).text
+    except UnicodeError:
+        return None
+    is_long_table = extension in _TABLES and len(text.splitlines()) > _MAX_INLINE_ROWS
+    return None if "\0" in text or is_long_table else text

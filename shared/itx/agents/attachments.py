@@ -1,0 +1,171 @@
+"""Where a thread keeps the files that were attached to it, and the pictures for its model.
+
+Rows and blobs lie in the partition of the thread's events, so they go when it is deleted. A
+workspace shows the files under `inbox/`, and git never sees them.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import takewhile
+
+from itx.agents.events import AttachedFile, StoredPicture
+from itx.agents.file_names import FOLDER, paths_for, split_name
+from itx.contexts.files import StoredFile
+from itx.contexts.scope import Scope
+from itx.parsers.parsers import Picture
+from itx.platform.backend import Backend
+from itx.platform.errors import ItxError
+from itx.platform.ids import digest
+from itx.platform.records import Record
+from itx.platform.store import put, retry_on_conflict, unchanged
+from itx.platform.table import ConditionFailed, Expect, Key
+from itx.platform.taint import Taint
+from itx.streams.heads import Head, StreamId
+from itx.streams.streams import Streams
+
+_FILE = "file#"
+_ADVICE = "Start another thread."
+
+
+class Attachment(Record):
+    path: str
+    size: int
+    blob: str
+    taint: Taint
+
+
+class _Tally(Record):
+    files: int = 0
+    size: int = 0
+    """This counts pictures too."""
+
+
+@dataclass(frozen=True)
+class Attachments:
+    backend: Backend
+    streams: Streams
+
+    def find(self, scope: Scope, path: str) -> Attachment | None:
+        if not path.startswith(f"{FOLDER}/"):
+            return None
+        keys = [Key(head.partition, _FILE + path) for head in self._heads(scope)]
+        return next((each.value for each in self.backend.store.get_many(keys, Attachment)), None)
+
+    def within(self, scope: Scope, folder: str) -> list[Attachment]:
+        """The file at a path, or those in the folder there. The root is the empty path."""
+        if folder not in ("", FOLDER):
+            return list(filter(None, [self.find(scope, folder)]))
+        store, heads = self.backend.store, reversed(self._heads(scope))
+        rows = (row for it in heads for row in store.query(it.partition, Attachment, prefix=_FILE))
+        return list({row.value.path: row.value for row in rows}.values())
+
+    def opened(self, file: Attachment) -> StoredFile:
+        def content() -> bytes:
+            if (data := self.backend.blobs.get(file.blob)) is None:
+                raise ItxError("NOT_FOUND", f"{file.path} was deleted with its thread.")
+            return data
+
+        return StoredFile(file.path, file.size, file.blob, content)
+
+    def picture(self, head: Head, picture: StoredPicture) -> bytes | None:
+        return self.backend.blobs.get(_blob_name(head, picture.blob))
+
+    def added(self, head: Head, key: str) -> AttachedFile | None:
+        """What an earlier try stored under this key."""
+        return self.backend.store.read(_receipt_key(head, key), AttachedFile)
+
+    def check_room(self, head: Head, files: int, size: int) -> None:
+        self._grown(self.backend.store.read(_tally_key(head), _Tally), files, size)
+
+    def add(
+        self,
+        stream: StreamId,
+        head: Head,
+        key: str,
+        file: AttachedFile,
+        pictures: list[Picture],
+        content: tuple[bytes, Taint] | None = None,
+    ) -> AttachedFile:
+        """Store a file's pictures, and with `content` the file too, once for each key."""
+        store = self.backend.store
+        # The names come from the key, so a try that follows a crash writes over the same blobs.
+        drawn = {digest(key, str(index)): each for index, each in enumerate(pictures)}
+        blobs = {name: each.data for name, each in drawn.items()}
+        if content:
+            blobs[digest(key)] = content[0]
+        files, size = int(bool(content)), sum(map(len, blobs.values()))
+        self.check_room(head, files, size)
+        file = file.replace(pictures=[_stored(name, each) for name, each in drawn.items()])
+
+        with self._unless_deleted(stream, head):
+            for name, data in blobs.items():
+                self.backend.blobs.put(_blob_name(head, name), data)
+            races = retry_on_conflict("the thread's files")
+            while not (first := self.added(head, key)):
+                next(races)
+                tally = store.get(_tally_key(head), _Tally)
+                grown = self._grown(tally.value if tally else None, files, size)
+                writes = [put(_tally_key(head), grown, unchanged(tally))]
+                if content:
+                    path, blob = self._free_path(head, file.name), _blob_name(head, digest(key))
+                    row = Attachment(path=path, size=len(content[0]), blob=blob, taint=content[1])
+                    writes.append(put(Key(head.partition, _FILE + path), row, Expect.ABSENT))
+                    file = file.replace(path=path)
+                with suppress(ConditionFailed):
+                    store.write(*writes, put(_receipt_key(head, key), file, Expect.ABSENT))
+                    return file
+            return first
+
+    def _grown(self, tally: _Tally | None, files: int, size: int) -> _Tally:
+        old, check = tally or _Tally(), self.backend.limits.check_count
+        new = _Tally(files=old.files + files, size=old.size + size)
+        check("The thread", new.files, "attached files", "max_attached_files", _ADVICE)
+        check("The thread", new.size, "bytes of files and images", "max_attached_bytes", _ADVICE)
+        return new
+
+    def _free_path(self, head: Head, name: str) -> str:
+        prefix = f"{_FILE}{FOLDER}/{split_name(name)[0]}"
+        taken = {row.key.sort for row in self.backend.table.query(head.partition, prefix=prefix)}
+        return next(path for path in paths_for(name) if _FILE + path not in taken)
+
+    @contextmanager
+    def _unless_deleted(self, stream: StreamId, head: Head) -> Iterator[None]:
+        """The thread's purge may have passed by before these writes, and would leave them."""
+        yield
+        now = self.streams.head(stream)
+        if now is None or now.value.incarnation != head.incarnation:
+            self.backend.store.purge(head.partition)
+        elif now.value.deleted:
+            self.backend.blobs.delete_under(digest(head.partition))
+        else:
+            return
+        raise ItxError("NOT_FOUND", "The thread has been deleted.")
+
+    def _heads(self, scope: Scope) -> list[Head]:
+        """A sub-agent has its own files, then its parent's. A fork has none: it may be a cage."""
+        contexts = takewhile(lambda context: context.agent, scope.chain)
+        streams = (StreamId.of_agent(scope.project, str(each.agent)) for each in contexts)
+        return [it.value for it in map(self.streams.head, streams) if it and not it.value.deleted]
+
+
+def _stored(blob: str, picture: Picture) -> StoredPicture:
+    return StoredPicture(
+        blob=blob,
+        format="png" if picture.media_type == "image/png" else "jpeg",
+        width=picture.width,
+        height=picture.height,
+    )
+
+
+def _blob_name(head: Head, name: str) -> str:
+    """The blob's name within the folder that `Store.purge` empties."""
+    return f"{digest(head.partition)}/{name}"
+
+
+def _receipt_key(head: Head, key: str) -> Key:
+    return Key(head.partition, f"attached#{digest(key)}")
+
+
+def _tally_key(head: Head) -> Key:
+    return Key(head.partition, "files")

@@ -1,0 +1,35 @@
+"""The names under which attached files are kept. Pure."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from itertools import count
+
+FOLDER = "inbox"
+
+_MAX_STEM_BYTES = 150
+_EXTENSION = re.compile(r"(\.tar)?\.[A-Za-z0-9]{1,10}$")
+# Quotes would end a script's string, and Windows refuses the rest.
+_AWKWARD = re.compile(r"""["'`<>:|?*]""")
+
+
+def safe_name(given: str) -> str:
+    """The last part of a path, as a name that is safe in a workspace, a script and a download."""
+    last = re.split(r"[/\\]", given.rstrip("/\\"))[-1]
+    spaced = " ".join(unicodedata.normalize("NFC", last).split())
+    stem, extension = split_name(_AWKWARD.sub("_", "".join(filter(str.isprintable, spaced))))
+    stem = stem.encode()[:_MAX_STEM_BYTES].decode(errors="ignore").strip(". ")
+    # Windows takes `git~1` for `.git`.
+    return (re.sub(r"(?i)^git~", "git_", stem) or "file") + extension
+
+
+def split_name(name: str) -> tuple[str, str]:
+    found = _EXTENSION.search(name, 1)
+    return (name[: found.start()], found[0]) if found else (name, "")
+
+
+def paths_for(name: str) -> Iterator[str]:
+    """`inbox/a.csv`, then `inbox/a-2.csv`, and so on."""
+    stem, extension = split_name(name)
+    yield f"{FOLDER}/{name}"
+    yield from (f"{FOLDER}/{stem}-{number}{extension}" for number in count(2))
