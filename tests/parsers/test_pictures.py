@@ -39,8 +39,9 @@ def test_some_pages_of_a_pdf_are_drawn(parsers):
         parsers.pictures("a.pdf", data, first_page=5)
 
 
-def test_a_chart_draws_its_text(parsers):
-    words = {"data": {"values": [{"url": "Müller"}]}, "mark": "text", "view": {"stroke": None}}
+@pytest.mark.parametrize("font", [{}, {"font": "No Such Font"}])
+def test_a_chart_draws_its_text_whatever_fonts_are_installed(parsers, font):
+    words = {"data": {"values": [{"url": "Müller"}]}, "mark": {"type": "text", **font}}
     drawn = parsers.chart("a.png", words | {"encoding": {"text": {"field": "url"}}})
     assert opened(drawn).convert("L").getextrema()[0] < 100
 

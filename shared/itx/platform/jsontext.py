@@ -54,12 +54,12 @@ def check_depth(value: Json, max_depth: int) -> None:
     level = [value]
     for _ in range(max_depth + 1):
         # The last level holds most of a table's values, and this spares a look at each.
-        if not any(issubclass(kind, (dict, list)) for kind in set(map(type, level))):
+        kinds = set(map(type, level))
+        if not any(issubclass(kind, (dict, list)) for kind in kinds):
             return
         containers = (item for item in level if isinstance(item, (dict, list)))
-        level = list(
-            chain.from_iterable(it.values() if isinstance(it, dict) else it for it in containers)
-        )
+        children = (item.values() if isinstance(item, dict) else item for item in containers)
+        level = list(chain.from_iterable(map(dict.values, level) if kinds == {dict} else children))
     raise _too_deep(max_depth)
 
 

@@ -7,8 +7,9 @@ import vl_convert
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 
-# vl-convert carries this font itself, and Lambda has no other.
-_CONFIG = {"font": "Liberation Sans"}
+# vl-convert carries this font itself, and Lambda has none.
+_FONT = "Liberation Sans"
+_FONT_LIST = re.compile(r'<text [^>]*?font-family="[^"]*')
 _INLINE_DATA = ("values", "datasets")
 _SIZE = re.compile(r'<svg[^>]*? width="([\d.e+]+)" height="([\d.e+]+)"')
 _SCALE = 2
@@ -22,7 +23,7 @@ def chart_png(spec: dict[str, Json]) -> bytes:
     if _names_a_url(spec):
         raise ItxError("BAD_REQUEST", _NO_URLS)
     try:
-        svg = vl_convert.vegalite_to_svg(spec, config=_CONFIG, allowed_base_urls=[])
+        svg = vl_convert.vegalite_to_svg(spec, config={"font": _FONT}, allowed_base_urls=[])
     except ValueError as error:
         why = " ".join(re.split(r"\n\s+at ", str(error))[0].split())[:500]
         raise ItxError("BAD_REQUEST", f"This is not a valid Vega-Lite chart. {why}") from None
@@ -36,6 +37,8 @@ def chart_png(spec: dict[str, Json]) -> bytes:
             f"The chart would be {width:,.0f} by {height:,.0f} points, over the limit of "
             f"{_MAX_SIDE:,} a side. Give it a width and a height, or fewer categories.",
         )
+    # Text in a font that is not installed would be left out.
+    svg = _FONT_LIST.sub(rf"\g<0>, {_FONT}", svg)
     return vl_convert.svg_to_png(svg, scale=_SCALE)
 
 

@@ -44,8 +44,9 @@ def answer(job: Job, data: bytes) -> bytes:
 def warm_up() -> None:
     """Have the libraries load what they load on first use, so that no job has to."""
     task = tasks.ReadTable(options=TableOptions())
-    job = Job(name="a.csv", task=task, limits=tasks.ParserLimits())
-    answer(Job.model_validate_json(job.model_dump_json()), "a;b\né;1,5".encode("cp1252"))
+    job = Job(name="a", task=task, limits=tasks.ParserLimits())
+    for data in ("a;b\né;1,5".encode("cp1252"), writing.workbook([["a"], [1]])):
+        answer(Job.model_validate_json(job.model_dump_json()), data)
 
 
 def _do(job: Job, data: bytes) -> tuple[Record | None, bytes]:

@@ -3,20 +3,18 @@
 Another column is never taken as evidence, since a version such as 1.10 would mislead.
 """
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import TypeVar
 
 from itx.parsers.tables import dates, numbers
-from itx.parsers.tables.grid import Cell, plain, written
+from itx.parsers.tables.grid import MISSING, Cell, plain, written
 from itx.parsers.tasks import Ambiguity, TableOptions
 from itx.platform.jsontext import Json
 
 T = TypeVar("T")
 
-_MISSING = re.compile(r"[-–—?]|n/?a|null|none|nan|#[A-Z/0]+[!?]?", re.IGNORECASE)
 _BOOLEANS = {"true": True, "false": False}
 _SETTLE_NUMBERS = 'Give { decimal: "." } or { decimal: "," } to read this column as numbers.'
 _SETTLE_DATES = 'Give { dates: "dmy" } or { dates: "mdy" } to read this column as dates.'
@@ -50,11 +48,11 @@ def read_column(name: str, cells: Sequence[Cell], options: TableOptions, typed: 
     # An error's text, such as #DIV/0!, is then judged with the rest.
     values: list[Json] = list(map(str.strip if kinds == {str} else plain, cells))
     texts = dict.fromkeys(values if kinds == {str} else (v for v in values if isinstance(v, str)))
-    texts.pop("", None)
-    reader = _Reader(column, list(texts), options, typed)
+    reader = _Reader(column, list(filter(None, texts)), options, typed)
     meanings = reader.meanings(values, has_numbers=bool(kinds & {float, int}))
-    meanings[""] = None
-    column.values = list(map(meanings.get, values, values))
+    if "" in texts:
+        meanings[""] = None
+    column.values = list(map(meanings.get, values, values)) if meanings else values
     return column
 
 
@@ -80,7 +78,7 @@ class _Reader:
             return {text: float(text) if "." in text else int(text) for text in texts}
         if len(texts) <= 6 and not self.typed and all(t.lower() in _BOOLEANS for t in texts):
             return {text: _BOOLEANS[text.lower()] for text in texts}
-        missing = set(filter(_MISSING.fullmatch, texts))
+        missing = set(filter(MISSING.fullmatch, texts))
         like_numbers = set(filter(numbers.NUMBER.fullmatch, texts))
         like_dates = set(filter(dates.DATE.fullmatch, texts))
         like_numbers -= like_dates

@@ -1,8 +1,12 @@
 """Cells as a file holds them."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
 from typing import Any
+
+MISSING = re.compile(r"[-–—?]|n/?a|null|none|nan|#[A-Z/0]+[!?]?", re.IGNORECASE)
+"""What people and spreadsheets write where a number is missing."""
 
 Cell = Any
 """Text, or in a workbook also a number, a boolean, a date, a time, a duration or an error."""
@@ -20,6 +24,10 @@ class Grid:
 
 def is_filled(cell: Cell) -> bool:
     return not isinstance(cell, str) or bool(cell.strip())
+
+
+def is_missing(cell: Cell) -> bool:
+    return bool(MISSING.fullmatch(written(cell)))
 
 
 def plain(cell: Cell) -> str | float | bool:

@@ -3,14 +3,15 @@
 import re
 from dataclasses import dataclass
 from datetime import date
-from itertools import islice, zip_longest
+from itertools import islice, pairwise, zip_longest
 
 from itx.parsers.tables.dates import read_date
-from itx.parsers.tables.grid import Cell, Grid, is_filled, written
+from itx.parsers.tables.grid import Cell, Grid, is_filled, is_missing, written
 from itx.parsers.tables.numbers import read_number
 from itx.platform.errors import ItxError
 
 _SAMPLE_ROWS = 100
+_MAX_FACT_ROWS = 5
 _MAX_FOOTER_ROWS = 10
 _YEAR = re.compile(r"(19|20)\d\d")
 
@@ -46,7 +47,7 @@ def layout_of(grid: Grid, header_row: int | None) -> Layout:
         notes.append(f"What is below the table is left out: {quoted(body[-footer:])}.")
         body = body[:-footer]
     # Most rows begin with a value, which spares a look at the others.
-    body = [row for row in body if (row and is_filled(row[0])) or _count(row)]
+    body = [row for row in body if (row and is_filled(row[0])) or any(map(is_filled, row))]
     if header and (repeats := _repeats(header, body)):
         notes.append(f"The header is repeated {len(repeats):,} time(s), which is left out.")
         body = [row for row in body if id(row) not in repeats]
@@ -73,6 +74,8 @@ def _start(rows: list[Row]) -> tuple[int, bool]:
     # The fullest row may be a stray, and a title may be all that is above a lone header.
     width = counts[-2] if len(counts) > 2 else counts[-1]
     full = next(at for at in sample if _count(rows[at]) >= width)
+    if (later := _header_after_facts(rows, sample, width)) is not None:
+        return later, True
     start = full
     # A header with a blank cell, as pandas writes, is less full than the rows that are below it.
     if not _is_labels(rows[full]):
@@ -85,6 +88,22 @@ def _start(rows: list[Row]) -> tuple[int, bool]:
         start = full - 1 if all(map(_is_labels, below)) else full
     following = [rows[at] for at in sample if at > start]
     return start, _is_header(rows[start], following)
+
+
+def _header_after_facts(rows: list[Row], sample: list[int], width: int) -> int | None:
+    """A narrow table's header, below lines such as `Account;Savings` that are as wide as it."""
+    for index, (at, below) in enumerate(pairwise(sample[: _MAX_FACT_ROWS + 2])):
+        if _count(rows[at]) < width or not _is_labels(rows[at]):
+            continue
+        # A first row of data can be all words too, if it has `n/a` for its numbers.
+        if "number" in map(_kind, rows[below]) and not any(map(is_missing, rows[at])):
+            above = [rows[each] for each in sample[:index]]
+            follows_a_header = at - 1 in sample and any(
+                _could_head(row, rows[at]) and _is_labels(row) for row in above
+            )
+            has_data_above = any("number" in map(_kind, row) for row in above)
+            return None if follows_a_header or has_data_above else at
+    return None
 
 
 def _could_head(row: Row, below: Row) -> bool:

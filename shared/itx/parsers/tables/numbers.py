@@ -17,7 +17,7 @@ NUMBER = re.compile(
 PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?")
 """A number as a program writes it. It means only one thing, unless it matches GROUP_OR_FRACTION."""
 GROUP_OR_FRACTION = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
-IDENTIFIER = re.compile(r"0[0-9][0-9 ]*|-?[0-9]{16,}|\+[0-9][0-9 ]{6,}|(?:[0-9]{4} ){2,}[0-9]+")
+IDENTIFIER = re.compile(r"0[0-9][0-9 .,]*|-?[0-9]{16,}|\+[0-9][0-9 ]{6,}|(?:[0-9]{4} ){2,}[0-9]+")
 """Digits that a number would damage: `007`, a long id, or a telephone's or a card's number."""
 
 

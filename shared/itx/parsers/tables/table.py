@@ -54,7 +54,9 @@ def _named_columns(layout: Layout, notes: list[str]) -> dict[str, Sequence[Cell]
     """Each column that has a label or a value, under a name of its own."""
     labels = [" ".join(written(cell).split()) for cell in layout.header]
     taken, named = set(labels), dict[str, Sequence[Cell]]()
-    for at, (label, *cells) in enumerate(zip_longest(labels, *layout.rows, fillvalue="")):
+    columns = zip_longest(*layout.rows, fillvalue="")
+    for at, (label, cells) in enumerate(zip_longest(labels, columns)):
+        cells = cells or ("",) * len(layout.rows)
         if not label and not any(map(is_filled, cells)):
             continue
         name = label or f"column{at + 1}"
@@ -72,7 +74,7 @@ def _named_columns(layout: Layout, notes: list[str]) -> dict[str, Sequence[Cell]
 
 
 def _total_among(column: Column) -> str | None:
-    texts = (value for value in set(column.values) if type(value) is str)
+    texts = (value for value in column.values if type(value) is str)
     return next(filter(_TOTAL.fullmatch, texts), None)
 
 
