@@ -13,6 +13,8 @@ from itx.platform.records import Input, Record
 
 Encoding = Literal["utf8", "utf-8", "base64"]
 
+Side = Literal["ours", "theirs"]
+
 _GIT_SYNONYMS = {"ref": "branch", "password": "token", "directory": "dir"}
 
 
@@ -48,17 +50,26 @@ class Clone(InRepository, GitSource):
     single_branch: bool = True
 
 
-class Add(InRepository):
+class AtPaths(InRepository):
     shorthand = "paths"
     synonyms: ClassVar = dict.fromkeys(("path", "filepath", "files"), "paths")
     paths: str | Annotated[list[str], Field(max_length=10_000)] = "."
-    force: bool = Field(False, description="Stage what .gitignore excludes too.")
 
     @property
     def cleaned(self) -> list[str]:
         return [
             clean(path) for path in ([self.paths] if isinstance(self.paths, str) else self.paths)
         ]
+
+
+class Add(AtPaths):
+    force: bool = Field(False, description="Stage what .gitignore excludes too.")
+
+
+class Diff(AtPaths):
+    synonyms: ClassVar = {**AtPaths.synonyms, "cached": "staged", "ref": "base"}
+    staged: bool = Field(False, description="Compare what is staged, and not the files.")
+    base: str | None = Field(None, max_length=210, description="A branch, or origin/BRANCH.")
 
 
 class Author(Input):
@@ -85,13 +96,34 @@ class NewCommit(InRepository):
         return message
 
 
-class Push(InRepository, GitCredentials):
+class AtRemote(InRepository, GitCredentials):
     shorthand = "remote"
     synonyms: ClassVar = _GIT_SYNONYMS
     remote: Literal["origin"] = "origin"
     branch: str | None = None
 
     _branch = field_validator("branch")(check_branch)
+
+
+class Pull(AtRemote):
+    resolve: dict[str, Side] = Field({}, description="Whose file to keep, by conflicting path.")
+
+
+class Switch(AtRemote):
+    shorthand = "branch"
+    branch: str
+    create: bool = False
+
+
+class DeleteBranch(InRepository):
+    shorthand = "branch"
+    branch: str = Field(max_length=200)
+    force: bool = Field(False, description="Delete it although it has commits that are unpushed.")
+
+
+class Branches(Record):
+    current: str
+    branches: list[str]
 
 
 class Position(Record):

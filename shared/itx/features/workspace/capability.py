@@ -18,20 +18,23 @@ from itx.features.workspace import arguments as a
 from itx.features.workspace.files import EXECUTABLE, REGULAR, File
 from itx.features.workspace.manifest import Checkout, Manifest
 from itx.features.workspace.paths import ROOT, clean
-from itx.features.workspace.procedures import read_repository
+from itx.features.workspace.procedures import Repository, read_repository
 from itx.features.workspace.storage import Storage, Storages
 from itx.platform.decoding import text_or_base64
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
+from itx.platform.table import Put
 
 if TYPE_CHECKING:
-    from itx.features.workspace.git import Git, Worktree
+    from itx.features.workspace.branching import Move
+    from itx.features.workspace.git import Git
+    from itx.features.workspace.worktree import Worktree
 
 T = TypeVar("T")
 
 _CREDENTIALS = "token?: string; username?: string; headers?: Record<string, string>"
 _POSITION = "Promise<{ dir: string; branch: string; commit: string | null }>"
-_SHORTHANDS = {"clone": "url", "add": "paths", "commit": "message"}
+_SHORTHANDS = {"clone": "url", "add": "paths", "commit": "message", "checkout": "branch"}
 
 _NOT_FOR_MEMBERS = (
     "That takes the project's credential, which a member's own script does not have. Ask the "
@@ -55,7 +58,7 @@ class Workspace(Builtin):
         match call.path[1:], call.args:
             case ["git", "clone"], [str() as url, str() as folder]:
                 call = replace(call, args=[{"url": url, "dir": folder}])
-            case ["git", "push"], [str() as remote, str() as branch]:
+            case ["git", "push" | "pull"], [str() as remote, str() as branch]:
                 call = replace(call, args=[{"remote": remote, "branch": branch}])
             case ["git", str() as verb], [str() | list() as first, dict() as rest] if (
                 verb in _SHORTHANDS
@@ -159,8 +162,7 @@ class Workspace(Builtin):
     @method(Effect.KEYED, path="git.commit")
     def commit(self, call: Call, args: a.NewCommit) -> a.Position:
         """Commit what is staged."""
-        name, storage = call.scope.agent or "itx", self._open(call)
-        author = args.author or a.Author(name=name, email=f"{name}@itx.invalid")
+        author, storage = args.author or _agent_as_author(call), self._open(call)
 
         def edit(old: Manifest) -> Manifest:
             return self._worktree(storage, old, args.folder).committed(call, args.message, author)
@@ -175,9 +177,9 @@ class Workspace(Builtin):
         path="git.push",
         signature=f"(args?: {{ dir?: string; branch?: string; {_CREDENTIALS} }}): {_POSITION}",
     )
-    def push(self, call: Call, args: a.Push | None = None) -> Plan:
-        """Push to the branch that was cloned, or to `branch`, which may be new. Never by force."""
-        options, storage = args or a.Push(), self._open_without_cloning(call)
+    def push(self, call: Call, args: a.AtRemote | None = None) -> Plan:
+        """Push to the current branch, or to `branch`, which may be new. Never by force."""
+        options, storage = args or a.AtRemote(), self._open_without_cloning(call)
         tree = storage.read(lambda now: self._worktree(storage, now, options.folder))
         checkout, head = tree.checkout, tree.checkout.head
         branch = options.branch or checkout.branch
@@ -186,10 +188,13 @@ class Workspace(Builtin):
 
         def mark_pushed(old: Manifest) -> Manifest:
             now = old.checkouts.get(tree.folder)
-            if now is None or now.history[: len(checkout.history)] != checkout.history:
+            if now is None or (now.url, now.branch) != (checkout.url, checkout.branch):
+                return old
+            if now.history[: len(checkout.history)] != checkout.history:
                 return old
             pushed = max(now.pushed, len(checkout.history))
-            return old.with_checkout(tree.folder, now.replace(pushed=pushed))
+            now = now.having_seen(branch, head).replace(pushed=pushed)
+            return old.with_checkout(tree.folder, now)
 
         headers = options.as_headers() or checkout.headers
 
@@ -209,10 +214,106 @@ class Workspace(Builtin):
             "repository": checkout.url,
             "branch": branch,
             "commit": head,
-            "credentials": ", ".join(map(str, secrets_in(headers.values()))) or "no secret",
+            "credentials": _secrets_named(headers),
         }
         target = HttpTarget("POST", checkout.url)
         return Plan(Effect.UNSAFE, run, target=target, reach=reach, pinned=pinned)
+
+    @method(
+        None,
+        path="git.pull",
+        signature='(args?: { dir?: string; branch?: string; resolve?: Record<string, "ours" | '
+        f'"theirs">; {_CREDENTIALS} }}): {_POSITION}',
+    )
+    def pull(self, call: Call, args: a.Pull | None = None) -> Plan:
+        """Merge the remote's branch of the same name, or `branch`. A conflict changes nothing."""
+        options, author = args or a.Pull(), _agent_as_author(call)
+        return self._moving(call, options, lambda it: it.pulled(call, author, options.resolve))
+
+    @method(
+        None,
+        path="git.checkout",
+        signature=f"(args: {{ branch: string; create?: boolean; dir?: string; {_CREDENTIALS} }}): "
+        + _POSITION,
+    )
+    def checkout(self, call: Call, args: a.Switch) -> Plan:
+        """Switch to a branch of the clone or of the remote, or with `create` to a new one."""
+        is_local = args.create or args.branch in self._origin(call, args).branches
+        return self._moving(
+            call, args, lambda it: it.switched(args.branch, args.create), fetches=not is_local
+        )
+
+    @method(Effect.READ, path="git.branches")
+    def branches(self, call: Call, args: a.InRepository | None = None) -> a.Branches:
+        """The clone's own branches."""
+        folder = args.folder if args else None
+        _, checkout = self._open(call).read(lambda now: now.find_checkout(folder))
+        return a.Branches(current=checkout.branch, branches=checkout.branches)
+
+    @method(Effect.KEYED, path="git.deleteBranch")
+    def delete_branch(self, call: Call, args: a.DeleteBranch) -> None:
+        """Delete a branch of the clone. The remote keeps its own."""
+        storage = self._open(call)
+
+        def edit(old: Manifest) -> Manifest:
+            folder, checkout = old.find_checkout(args.folder)
+            return old.with_checkout(folder, checkout.without_branch(args.branch, args.force))
+
+        call.once(lambda receipt: storage.change(edit, receipt))
+
+    @method(Effect.READ, path="git.diff")
+    def diff(self, call: Call, args: a.Diff | None = None) -> str:
+        """A unified diff from the last commit, or from `base`, to the files, new ones included."""
+        options, storage = args or a.Diff(), self._open(call)
+        return storage.read(lambda now: self._worktree(storage, now, options.folder).diff(options))
+
+    def _moving(
+        self, call: Call, args: a.AtRemote, move: Callable[["Move"], Manifest], fetches: bool = True
+    ) -> Plan:
+        """A fetch is judged as a clone is, and goes only to the remote that was judged."""
+        origin = self._origin(call, args)
+        url, headers = origin.url, args.as_headers() or origin.headers
+
+        def change(storage: Storage, receipt: Put) -> None:
+            git, tip, taint = self.load_git(), None, None
+            before = storage.read(lambda now: now.find_checkout(args.folder))[1]
+            if fetches:
+                tip, taint = git.fetch(call, storage, url, headers, args.branch or before.branch)
+
+            def edit(old: Manifest) -> Manifest:
+                tree = git.worktree(storage, old.replace(taint=old.taint or taint), args.folder)
+                if (tree.checkout.url, tree.checkout.branch) != (url, before.branch):
+                    raise ItxError("CONFLICT", "Another call has changed the clone. Try again.")
+                return move(git.move(storage, tree, tip))
+
+            storage.change(edit, receipt)
+
+        def run() -> Json:
+            storage = self._open(call)
+            call.once(partial(change, storage))
+            return _position(*storage.read(lambda now: now.find_checkout(args.folder))).to_json()
+
+        if not fetches:
+            return Plan(Effect.KEYED, run, reach=WITHIN)
+        return Plan(
+            Effect.KEYED,
+            run,
+            target=HttpTarget("GET", url),
+            reach=_reach(call, "GET", url, headers),
+            pinned={"repository": url, "credentials": _secrets_named(headers)},
+            alias_of=[self.name, "git", "clone"],
+        )
+
+    def _origin(self, call: Call, args: a.InRepository) -> Checkout:
+        """A plan makes no request, so the project's repository stands in for its clone."""
+
+        def view(now: Manifest) -> Checkout:
+            if now.is_empty and (repository := _projects_repository(call)):
+                headers = repository.as_headers()
+                return Checkout(url=repository.url, headers=headers, branch=repository.branch or "")
+            return now.find_checkout(args.folder)[1]
+
+        return self._open_without_cloning(call).read(view)
 
     def read(self, call: Call, path: str, use: Callable[[StoredFile], T]) -> T:
         """This and `write` are the port `ContextFiles`."""
@@ -251,11 +352,8 @@ class Workspace(Builtin):
     def _open(self, call: Call) -> Storage:
         """An empty workspace first clones the project's repository, if there is one for it."""
         storage = self._open_without_cloning(call)
-        repository = read_repository(call.store, call.project)
-        agent = call.scope.root_agent
-        if repository is None or (
-            agent and repository.agents is not None and not granted(repository.agents, agent)
-        ):
+        repository = _projects_repository(call)
+        if repository is None:
             return storage
         with storage.lock:
             try:
@@ -280,6 +378,22 @@ class Workspace(Builtin):
 
     def _worktree(self, storage: Storage, manifest: Manifest, folder: str | None) -> "Worktree":
         return self.load_git().worktree(storage, manifest, folder)
+
+
+def _projects_repository(call: Call) -> Repository | None:
+    repository, agent = read_repository(call.store, call.project), call.scope.root_agent
+    if repository and agent and repository.agents is not None:
+        return repository if granted(repository.agents, agent) else None
+    return repository
+
+
+def _agent_as_author(call: Call) -> a.Author:
+    name = call.scope.agent or "itx"
+    return a.Author(name=name, email=f"{name}@itx.invalid")
+
+
+def _secrets_named(headers: dict[str, str]) -> str:
+    return ", ".join(map(str, secrets_in(headers.values()))) or "no secret"
 
 
 def _reach(call: Call, verb: str, url: str, headers: dict[str, str]) -> Outward:

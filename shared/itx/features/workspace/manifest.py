@@ -12,6 +12,8 @@ from itx.platform.records import Record
 from itx.platform.settings import MB, Settings, readable_size
 from itx.platform.taint import OLDER, Taint
 
+_KEPT_TIPS = 100
+
 
 class WorkspaceLimits(Settings):
     max_workspace_files: PositiveInt = 10_000
@@ -42,8 +44,13 @@ class WorkspaceLimits(Settings):
 class Commit(Record):
     sha: str
     call_id: str | None = None
-    objects: int = 0
-    """How many of its checkout's own objects there were once it had been made."""
+
+
+class Branch(Record):
+    """A branch that is not checked out. Its fields are as a Checkout's."""
+
+    history: list[Commit]
+    pushed: int
 
 
 class Checkout(Record):
@@ -53,10 +60,14 @@ class Checkout(Record):
     headers: dict[str, str]
     branch: str
     history: list[Commit] = []
-    """Oldest first, starting with the one that was cloned, unless the remote was empty."""
+    """Oldest first, starting with one that was fetched, unless the remote was empty."""
     pushed: int = 0
     """How much of the history the remote is known to have."""
+    other_branches: dict[str, Branch] = {}
+    seen: dict[str, list[str]] = {}
+    """Read it through `tips`."""
     cloned_bundle: str | None = None
+    """All that has been fetched, for every branch."""
     own_bundle: str | None = None
     bundle_bytes: int = 0
     """The size of `own_bundle`."""
@@ -66,6 +77,44 @@ class Checkout(Record):
     @property
     def head(self) -> str | None:
         return self.history[-1].sha if self.history else None
+
+    @property
+    def branches(self) -> list[str]:
+        return sorted([self.branch, *self.other_branches])
+
+    @property
+    def tips(self) -> dict[str, list[str]]:
+        """Where each of the remote's branches has been seen, oldest first."""
+        is_as_cloned = self.cloned_bundle and self.history and not self.seen
+        return {self.branch: [self.history[0].sha]} if is_as_cloned else self.seen
+
+    def having_seen(self, branch: str, sha: str) -> "Checkout":
+        tips = self.tips
+        earlier = [each for each in tips.get(branch, []) if each != sha]
+        return self.replace(seen={**tips, branch: [*earlier, sha][-_KEPT_TIPS:]})
+
+    def commit_of(self, name: str | None) -> str | None:
+        """The last commit of a branch, of `origin/BRANCH`, or by default of the current one."""
+        if name is None or name in ("HEAD", self.branch):
+            return self.head
+        if other := self.other_branches.get(name):
+            return other.history[-1].sha if other.history else None
+        if tips := self.tips.get(name.removeprefix("origin/")):
+            return tips[-1]
+        raise ItxError("NOT_FOUND", f"This clone has no branch {name}. See git.branches().")
+
+    def without_branch(self, name: str, force: bool) -> "Checkout":
+        if name == self.branch:
+            raise ItxError("CONFLICT", f"{name} is checked out. Switch to another branch first.")
+        others = dict(self.other_branches)
+        if (gone := others.pop(name, None)) is None:
+            raise ItxError("NOT_FOUND", f"This clone has no branch {name}. See git.branches().")
+        if gone.pushed < len(gone.history) and not force:
+            raise ItxError(
+                "CONFLICT",
+                f"{name} has commits that are not pushed. To lose them, add force: true.",
+            )
+        return self.replace(other_branches=others)
 
 
 class StoredManifest(Record):

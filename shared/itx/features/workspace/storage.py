@@ -59,10 +59,6 @@ class Bundle:
                     archive.writestr(each.sha, bytes([each.kind]) + each.content)
         return cls(buffer.getvalue())
 
-    @property
-    def count(self) -> int:
-        return len(self._zip.infolist())
-
     def __contains__(self, sha: str) -> bool:
         return sha in self._zip.NameToInfo
 
@@ -73,9 +69,8 @@ class Bundle:
     def size_of(self, sha: str) -> int:
         return self._zip.getinfo(sha).file_size - 1
 
-    def since(self, count: int) -> Iterator[GitObject]:
-        """The objects that were added after the first `count`."""
-        return (self[sha] for sha in self._zip.namelist()[count:])
+    def __iter__(self) -> Iterator[GitObject]:
+        return (self[sha] for sha in self._zip.namelist())
 
 
 class _Superseded(Exception):
