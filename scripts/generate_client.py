@@ -20,6 +20,7 @@ from pydantic import BaseModel
 from pydantic.alias_generators import to_camel, to_snake
 from pydantic.fields import FieldInfo
 
+from itx.api.downloads import Download
 from itx.api.openapi import route_of
 from itx.api.procedure import Procedure
 from itx.platform.actors import Actor
@@ -82,7 +83,8 @@ def sources() -> dict[Path, str]:
 
 
 def _result_names(procedures: list[Procedure]) -> Names:
-    names = {model: model.__name__ for p in procedures for model in _models_in(p.output_type)}
+    kinds = (each.output_type for each in procedures if each.output_type is not Download)
+    names = {model: model.__name__ for kind in kinds for model in _models_in(kind)}
     if shared := [name for name, uses in Counter(names.values()).items() if uses > 1]:
         raise ValueError(f"Two results are named {shared[0]}. Rename one.")
     return names
@@ -179,6 +181,12 @@ def _methods(procedure: Procedure, names: Names, group: str) -> str:
 
     name = _identifier(to_snake(procedure.name.rpartition(".")[2]))
     fields = list(procedure.input_type.model_fields)
+    if procedure.output_type is Download:
+        return (
+            f"    def {name}({_parameters(procedure, fields, names)}) -> bytes:\n"
+            f'        """{procedure.summary}"""\n'
+            f"        return {group}._client.download({', '.join(fields)})\n"
+        )
     text = method(name, fields, procedure.output_type, False, procedure.summary)
     output = procedure.output_type.model_fields.values()
     lists = [each.annotation for each in output if get_origin(each.annotation) is list]

@@ -1,7 +1,7 @@
-"""Where a thread keeps the files that were attached to it, and the pictures for its model.
+"""Where a thread keeps the files that were attached or sent, and the pictures for its model.
 
 Rows and blobs lie in the partition of the thread's events, so they go when it is deleted. A
-workspace shows the files under `inbox/`, and git never sees them.
+workspace shows the attached ones under `inbox/`, and git never sees them.
 """
 
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ class Attachment(Record):
     path: str
     size: int
     blob: str
-    taint: Taint
+    taint: Taint | None
 
 
 class _Tally(Record):
@@ -52,12 +52,17 @@ class Attachments:
         keys = [Key(head.partition, _FILE + path) for head in self._heads(scope)]
         return next((each.value for each in self.backend.store.get_many(keys, Attachment)), None)
 
+    def at(self, head: Head, path: str) -> Attachment | None:
+        """The thread's own file, whether it was attached or sent."""
+        return self.backend.store.read(Key(head.partition, _FILE + path), Attachment)
+
     def within(self, scope: Scope, folder: str) -> list[Attachment]:
         """The file at a path, or those in the folder there. The root is the empty path."""
         if folder not in ("", FOLDER):
             return list(filter(None, [self.find(scope, folder)]))
         store, heads = self.backend.store, reversed(self._heads(scope))
-        rows = (row for it in heads for row in store.query(it.partition, Attachment, prefix=_FILE))
+        prefix = f"{_FILE}{FOLDER}/"
+        rows = (row for it in heads for row in store.query(it.partition, Attachment, prefix=prefix))
         return list({row.value.path: row.value for row in rows}.values())
 
     def opened(self, file: Attachment) -> StoredFile:
@@ -85,7 +90,8 @@ class Attachments:
         key: str,
         file: AttachedFile,
         pictures: list[Picture],
-        content: tuple[bytes, Taint] | None = None,
+        content: tuple[bytes, Taint | None] | None = None,
+        folder: str = FOLDER,
     ) -> AttachedFile:
         """Store a file's pictures, and with `content` the file too, once for each key."""
         store = self.backend.store
@@ -108,7 +114,10 @@ class Attachments:
                 grown = self._grown(tally.value if tally else None, files, size)
                 writes = [put(_tally_key(head), grown, unchanged(tally))]
                 if content:
-                    path, blob = self._free_path(head, file.name), _blob_name(head, digest(key))
+                    path, blob = (
+                        self._free_path(head, folder, file.name),
+                        _blob_name(head, digest(key)),
+                    )
                     row = Attachment(path=path, size=len(content[0]), blob=blob, taint=content[1])
                     writes.append(put(Key(head.partition, _FILE + path), row, Expect.ABSENT))
                     file = file.replace(path=path)
@@ -124,10 +133,10 @@ class Attachments:
         check("The thread", new.size, "bytes of files and images", "max_attached_bytes", _ADVICE)
         return new
 
-    def _free_path(self, head: Head, name: str) -> str:
-        prefix = f"{_FILE}{FOLDER}/{split_name(name)[0]}"
+    def _free_path(self, head: Head, folder: str, name: str) -> str:
+        prefix = f"{_FILE}{folder}/{split_name(name)[0]}"
         taken = {row.key.sort for row in self.backend.table.query(head.partition, prefix=prefix)}
-        return next(path for path in paths_for(name) if _FILE + path not in taken)
+        return next(path for path in paths_for(name, folder) if _FILE + path not in taken)
 
     @contextmanager
     def _unless_deleted(self, stream: StreamId, head: Head) -> Iterator[None]:

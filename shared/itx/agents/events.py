@@ -250,6 +250,8 @@ class OutputAdded(Payload):
 class MessageSent(Payload):
     type = "agent/message-sent"
     text: str
+    files: list[AttachedFile] = []
+    """Each `path` is that of a copy, which later changes to the workspace leave alone."""
     kind: Literal["answer", "message", "result", "notice"] = "message"
     """The model's answer, a script's message, a command's result, or word from the runtime."""
     execution_id: str | None = None

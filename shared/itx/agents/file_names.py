@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import count
 
 FOLDER = "inbox"
+SENT_FOLDER = "outbox"
 
 _MAX_STEM_BYTES = 150
 _EXTENSION = re.compile(r"(\.tar)?\.[A-Za-z0-9]{1,10}$")
@@ -28,8 +29,8 @@ def split_name(name: str) -> tuple[str, str]:
     return (name[: found.start()], found[0]) if found else (name, "")
 
 
-def paths_for(name: str) -> Iterator[str]:
+def paths_for(name: str, folder: str = FOLDER) -> Iterator[str]:
     """`inbox/a.csv`, then `inbox/a-2.csv`, and so on."""
     stem, extension = split_name(name)
-    yield f"{FOLDER}/{name}"
-    yield from (f"{FOLDER}/{stem}-{number}{extension}" for number in count(2))
+    yield f"{folder}/{name}"
+    yield from (f"{folder}/{stem}-{number}{extension}" for number in count(2))

@@ -16,7 +16,7 @@ _PREFLIGHT = {
     "access-control-allow-headers": "authorization, content-type, idempotency-key, range",
     "access-control-max-age": "7200",
 }
-_EXPOSED = "content-location, content-range, etag, retry-after"
+_EXPOSED = "content-disposition, content-location, content-range, etag, retry-after"
 
 
 class CorsSettings(Settings):

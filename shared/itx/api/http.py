@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from itx.access.projects import DEFAULT_PROJECT, Projects
 from itx.access.tokens import Tokens
 from itx.api.caller import Caller, Callers
+from itx.api.downloads import Download
 from itx.api.executions import ExecutionInfo
 from itx.api.idempotency import IdempotencyKeys
 from itx.api.openapi import openapi_document, route_of
@@ -65,10 +66,7 @@ class HttpApi:
 
     @cached_property
     def _routes(self) -> list[tuple[re.Pattern[str], Procedure]]:
-        return [
-            (re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", route_of(each)) + "/?"), each)
-            for each in self.procedures.values()
-        ]
+        return [(_pattern(each), each) for each in self.procedures.values()]
 
     def _call(self, request: Request) -> Response:
         principal = self.tokens.authenticate(request.bearer_token)
@@ -104,6 +102,8 @@ class HttpApi:
 
     def _respond(self, procedure: Procedure, caller: Caller, arguments: Json) -> Response:
         result = self.procedures.call(procedure.name, caller, arguments)
+        if isinstance(result, Download):
+            return result.response()
         if not isinstance(result, ExecutionInfo):
             return Response.json(result.to_json(), procedure.status)
         accepted = result.status != "completed" and procedure.name == "executions.run"
@@ -131,6 +131,13 @@ class HttpApi:
         return body
 
 
+def _pattern(procedure: Procedure) -> re.Pattern[str]:
+    route = route_of(procedure)
+    if procedure.output_type is Download:
+        route = route.replace("{path}", "(?P<path>.+)")
+    return re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", route) + "/?")
+
+
 def _no_route(request: Request, methods: Sequence[str] = ()) -> ItxError:
     hint = f"That path takes {' and '.join(methods)}." if methods else "/openapi.json lists them."
     return ItxError("NOT_FOUND", f"There is no route {request.method} {request.path[:200]}. {hint}")
@@ -151,6 +158,8 @@ def _with_location(response: Response, location: str) -> Response:
 def _requested_range(request: Request, whole: Response) -> Response:
     """Cut the part that a GET asks for. The ETag shows whether two parts are of the same answer."""
     asked, size = _RANGE.fullmatch(request.headers.get("range", "")), len(whole.body)
+    if "location" in whole.headers:
+        return whole
     if asked is None:
         return _with_location(whole, f"{request.path}?{request.query_string}".removesuffix("?"))
     start = int(asked[1])

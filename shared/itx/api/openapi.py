@@ -4,11 +4,13 @@ from collections.abc import Collection
 
 from pydantic.json_schema import models_json_schema
 
+from itx.api.downloads import BYTES, Download
 from itx.api.procedure import Procedure
 from itx.platform.jsontext import Json
 from itx.platform.records import Record
 
 _REFERENCE = "#/components/schemas/{model}"
+_FILE: Json = {"description": "The bytes.", "content": {BYTES: {}}}
 
 
 class Problem(Record):
@@ -30,7 +32,11 @@ def openapi_document(procedures: Collection[Procedure], url: str) -> dict[str, J
     references, schemas = models_json_schema(
         [
             *((each.input_type, "validation") for each in procedures),
-            *((each.output_type, "serialization") for each in procedures),
+            *(
+                (each.output_type, "serialization")
+                for each in procedures
+                if each.output_type is not Download
+            ),
             (ErrorAnswer, "serialization"),
         ],
         ref_template=_REFERENCE,
@@ -44,7 +50,9 @@ def openapi_document(procedures: Collection[Procedure], url: str) -> dict[str, J
             "tags": [each.name.partition(".")[0]],
             **_request(each, schemas["$defs"][name]),
             "responses": {
-                str(each.status): _body("Done.", references[each.output_type, "serialization"]),
+                str(each.status): _FILE
+                if each.output_type is Download
+                else _body("Done.", references[each.output_type, "serialization"]),
                 "default": _body("An error.", references[ErrorAnswer, "serialization"]),
             },
         }

@@ -55,6 +55,7 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
             kernel.clock,
             kernel.approvals,
             Pauses(kernel.backend),
+            kernel.attachments,
         )
 
     @cache

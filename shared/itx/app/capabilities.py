@@ -24,6 +24,7 @@ from itx.capabilities.streams import EventStreams
 from itx.capabilities.thread import OwnThread
 from itx.capabilities.withdraw import Withdraw
 from itx.contexts.capability import Capability, Catalogue, DefinitionKind
+from itx.contexts.files import ContextFiles
 from itx.features.ai.capability import Ai
 from itx.features.aws.capability import Aws
 from itx.features.files.capability import Files
@@ -52,7 +53,12 @@ class PluginServices:
 
 def catalogue(kernel: Kernel, heavy: HeavyParts) -> Catalogue:
     found = Catalogue()
-    for capability in (*_of_kernel(kernel), *_of_features(kernel, heavy)):
+    workspace = Workspace(
+        Storages(kernel.store, kernel.backend.blobs, kernel.backend.env),
+        partial(heavy.git, kernel.egress),
+        kernel.attachments,
+    )
+    for capability in (*_of_kernel(kernel, workspace), *_of_features(kernel, heavy, workspace)):
         found.add(capability)
     for kind in _definition_kinds(kernel, heavy):
         found.add_kind(kind)
@@ -62,7 +68,7 @@ def catalogue(kernel: Kernel, heavy: HeavyParts) -> Catalogue:
     return found
 
 
-def _of_kernel(kernel: Kernel) -> list[Capability]:
+def _of_kernel(kernel: Kernel, files: ContextFiles) -> list[Capability]:
     limits = kernel.backend.limits
     stream_procedures = StreamProcedures(kernel.backend, kernel.streams, kernel.agents)
     return [
@@ -74,7 +80,7 @@ def _of_kernel(kernel: Kernel) -> list[Capability]:
             kernel.tokens,
             kernel.callers,
         ),
-        Chat(kernel.streams, limits),
+        Chat(kernel.streams, limits, files, kernel.attachments, kernel.parsers.limits.check_file),
         Debug(kernel.agents, kernel.address, lambda: kernel.models.default_name),
         Describe(kernel.registry),
         Search(kernel.registry),
@@ -90,12 +96,7 @@ def _of_kernel(kernel: Kernel) -> list[Capability]:
     ]
 
 
-def _of_features(kernel: Kernel, heavy: HeavyParts) -> list[Capability]:
-    workspace = Workspace(
-        Storages(kernel.store, kernel.backend.blobs, kernel.backend.env),
-        partial(heavy.git, kernel.egress),
-        kernel.attachments,
-    )
+def _of_features(kernel: Kernel, heavy: HeavyParts, workspace: Workspace) -> list[Capability]:
     return [
         Ai(
             lambda: kernel.models,

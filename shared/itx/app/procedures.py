@@ -40,7 +40,9 @@ from itx.features.outgoing_webhooks.procedures import OutgoingWebhookProcedures
 from itx.features.schedules.procedures import ScheduleProcedures
 from itx.features.slack.procedures import ChannelProcedures, WorkspaceProcedures
 from itx.features.webhooks.procedures import WebhookProcedures
+from itx.features.workspace.downloads import DownloadProcedures
 from itx.features.workspace.procedures import RepositoryProcedures
+from itx.features.workspace.storage import Storages
 
 
 def procedures(kernel: Kernel) -> list[object]:
@@ -137,6 +139,12 @@ def _of_features(kernel: Kernel) -> list[object]:
         _webhook_procedures(kernel),
         outgoing_webhooks,
         RepositoryProcedures(kernel.store),
+        DownloadProcedures(
+            Storages(kernel.store, kernel.backend.blobs, kernel.backend.env),
+            kernel.attachments,
+            kernel.registry,
+            kernel.procedures,
+        ),
     ]
 
 

@@ -21,6 +21,8 @@ class Progress:
     """A message that one of the turn's scripts has sent."""
 
     text: str
+    files: tuple[str, ...] = ()
+    """The paths of its files, for `Client.download`."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class OwnTurn:
             return
         if kind == "agent/message-sent" and payload.get("executionId") in self._scripts:
             self._last_message = payload["text"]
-            yield Progress(payload["text"])
+            yield Progress(payload["text"], tuple(it["path"] for it in payload.get("files", [])))
         self._advance(kind, event["offset"], payload)
         self._outcome = (self._typed_ending if self.has_schema else self._ending)(kind, payload)
         if kind in ("agent/llm-request-completed", "agent/llm-request-cancelled"):

@@ -62,6 +62,8 @@ class AsyncClient(AsyncTyped):
     call = awaited(Client.call)
     items = iterated(Client.items)
     run = _last_of(Client._run_steps)
+    download = awaited(Client.download)
+    save_file = awaited(Client.save_file)
     export_thread = awaited(Client.export_thread)
     import_thread = awaited(Client.import_thread)
 

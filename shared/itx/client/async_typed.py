@@ -118,6 +118,10 @@ class AsyncExplanations(Threaded):
     get = awaited(typed.Explanations.get)
 
 
+class AsyncFiles(Threaded):
+    download = awaited(typed.Files.download)
+
+
 class AsyncGmail(Threaded):
     connect = awaited(typed.Gmail.connect)
     disconnect = awaited(typed.Gmail.disconnect)
@@ -321,6 +325,10 @@ class AsyncTyped(Threaded):
     @cached_property
     def explanations(self) -> AsyncExplanations:
         return AsyncExplanations(self._blocking.explanations)
+
+    @cached_property
+    def files(self) -> AsyncFiles:
+        return AsyncFiles(self._blocking.files)
 
     @cached_property
     def gmail(self) -> AsyncGmail:

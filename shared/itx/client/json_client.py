@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -11,9 +12,12 @@ import httpx
 
 from itx.client.env_file import with_env_file
 from itx.client.routes import ROUTES
+from itx.client.saving import save_new
 from itx.client.target import find_target
 from itx.client.wire import Wire
 from itx.platform.errors import ItxError
+
+_DOWNLOAD = "files.download"
 
 
 class JsonClient:
@@ -57,19 +61,18 @@ class JsonClient:
 
         request_key: the `Idempotency-Key`, for a POST that another process may send again.
         """
-        method, route = self._route(procedure).split()
-        arguments = {_camel_case(name): value for name, value in args.items()}
-
-        def segment(match: re.Match[str]) -> str:
-            name = match[1]
-            value = self.project if name == "project" else arguments.pop(name, None)
-            # A URL's `.` and `..` would lead to another route.
-            if value in (None, "", ".", ".."):
-                raise ItxError("BAD_REQUEST", f"{name}: {procedure} needs one, and got {value!r}.")
-            return quote(str(value), safe="", errors="replace")
-
-        path = re.sub(r"\{(\w+)\}", segment, route)
+        if procedure == _DOWNLOAD:
+            raise ItxError("BAD_REQUEST", f"{procedure} gives bytes, not JSON. Use `download`.")
+        method, path, arguments = self._addressed(procedure, args)
         return self._wire.send(method, path, arguments, request_key)
+
+    def download(self, agent: str, path: str) -> bytes:
+        """The bytes of a file that was attached or sent, or is in the agent's workspace."""
+        return self._wire.download(self._addressed(_DOWNLOAD, {"agent": agent, "path": path})[1])
+
+    def save_file(self, agent: str, path: str, folder: str | Path = ".") -> Path:
+        """Download a file into a folder. If its name is taken there, it gets a suffix."""
+        return save_new(Path(folder), path, self.download(agent, path))
 
     def items(self, procedure: str, /, **args: Any) -> Iterator[Any]:
         """Every item of a list, as JSON, fetching each page when it is reached."""
@@ -83,6 +86,22 @@ class JsonClient:
                 args["after"] = answer["next"]
             else:
                 return
+
+    def _addressed(self, procedure: str, args: dict[str, Any]) -> tuple[str, str, dict[str, Any]]:
+        """The method, the path, and the arguments that are not in the path."""
+        method, route = self._route(procedure).split()
+        arguments = {_camel_case(name): value for name, value in args.items()}
+
+        def segment(match: re.Match[str]) -> str:
+            name = match[1]
+            value = self.project if name == "project" else arguments.pop(name, None)
+            # A URL's `.` and `..` would lead to another route.
+            if value in (None, "", ".", ".."):
+                raise ItxError("BAD_REQUEST", f"{name}: {procedure} needs one, and got {value!r}.")
+            return quote(str(value), safe="", errors="replace")
+
+        path = re.sub(r"\{(\w+)\}", segment, route)
+        return method, path, arguments
 
     def _route(self, procedure: str) -> str:
         route = ROUTES.get(procedure) or self._server_routes.get(procedure)

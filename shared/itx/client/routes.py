@@ -65,6 +65,7 @@ ROUTES = {
     "executions.script": "GET /v1/projects/{project}/executions/{executionId}/script",
     "explanations.ask": "POST /v1/projects/{project}/explanations",
     "explanations.get": "GET /v1/projects/{project}/explanations/{explanationId}",
+    "files.download": "GET /v1/projects/{project}/agents/{agent}/files/{path}",
     "gmail.connect": "PUT /v1/projects/{project}/gmail",
     "gmail.disconnect": "DELETE /v1/projects/{project}/gmail",
     "gmail.get": "GET /v1/projects/{project}/gmail",

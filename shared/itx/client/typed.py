@@ -605,6 +605,12 @@ class Explanations(Group):
         return self._call("explanations.get", locals(), results.Explanation)
 
 
+class Files(Group):
+    def download(self, agent: str, path: str) -> bytes:
+        """A file's bytes. On AWS, one of over 4 MB is a redirect to the bucket."""
+        return self._client.download(agent, path)
+
+
 class Gmail(Group):
     def connect(
         self,
@@ -1409,6 +1415,7 @@ class Typed(JsonClient):
     contexts = cached_property(Contexts)
     executions = cached_property(Executions)
     explanations = cached_property(Explanations)
+    files = cached_property(Files)
     gmail = cached_property(Gmail)
     guard = cached_property(Guard)
     live = cached_property(Live)

@@ -100,6 +100,12 @@ class Wire:
                     return json.loads(self._in_parts(location))
             raise
 
+    def download(self, path: str) -> bytes:
+        response = self._exchange(self._http.build_request("GET", path))
+        if not response.has_redirect_location:
+            return response.content
+        return self._retrying.copy()(_from_bucket, response.headers["location"], self._http.timeout)
+
     def _in_parts(self, location: str) -> bytes:
         """An answer that changes while it is being read is read again from its start."""
         for _ in range(_MAX_READ_ATTEMPTS):
@@ -121,7 +127,7 @@ class Wire:
             response = self._http.send(request)
         except httpx.RequestError as error:
             raise self._unanswered(error) from None
-        if response.status_code == httpx.codes.PARTIAL_CONTENT:
+        if response.status_code == httpx.codes.PARTIAL_CONTENT or _is_file(response):
             return response
         answer = _json_object(response)
         if response.is_success and answer is not None:
@@ -173,6 +179,24 @@ class Wire:
             f"{self._url} answered {status}, and not as itx does. {advice}",
             {"status": status},
         )
+
+
+def _is_file(response: httpx.Response) -> bool:
+    """The policy tells a redirect to the bucket from one to a proxy's sign-in page."""
+    is_ours = "sandbox" in response.headers.get("content-security-policy", "")
+    return is_ours and response.status_code in (httpx.codes.OK, httpx.codes.FOUND)
+
+
+def _from_bucket(url: str, timeout: httpx.Timeout) -> bytes:
+    """The link is its own credential. It gets no token, and no error shows it."""
+    try:
+        response = httpx.get(url, timeout=timeout)
+    except httpx.RequestError as error:
+        raise TransportFailure("OFFLINE", f"Cannot reach the bucket ({error}).") from None
+    if response.status_code != httpx.codes.OK:
+        kind = TransportFailure if response.status_code in _RETRIED else ItxError
+        raise kind("UPSTREAM", f"The bucket answered {response.status_code}. Try again.")
+    return response.content
 
 
 def _plain(value: Any) -> Any:

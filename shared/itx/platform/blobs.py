@@ -2,6 +2,9 @@
 
 from typing import Protocol
 
+TRANSFERS = "transfers"
+"""A bucket deletes what is in this folder after a day."""
+
 
 class Blobs(Protocol):
     """Names are segments of `[a-z0-9]` joined by `/`."""
@@ -10,6 +13,9 @@ class Blobs(Protocol):
         """The blob is durable once this returns."""
 
     def get(self, name: str) -> bytes | None: ...
+
+    def download_link(self, name: str, content_type: str, disposition: str) -> str | None:
+        """A URL that gives the blob with these headers for a minute, if the storage has URLs."""
 
     def delete_under(self, folder: str) -> None:
         """Delete every blob whose name starts with `folder/`."""

@@ -106,6 +106,8 @@ class Response:
     status: int = 200
     body: bytes = b""
     headers: Mapping[str, str] = field(default_factory=dict)
+    is_file: bool = False
+    """It is exempt from Lambda's limit, since on Lambda a large file is a link instead."""
 
     @classmethod
     def json(cls, value: Json, status: int = 200, **headers: str) -> "Response":
@@ -130,6 +132,8 @@ class Response:
 
     def to_result(self, accept_encoding: str | None = None) -> dict[str, Any]:
         """The result that a handler returns. Raises TOO_LARGE if it cannot fit Lambda's limit."""
+        if self.is_file:
+            return _result(self.status, self.headers, base64.b64encode(self.body).decode(), True)
         results = _packings(self.status, self.headers, self.body, accept_encoding)
         if result := next(filter(fits, results), None):
             return result
@@ -180,14 +184,22 @@ def fits(payload: Mapping[str, Any]) -> bool:
     return len(json.dumps(payload, ensure_ascii=False).encode()) <= MAX_PAYLOAD_BYTES
 
 
+def _result(status: int, headers: Mapping[str, str], text: str, is_base64: bool) -> dict[str, Any]:
+    return {
+        "statusCode": status,
+        "headers": {**headers},
+        "body": text,
+        "isBase64Encoded": is_base64,
+    }
+
+
 def _packings(
     status: int, headers: Mapping[str, str], body: bytes, accept_encoding: str | None
 ) -> Iterator[dict[str, Any]]:
     """The results that stand for a response, best first. API Gateway undoes the base64."""
 
     def result(text: str, is_base64: bool, added: Mapping[str, str] = {}) -> dict[str, Any]:
-        fields = {"statusCode": status, "headers": {**headers, **added}}
-        return {**fields, "body": text, "isBase64Encoded": is_base64}
+        return _result(status, {**headers, **added}, text, is_base64)
 
     def compressed() -> dict[str, Any]:
         text = base64.b64encode(gzip.compress(body, compresslevel=1, mtime=0)).decode()

@@ -40,6 +40,7 @@ from itx.features.outgoing_webhooks import cli as outgoing_webhooks
 from itx.features.schedules import cli as schedules
 from itx.features.slack import cli as slack
 from itx.features.webhooks import cli as webhooks
+from itx.features.workspace import cli as workspace
 from itx.platform.errors import ItxError
 
 _CONNECT = group_of(
@@ -55,6 +56,7 @@ COMMANDS: list[Member] = [
     ("apply", apply.apply),
     ("call", call.call),
     ("chat", chat.chat),
+    ("download", workspace.download),
     ("doctor", doctor.doctor),
     ("explain", explain.explain),
     ("export", history.export_thread),

@@ -44,6 +44,8 @@ class Gateway:
             why = f"The request is over {_LIMIT}, once its body is escaped or in base64."
             return Response.error(ItxError("TOO_LARGE", why, {"limit": MAX_PAYLOAD_BYTES}))
         result = self.handler(function_for(request.path))(event, invocation)
-        if not fits(result):
+        # On one machine a large file has no bucket to come from.
+        is_file = "content-disposition" in (result.get("headers") or {})
+        if not (is_file or fits(result)):
             return Response.error(ItxError("INTERNAL", f"The response is over {_LIMIT}."))
         return Response.of(result)

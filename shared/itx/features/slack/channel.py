@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
+from itx.agents.attachments import Attachments
 from itx.agents.channel import (
     Activity,
     Conversation,
@@ -16,7 +17,7 @@ from itx.agents.channel import (
     TryLater,
     shared_outside_key,
 )
-from itx.agents.events import Archived, MessageSent
+from itx.agents.events import Archived, AttachedFile, MessageSent
 from itx.agents.settings import ProjectSettings
 from itx.agents.thread import Summary, Thread
 from itx.approvals.approvals import Approvals
@@ -37,6 +38,7 @@ from itx.features.slack.reading import Reader
 from itx.features.slack.records import SLACK, Received, ThreadRoute
 from itx.features.slack.sharing import is_openness_known, note_if_unshared, note_openness
 from itx.features.slack.status import Statuses
+from itx.features.slack.uploading import Uploading
 from itx.features.slack.web_api import SlackApi, SlackError
 from itx.features.slack.workspaces import Workspace, Workspaces
 from itx.platform.clock import Clock
@@ -62,6 +64,7 @@ class SlackChannel:
     clock: Clock
     approvals: Approvals
     pauses: Pauses
+    attachments: Attachments
     _growing: GrowingReplies = field(default_factory=GrowingReplies, init=False)
 
     def parse_address(self, stored: Json) -> ThreadRoute:
@@ -131,7 +134,10 @@ class SlackChannel:
         with _later_if_busy():
             match event.type:
                 case MessageSent.type:
-                    self._say(posting, MessageSent.parse(event.payload), conversation)
+                    sent = MessageSent.parse(event.payload)
+                    self._say(posting, sent, conversation)
+                    if sent.files:
+                        Uploading(posting, partial(self._content, conversation)).upload(sent.files)
                 case ApprovalRequested.type | ApprovalDecided.type:
                     # The notifier posts cards. It has held this one back if a message was owed.
                     ids = event.payload["executionId"], event.payload["approvalId"]
@@ -215,6 +221,8 @@ class SlackChannel:
         deletions = Deletions(self.store, conversation.project)
         if sent.kind == "answer" and deletions.include_question_of(state):
             parts = []
+        if sent.files and not text.strip():
+            parts = []
         request_id, messages = sent.request_id or "", self._drafts(posting.api, conversation)
         self._growing.end(request_id)
         drafts = messages.stored() if posting.route.thread_ts else {}
@@ -232,6 +240,14 @@ class SlackChannel:
         wanted = self._requests_after(posting.owed.number, conversation) if drafts else set()
         for stale in drafts.keys() - wanted:
             messages.remove(stale, drafts[stale])
+
+    def _content(self, conversation: Conversation[ThreadRoute], file: AttachedFile) -> bytes:
+        head = self.streams.head(StreamId.of_agent(conversation.project, conversation.agent))
+        is_same = head and head.value.incarnation == conversation.incarnation
+        kept = self.attachments.at(head.value, file.path or "") if head and is_same else None
+        if kept is None:
+            raise ItxError("NOT_FOUND", f"{file.name} is no longer stored.")
+        return self.attachments.opened(kept).content()
 
     def _requests_after(self, offset: int, conversation: Conversation[ThreadRoute]) -> set[str]:
         """The requests whose drafts are still wanted. One may have begun during the delivery."""

@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 Part = dict[str, Json]
 """The content arguments of one `chat.postMessage`."""
 
-_PROGRESS_SECONDS = 2 * 24 * 3600
+PROGRESS_SECONDS = 2 * 24 * 3600
 """Progress is kept for longer than a delivery is retried."""
 _CLOCK_SKEW_SECONDS = 600
 # Slack turns Markdown into blocks, and refuses the result if it has too many headings or tables.
@@ -109,7 +109,7 @@ class Posting:
 
     def _record(self, progress: _Progress) -> None:
         self.check()
-        self.store.write(put(self._key, progress, expires_at=self.owed.since + _PROGRESS_SECONDS))
+        self.store.write(put(self._key, progress, expires_at=self.owed.since + PROGRESS_SECONDS))
 
     def _send(self, content: Part) -> Posted:
         self.check()

@@ -322,13 +322,7 @@ class Workspace(Builtin):
             call.take_in(attached.taint)
             return use(self.attachments.opened(attached))
         storage = self._open(call)
-
-        def view(manifest: Manifest) -> T:
-            file = manifest.file(path)
-            version = f"{file.blob}/{file.sha}"
-            return use(StoredFile(path, file.size, version, partial(storage.content, file)))
-
-        return storage.read(view)
+        return storage.read(lambda now: use(storage.opened(path, now.file(path))))
 
     def write(self, call: Call, path: str, content: Callable[[], bytes]) -> None:
         path, storage = clean(path), self._open(call)

@@ -5,12 +5,13 @@ import secrets
 import threading
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from itx.contexts.calls import Call
 from itx.contexts.contexts import Context
+from itx.contexts.files import StoredFile
 from itx.features.workspace.files import (
     File,
     Files,
@@ -22,7 +23,7 @@ from itx.features.workspace.files import (
     size_of,
 )
 from itx.features.workspace.manifest import Manifest, StoredManifest, WorkspaceLimits
-from itx.platform.blobs import Blobs
+from itx.platform.blobs import TRANSFERS, Blobs
 from itx.platform.errors import ItxError
 from itx.platform.ids import digest
 from itx.platform.store import Store, put, retry_on_conflict
@@ -166,6 +167,19 @@ class Storage:
         if file.bundled:
             return self.bundle(file.blob)[file.sha].content
         return self._storages.blob(self._blob_name(file.blob))
+
+    def opened(self, path: str, file: File) -> StoredFile:
+        return StoredFile(path, file.size, f"{file.blob}/{file.sha}", partial(self.content, file))
+
+    def link(self, file: File, content_type: str, disposition: str) -> str | None:
+        """A cloned file has no blob of its own, so its link is to a copy that soon expires."""
+        name = f"{TRANSFERS}/{digest(file.blob, file.sha)}" if file.bundled else None
+        url = self._blobs.download_link(
+            name or self._blob_name(file.blob), content_type, disposition
+        )
+        if url and name:
+            self._blobs.put(name, self.content(file))
+        return url
 
     def bundle(self, name: str) -> Bundle:
         return self._storages.bundle(self._blob_name(name))

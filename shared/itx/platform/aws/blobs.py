@@ -6,6 +6,8 @@ from itx.platform.aws.clients import Clients
 from itx.platform.aws.names import ResourceNames
 from itx.platform.errors import ItxError
 
+_DOWNLOAD_SECONDS = 60
+
 
 class S3Blobs:
     def __init__(self, clients: Clients, names: ResourceNames) -> None:
@@ -25,6 +27,17 @@ class S3Blobs:
             return s3.get_object(Bucket=self._bucket, Key=name)["Body"].read()
         except s3.exceptions.NoSuchKey:
             return None
+
+    def download_link(self, name: str, content_type: str, disposition: str) -> str | None:
+        asked = {
+            "Bucket": self._bucket,
+            "Key": name,
+            "ResponseContentType": content_type,
+            "ResponseContentDisposition": disposition,
+            "ResponseCacheControl": "no-store",
+        }
+        s3 = self._clients.s3_for_links
+        return s3.generate_presigned_url("get_object", asked, _DOWNLOAD_SECONDS)
 
     def delete_under(self, folder: str) -> None:
         s3 = self._clients.s3

@@ -12,6 +12,7 @@ from urllib.request import Request, urlopen
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from itx.platform.blobs import TRANSFERS
 from itx.platform.errors import ItxError
 from itx.platform.function import MAX_ANSWER_BYTES, Died, Function
 from itx.platform.records import Record
@@ -19,7 +20,7 @@ from itx.platform.records import Record
 if TYPE_CHECKING:
     from itx.platform.aws.clients import Clients
 
-FOLDER = "transfers/"
+FOLDER = f"{TRANSFERS}/"
 """The bucket's lifecycle rule deletes whatever a crash leaves here."""
 
 _MAX_INLINE_BYTES = 4_000_000

@@ -62,6 +62,9 @@ class FolderBlobs:
         except FileNotFoundError:
             return None
 
+    def download_link(self, name: str, content_type: str, disposition: str) -> str | None:
+        return None
+
     def delete_under(self, folder: str) -> None:
         with self._lock, suppress(FileNotFoundError):
             shutil.rmtree(self._path(folder))
