@@ -182,6 +182,11 @@ class SlackServer:
     def texts(self, thread_ts=None, channel=CHANNEL):
         return [message["text"] for message in self.posts(thread_ts, channel)]
 
+    def shared(self, thread_ts=None, channel=CHANNEL):
+        """The name and content of each file that the app has shared in a thread."""
+        here = (it for it in self.files.values() if it.get("channels") == [channel])
+        return [(it["name"], it["content"]) for it in here if it.get("thread_ts", "") == thread_ts]
+
     def direct(self, user):
         """The id of the app's conversation with a user."""
         held = (id for id, members in self.members.items() if id[0] == "D" and members == [user])
@@ -357,6 +362,8 @@ class SlackServer:
         files = json.loads(args["files"])
         for each in files:
             file = self.files[each["id"]]
+            if "channels" in file:  # Slack completes an upload only once.
+                raise Refusal("file_not_found")
             if len(file["content"]) != file["size"]:
                 raise Refusal("file_upload_size_mismatch")
             file |= {"channels": [args.get("channel_id")], "thread_ts": args.get("thread_ts")}

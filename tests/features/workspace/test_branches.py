@@ -5,6 +5,7 @@ import pytest
 from itx.features.workspace.lines import merged
 from tests.features.workspace.test_git import CLONE, SAVE, TOKEN, protect, result, run
 from tests.support.git_server import GitServer
+from tests.support.model_server import script
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 
@@ -135,11 +136,27 @@ def test_a_diff_is_a_patch_that_git_applies(local_world, remote):
 def test_a_rule_on_cloning_holds_a_pull_but_no_local_switch(local_world, remote):
     remote.commit({"a": "A"})
     result(local_world, CLONE, url=remote.url)
-    rules = [{"path": "workspace.git.clone", "action": "deny"}]
+    rules = [{"path": "workspace.git.clone"}]
     local_world.ok("PUT", "/approval-rules", {"rules": rules})
 
-    assert run(local_world, "await git.pull()")["error"]["code"] == "DENIED"
-    assert run(local_world, "await git.checkout({ branch: 'b', create: true })")["ok"]
+    result(local_world, "await git.checkout({ branch: 'b', create: true })")
+    run(local_world, "await git.pull('origin', 'trunk')")
+
+    assert [each["path"] for each in local_world.approvals()] == [["workspace", "git", "pull"]]
+
+
+def test_a_pull_from_a_host_that_is_not_trusted_taints_as_a_clone_does(local_world, remote):
+    remote.commit({"a": "A"})
+    local_world.ok("PUT", "/presets/p", {"prefix": "a", "trusted": ["workspace"]})
+    result(local_world, CLONE, url=remote.url)
+    local_world.ok("DELETE", "/presets/p")
+    assert local_world.agent("a")["tainted"] is False
+    local_world.model.say(script("await ctx.workspace.git.pull(); return 1"), "Done.")
+
+    local_world.send("a", f"Pull {remote.url}")
+    local_world.settle()
+
+    assert local_world.agent("a")["tainted"]
 
 
 @pytest.mark.parametrize(

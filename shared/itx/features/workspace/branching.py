@@ -81,7 +81,8 @@ class Move:
                 f"This clone knows of no commit that {checkout.branch} shares with the remote's "
                 f"{tip.branch}, so it cannot merge them. Use git.checkout, or clone again.",
             )
-        changes = self._merge(*map(self._objects.files, (base, head, tip.sha)), resolve)
+        files = self._objects.files
+        changes = self._merge(files(base), files(head), files(tip.sha), resolve)
         tree = self._objects.changed_tree(tip.sha, changes)
         message = f"Merge {tip.branch} of the remote into {checkout.branch}"
         sha = self._objects.commit(tree, [head, tip.sha], author, call.issued_at, message)
