@@ -140,9 +140,11 @@ Resources:
         - !Ref BasePolicy
         - !Ref DataPolicy
         - !Ref AdminTokenPolicy
+        - !Ref ParserPolicy
       Environment:
         Variables:
           ITX_ADMIN_TOKEN_SECRET: !Ref AdminTokenSecret
+          ITX_PARSER_FUNCTION: !Ref ParserFunction
 
   WebhooksFunction:
     Type: AWS::Serverless::Function
@@ -175,9 +177,11 @@ Resources:
         - !Ref BasePolicy
         - !Ref DataPolicy
         - !Ref AdminTokenPolicy
+        - !Ref ParserPolicy
       Environment:
         Variables:
           ITX_ADMIN_TOKEN_SECRET: !Ref AdminTokenSecret
+          ITX_PARSER_FUNCTION: !Ref ParserFunction
 
   AgentFunction:
     Type: AWS::Serverless::Function
@@ -443,6 +447,10 @@ Resources:
         BlockPublicPolicy: true
         IgnorePublicAcls: true
         RestrictPublicBuckets: true
+      # A browser sends a large file straight here. Its presigned URL is the only authority.
+      CorsConfiguration:
+        CorsRules:
+          - {AllowedMethods: [PUT], AllowedOrigins: ["*"], AllowedHeaders: [content-type]}
       # A deleted value can be brought back for as long as the row that pointed to it can.
       VersioningConfiguration: {Status: Enabled}
       LifecycleConfiguration:
@@ -450,7 +458,7 @@ Resources:
           - Status: Enabled
             NoncurrentVersionExpiration: {NoncurrentDays: 35}
             ExpiredObjectDeleteMarker: true
-          # Large files pass through here on their way to and from the parser.
+          # Large files pass through here: uploads, and those going to and from the parser.
           - Status: Enabled
             Prefix: transfers/
             ExpirationInDays: 1

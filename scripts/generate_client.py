@@ -20,6 +20,7 @@ from pydantic import BaseModel
 from pydantic.alias_generators import to_camel, to_snake
 from pydantic.fields import FieldInfo
 
+from itx.api.attaching import NewFile
 from itx.api.downloads import Download
 from itx.api.openapi import route_of
 from itx.api.procedure import Procedure
@@ -52,6 +53,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from itx.client import results
+from itx.client.attaching import File
 from itx.client.groups import UNSET, Group
 from itx.client.json_client import JsonClient
 '''
@@ -238,6 +240,8 @@ def _type(kind: Any, names: Names, *, is_argument: bool = False) -> str:
         return f"{'Sequence' if is_argument else 'list'}[{inner[0]}]"
     if origin is dict:
         return f"{'Mapping' if is_argument else 'dict'}[str, {inner[1]}]"
+    if kind is NewFile:  # The client also takes a path or bytes, and sends them as fits their size.
+        return "File"
     if not _is_model(kind):
         return _SCALARS.get(kind, "Any") if isinstance(kind, type) else "Any"
     if not is_argument:

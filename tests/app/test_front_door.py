@@ -32,6 +32,7 @@ class Site:
             world.backend.limits,
             settings,
             Cors.from_env(world.backend.env),
+            world.gateway.uploads.awaited_at,
         )
         protocol = bounded_protocol(settings)
         config = uvicorn.Config(self.door, http=protocol, lifespan="off", log_config=None)

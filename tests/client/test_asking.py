@@ -206,3 +206,12 @@ def test_many_async_calls_wait_at_once_and_can_be_cancelled():
         assert all(each.cancelled() for each in asks)
 
     asyncio.run(use())
+
+
+def test_a_file_over_the_limit_on_a_body_reaches_a_real_server(served, live):
+    served.model.say("Seen.")
+    assert live.ask("files", "See.", files=[("a.log", b"line\n" * 1_500_000)]) == "Seen."
+    assert '"inbox/a.log", 7,500,000 bytes' in served.model.requests[-1].last
+    link = served.url + live.uploads.create(3).url
+    assert httpx.put(link, content=b"1234", trust_env=False).status_code == 413
+    assert httpx.put(f"{link}0", content=b"123", trust_env=False).status_code == 404

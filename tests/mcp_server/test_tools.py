@@ -7,6 +7,7 @@ import pytest
 from itx.app import mcp
 from itx.platform.gateway import Response
 from tests.support.model_server import script
+from tests.support.sample_files import attached
 from tests.support.world import ADMIN_TOKEN
 
 HEADERS = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
@@ -292,3 +293,8 @@ def test_the_sample_events_are_answered(world):
         event = json.loads(sample.read_text().replace("YOUR_TOKEN", ADMIN_TOKEN))
         result = json.loads(Response.of(handler(event, None)).body)["result"]
         assert result and not result.get("isError")
+
+
+def test_a_message_may_have_files(world):
+    Mcp(world).answer("send_message", agent="a", text="See.", files=[attached("a.txt", b"1")])
+    assert world.payloads("a", "agent/input-added")[0]["files"][0]["path"] == "inbox/a.txt"

@@ -23,6 +23,7 @@ import queue
 import select
 import socket
 import threading
+from base64 import b64decode
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -176,6 +177,20 @@ class Request:
     def text(self):
         """The whole prompt."""
         return "\n\n".join([self.system, *(turn.content for turn in self.messages)])
+
+    @property
+    def images(self):
+        """The bytes of each image, read as its provider would."""
+        contents = (message["content"] for message in self.body["messages"])
+        blocks = [block for each in contents if isinstance(each, list) for block in each]
+        found = {
+            "openai": lambda it: it["image_url"]["url"].partition(";base64,")[2],
+            "anthropic": lambda it: it["source"]["data"],
+            "bedrock": lambda it: it["image"]["source"]["bytes"],
+        }[self.provider]
+        return [
+            b64decode(found(it)) for it in blocks if it.keys() & {"image_url", "source", "image"}
+        ]
 
     @property
     def last(self):

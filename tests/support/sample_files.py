@@ -111,3 +111,12 @@ def image(picture, format, **options):
 
 def opened(data):
     return Image.open(BytesIO(data))
+
+
+def attached(name, data):
+    """A file as a message takes it."""
+    return {"name": name, "base64": base64.b64encode(data).decode()}
+
+
+def square(colour="red", side=8):
+    return image(Image.new("RGB", (side, side), colour), "PNG")

@@ -12,7 +12,7 @@ from itx.parsers.parsers import Parsers, Picture
 from itx.parsers.signatures import IMAGE
 from itx.platform.clock import Clock
 from itx.platform.errors import ItxError
-from itx.platform.saved_text import saved_text
+from itx.platform.saved_text import SavedText, saved_text
 from itx.platform.settings import KB
 from itx.platform.taint import Taint
 from itx.streams.heads import Head, StreamId
@@ -28,7 +28,8 @@ _PREVIEW_SECONDS = 15
 _TABLES = (".csv", ".tsv")
 _DOCUMENTS = (".pdf", ".docx", ".pptx", ".xlsx", ".xls", ".ods", ".eml")
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
-_NO_TIME = "There was no time to preview it. A script may still be able to read it."
+_NO_TIME = "There was no time to preview it. Try ctx.files.table, .text or .view."
+_ASSUMED = "It is not Unicode, and was read as Windows-1252."
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Arrivals:
     clock: Clock
 
     def check_size(self, name: str, size: int) -> None:
-        self.parsers.limits.check_file(safe_name(name), size)
+        self.parsers.limits.check_file(name, size)
 
     def receive(
         self, project: str, agent: str, files: Sequence[Incoming], head: Head
@@ -63,9 +64,10 @@ class Arrivals:
         """`until` is the monotonic time after which a file gets no preview."""
         if first := self.attachments.added(head, file.key):
             return first
-        self.check_size(file.name, file.size)
-        name, data = safe_name(file.name), file.content()
-        self.check_size(name, len(data))
+        name = safe_name(file.name)
+        self.check_size(name, file.size)
+        self.attachments.check_room(head, 1, file.size)
+        data = file.content()
         described, pictures = self._described(name, data, until - self.clock.monotonic())
         taint = Taint.of("file", file.sender, self.clock.now())
         return self.attachments.add(stream, head, file.key, described, pictures, (data, taint))
@@ -74,10 +76,11 @@ class Arrivals:
         self, name: str, data: bytes, seconds: float
     ) -> tuple[AttachedFile, list[Picture]]:
         file = AttachedFile(name=name, size=len(data))
-        if (text := _small_text(name, data)) is not None:
-            return file.replace(text=text, is_whole=True), []
+        if small := _small_text(name, data):
+            text, note = small.text.replace("\r\n", "\n"), _ASSUMED if small.is_assumed else None
+            return file.replace(text=text, is_whole=True, note=note), []
         if seconds < 1:
-            return file.replace(problem=_NO_TIME), []
+            return file.replace(note=_NO_TIME), []
         limits = self.parsers.limits
         limits = limits.replace(max_parser_seconds=min(seconds, limits.max_parser_seconds))
         parsers = replace(self.parsers, limits=limits)
@@ -89,7 +92,9 @@ class Arrivals:
             )
             return file.replace(pages=drawn.pages), drawn.pictures
         except ItxError as error:
-            return file.replace(problem=_NO_TIME if error.code == "TIMEOUT" else error.message), []
+            if error.code == "TIMEOUT" and seconds < self.parsers.limits.max_parser_seconds:
+                return file.replace(note=_NO_TIME), []
+            return file.replace(problem=error.message), []
 
 
 def within_bound(files: Sequence[AttachedFile]) -> list[AttachedFile]:
@@ -102,7 +107,7 @@ def within_bound(files: Sequence[AttachedFile]) -> list[AttachedFile]:
     return bounded
 
 
-def _small_text(name: str, data: bytes) -> str | None:
+def _small_text(name: str, data: bytes) -> SavedText | None:
     """Decoding needs no parser, so this is done here."""
     extension = PurePosixPath(name).suffix.lower()
     if len(data) > _MAX_INLINE_BYTES or extension in (*_DOCUMENTS, *_PICTURES):
@@ -110,8 +115,8 @@ def _small_text(name: str, data: bytes) -> str | None:
     if IMAGE.match(data) or data.startswith(b"%PDF-"):
         return None
     try:
-        text = saved_text(data).text
+        saved = saved_text(data)
     except UnicodeError:
         return None
-    is_long_table = extension in _TABLES and len(text.splitlines()) > _MAX_INLINE_ROWS
-    return None if "\0" in text or is_long_table else text
+    is_long_table = extension in _TABLES and len(saved.text.splitlines()) > _MAX_INLINE_ROWS
+    return None if "\0" in saved.text or is_long_table else saved

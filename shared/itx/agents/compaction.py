@@ -7,6 +7,7 @@ from itx.agents import transcript
 from itx.agents.events import Compacted, TranscriptEntry
 from itx.agents.prompt import SUMMARY, fitted, render, tokens_of, typed_instructions
 from itx.agents.quoting import labelled
+from itx.agents.shown_files import with_latest_pictures
 from itx.agents.state import AgentState
 from itx.models.model import Message, ModelRequest, PromptTooLong, estimate_tokens
 from itx.platform.errors import ItxError
@@ -59,7 +60,7 @@ class Compaction:
         return cls(state.summary, entries, room_tokens)
 
     def request(self) -> ModelRequest:
-        shown = fitted(self.entries, self.room_tokens)
+        shown = fitted(with_latest_pictures(self.entries, 0), self.room_tokens)
         parts = [labelled(SUMMARY, self.earlier_summary)] if self.earlier_summary else []
         if missing := len(self.entries) - len(shown):
             parts.append(f"({missing} older entries are left out here.)")
@@ -111,7 +112,7 @@ def retry_shorter(
     if state.retries >= (_MAX_RETRIES_OF_A_SUMMARY if is_summary else MAX_RETRIES):
         return None
     system = estimate_tokens(sent.system)
-    conversation = estimate_tokens("".join(each.text for each in sent.messages))
+    conversation = sum(each.estimated_tokens for each in sent.messages)
     if isinstance(error, PromptTooLong):
         return Retry((system + conversation) * 3 // 5, is_guess=False)
     if error.code != "BAD_REQUEST" or conversation < _SHORT_CONVERSATION_TOKENS:

@@ -55,6 +55,8 @@ class AttachedFile(Record):
     pages: int = 1
     problem: str | None = None
     """Why it could not be fetched or read."""
+    note: str | None = None
+    """What else the runtime tells the model about it."""
 
     def as_preview(self, chars: int = 1_500) -> "AttachedFile":
         if self.text is None or len(self.text) <= chars:
@@ -80,6 +82,10 @@ class TranscriptEntry(Record):
     turn: Turn | None = None
     """What it adds to the turn that carries it. This is dropped once it has been answered."""
     files: list[AttachedFile] = []
+
+    @property
+    def chars(self) -> int:
+        return len(self.text) + sum(len(file.text or "") for file in self.files)
 
     @property
     def is_inside(self) -> bool:
@@ -271,6 +277,14 @@ class ScriptSpoke(Payload):
     execution_id: str
 
 
+class FileViewed(MarkedPayload):
+    """A script has asked for a file to be shown to the model, which sees it with the outcome."""
+
+    type = "agent/file-viewed"
+    execution_id: str
+    file: AttachedFile
+
+
 class UsageRecorded(Payload):
     """Tokens spent outside the agent's own requests, such as by `ctx.ai`."""
 
@@ -370,6 +384,7 @@ AgentPayload = (
     | OutputAdded
     | MessageSent
     | ScriptSpoke
+    | FileViewed
     | UsageRecorded
     | Compacted
     | Paused

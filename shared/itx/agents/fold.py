@@ -30,6 +30,7 @@ from itx.executions.events import (
     ExecutionCompleted,
     ExecutionRequested,
 )
+from itx.models.model import MAX_IMAGES
 from itx.platform.actors import RUNTIME, Actor
 from itx.platform.clock import epoch_seconds
 from itx.platform.texts import clip
@@ -133,6 +134,8 @@ def _apply(state: AgentState, payload: e.AgentPayload, event: Event) -> AgentSta
             return _execution_completed(state, payload, event)
         case e.ScriptSpoke(execution_id=execution_id):
             return _has_spoken(state, execution_id)
+        case e.FileViewed():
+            return _file_viewed(state, payload)
         case e.UsageRecorded():
             return state.replace(spend=state.spend.plus(payload.usage, payload.cost_micros))
         case e.ChildCreated():
@@ -179,7 +182,8 @@ def _input_added(state: AgentState, added: e.InputAdded, event: Event) -> AgentS
         rest = [each for each in state.pending_results if each.execution.id != added.execution_id]
         state = state.replace(pending_results=rest)
     if added.is_outside:
-        title = state.title or " ".join(added.content[:400].split())[:80]
+        opening = added.content.strip() or ", ".join(file.name for file in added.files)
+        title = state.title or " ".join(opening[:400].split())[:80]
         state = state.replace(
             title=title, last_input_offset=event.offset, last_input_at=event.created_at
         )
@@ -393,6 +397,16 @@ def _has_spoken(state: AgentState, execution_id: str | None) -> AgentState:
     """An older event does not name its script, and so counts for every open one."""
     executions = [
         each.replace(spoke=True) if execution_id in (each.id, None) else each
+        for each in state.executions
+    ]
+    return state.replace(executions=executions)
+
+
+def _file_viewed(state: AgentState, viewed: e.FileViewed) -> AgentState:
+    executions = [
+        each.replace(viewed=[*each.viewed, viewed.file][-MAX_IMAGES:])
+        if each.id == viewed.execution_id
+        else each
         for each in state.executions
     ]
     return state.replace(executions=executions)

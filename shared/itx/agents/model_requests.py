@@ -155,7 +155,9 @@ class ModelRequests:
         else:
             waits = self._sources.waits(thread)
             left = batch.left if batch.reply_follows else 0
-            request = reply_request(state, system, room, settings.limits.output_tokens, waits, left)
+            load = partial(self._sources.attachments.picture, thread.head)
+            output_tokens = settings.limits.output_tokens
+            request = reply_request(state, system, room, output_tokens, waits, left, load)
         request = self._models.tuned(request, settings.reasoning_effort, settings.temperature)
         request = request.replace(has_fallback=len(untried) > 1)
         started = e.RequestStarted(

@@ -5,8 +5,16 @@ from collections.abc import Mapping, Sequence
 from itx.access.secrets import SecretInfo
 from itx.agents.events import TranscriptEntry
 from itx.agents.quoting import fenced, labelled
+from itx.agents.shown_files import LoadPicture, parts_of, tokens_of_file, with_latest_pictures
 from itx.agents.state import AgentState, OpenExecution
-from itx.models.model import Message, ModelRequest, estimate_tokens
+from itx.models.model import (
+    IMAGE_TOKENS,
+    MAX_IMAGES,
+    Message,
+    ModelRequest,
+    TextPart,
+    estimate_tokens,
+)
 from itx.platform.jsontext import dump_json
 from itx.platform.texts import clip, packaged_text
 
@@ -68,6 +76,7 @@ def reply_request(
     max_output_tokens: int | None,
     waits: Mapping[str, list[str]],
     left: int = 0,
+    load: LoadPicture = lambda _: None,
 ) -> ModelRequest:
     """`room_tokens` is for the conversation. Compaction makes all but oversized entries fit.
 
@@ -76,7 +85,7 @@ def reply_request(
     """
     whole = state.transcript + state.inbox
     entries = fitted(whole, room_tokens)
-    messages = [render(entry) for entry in entries]
+    messages = [render(entry, load) for entry in entries]
     if missing := len(whole) - len(entries):
         messages.insert(0, _notice(f"{missing} older entries did not fit, and are left out here."))
     if state.summary:
@@ -110,7 +119,7 @@ def _notice(text: str) -> Message:
     return Message.of("user", _NOTICE + text)
 
 
-def render(entry: TranscriptEntry) -> Message:
+def render(entry: TranscriptEntry, load: LoadPicture = lambda _: None) -> Message:
     match entry.origin:
         case "model":
             return Message.of("assistant", entry.text)
@@ -123,7 +132,7 @@ def render(entry: TranscriptEntry) -> Message:
             via = "" if entry.origin == "person" else f" ({entry.origin})"
             label = f"Message{via} from {entry.actor}{_named(entry)}, {entry.at[:16]}Z"
             content = labelled(label, entry.text)
-    return Message.of("user", content)
+    return Message(role="user", content=[TextPart(text=content), *parts_of(entry.files, load)])
 
 
 def _named(entry: TranscriptEntry) -> str:
@@ -135,17 +144,23 @@ def _named(entry: TranscriptEntry) -> str:
 
 
 def tokens_of(entry: TranscriptEntry) -> int:
-    return estimate_tokens(entry.text) + 20
+    return estimate_tokens(entry.text) + sum(map(tokens_of_file, entry.files)) + 20
 
 
 def fitted(entries: Sequence[TranscriptEntry], room_tokens: int) -> list[TranscriptEntry]:
-    """Cut the longest entries, and then leave out the oldest, until the rest fit."""
-    kept = list(entries)
-    longest = max((len(entry.text) for entry in kept), default=0)
+    """Leave out older pictures, cut the longest texts, then drop the oldest, until the rest fit."""
+    most_pictures = min(room_tokens * 2 // 3 // IMAGE_TOKENS, MAX_IMAGES)
+    entries = kept = with_latest_pictures(entries, most_pictures)
+    longest = max((entry.chars for entry in kept), default=0)
     while sum(map(tokens_of, kept)) > room_tokens and len(kept) + longest > _MIN_ENTRY_CHARS + 1:
         if longest > _MIN_ENTRY_CHARS:
             longest = max(longest * 2 // 3, _MIN_ENTRY_CHARS)
-            kept = [entry.replace(text=clip(entry.text, longest)) for entry in entries]
+            kept = [_clipped(entry, longest) for entry in entries]
         else:
             kept = kept[max(len(kept) // 8, 1) :]
     return kept
+
+
+def _clipped(entry: TranscriptEntry, chars: int) -> TranscriptEntry:
+    files = [file.as_preview(chars) for file in entry.files]
+    return entry.replace(text=clip(entry.text, chars), files=files)

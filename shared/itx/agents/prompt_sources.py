@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from itx.access.secrets import Secrets
 from itx.agents.acting import next_turn
+from itx.agents.attachments import Attachments
 from itx.agents.channel_jobs import Channels, briefing_of
 from itx.agents.prompt import system_prompt
 from itx.agents.seeding import Ready
@@ -27,6 +28,7 @@ class PromptSources:
     executions: Executions
     approvals: Approvals
     channels: Channels
+    attachments: Attachments
 
     def system(self, thread: Thread, ready: Ready) -> str:
         can_send = bool(thread.state.capabilities & ready.secret_senders)

@@ -33,6 +33,7 @@ def report(state: AgentState, result: PendingResult, max_chars: int) -> list[Dra
         actor=Actor.of(EXECUTION, execution.id),
         origin="script",
         execution_id=execution.id,
+        files=execution.viewed,
     )
     announced = {
         "never": False,
@@ -47,7 +48,7 @@ def _wakes(execution: OpenExecution, done: ExecutionCompleted, owes_answer: bool
     """A turn may end on a script only if the script sent a message or was empty on purpose."""
     if execution.enqueued or execution.stopped:
         return False
-    if owes_answer or not done.ok or done.result is not None or done.logs:
+    if owes_answer or not done.ok or done.result is not None or done.logs or execution.viewed:
         return True
     return not (execution.spoke or does_nothing(execution.excerpt))
 

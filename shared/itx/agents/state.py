@@ -5,7 +5,14 @@ from typing import Literal
 
 from pydantic import Field
 
-from itx.agents.events import RECEIVED_SUFFIX, AgentCreated, Ask, Purpose, TranscriptEntry
+from itx.agents.events import (
+    RECEIVED_SUFFIX,
+    AgentCreated,
+    Ask,
+    AttachedFile,
+    Purpose,
+    TranscriptEntry,
+)
 from itx.agents.readership import Readership
 from itx.agents.settings import AgentSettings
 from itx.contexts.turns import Speakers, Turn
@@ -70,6 +77,8 @@ class OpenExecution(Record):
     stopped: bool = False
     spoke: bool = False
     """It has sent the user a message."""
+    viewed: list[AttachedFile] = []
+    """The latest files that it has asked for the model to see."""
     own_turn: int | None = None
     """The state's `own_turn` when it was asked for."""
     turn: Turn = Turn()

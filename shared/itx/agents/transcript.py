@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from itx.agents import acting
-from itx.agents.events import InputAdded, TranscriptEntry
+from itx.agents.events import AttachedFile, InputAdded, TranscriptEntry
 from itx.agents.quoting import fenced
 from itx.agents.state import AgentState, Backlog, PendingResult
 from itx.platform.actors import EXECUTION, Actor
@@ -35,6 +35,7 @@ def entry_of(added: InputAdded, event: Event) -> TranscriptEntry:
         cause=added.cause if added.is_outside else None,
         name=added.person.name if added.person else None,
         turn=acting.turn_of_input(added, event),
+        files=added.files,
     )
 
 
@@ -64,7 +65,7 @@ def _may_queue(added: InputAdded) -> bool:
 
 
 def _chars(entries: Sequence[TranscriptEntry]) -> int:
-    return sum(len(each.text) for each in entries)
+    return sum(each.chars for each in entries)
 
 
 def with_input(state: AgentState, added: InputAdded, event: Event) -> AgentState:
@@ -76,14 +77,14 @@ def with_input(state: AgentState, added: InputAdded, event: Event) -> AgentState
         backlog = Backlog(
             after=old.after,
             count=old.count + 1,
-            chars=old.chars + len(entry.text),
+            chars=old.chars + entry.chars,
             last_trigger=old.last_trigger if entry.quiet else event.offset,
         )
         return state.replace(backlog=backlog)
     if not _may_queue(added):
         return state.replace(inbox=[*state.inbox, entry])
     inbox = [*state.inbox[-_MAX_ENTRIES:], entry]
-    while len(entry.text) > 1_000 and _chars(inbox) > _MAX_INBOX_CHARS:
+    while entry.chars > 1_000 and _chars(inbox) > _MAX_INBOX_CHARS:
         del inbox[0]
     return state.replace(inbox=inbox)
 
@@ -155,12 +156,30 @@ def compacted(state: AgentState, summary: str, through: int) -> AgentState:
 
 _MAX_RESULTS = 200
 _MAX_RESULT_CHARS = 10_000
+_MAX_NAME_CHARS = 200
+_NOT_IMPORTED = "This thread was imported without its files. If you need it, ask for it again."
 
 
 def conversation_with_results(state: AgentState) -> list[TranscriptEntry]:
     """The whole conversation, with the results that an imported history never turned into input."""
     results = map(_entry, state.pending_results[-_MAX_RESULTS:])
-    return list(heapq.merge(state.transcript + state.inbox, results, key=lambda e: e.offset))
+    said = map(_without_stored_files, state.transcript + state.inbox)
+    return list(heapq.merge(said, results, key=lambda e: e.offset))
+
+
+def _without_stored_files(entry: TranscriptEntry) -> TranscriptEntry:
+    """An export holds what was said of each file, and neither the file nor its pictures."""
+    files = [
+        AttachedFile(
+            name=clip(file.name, _MAX_NAME_CHARS),
+            size=file.size,
+            text=file.text,
+            is_whole=file.is_whole,
+            note=_NOT_IMPORTED,
+        ).as_preview(_MAX_ENTRY_CHARS)
+        for file in entry.files
+    ]
+    return entry.replace(files=files) if files else entry
 
 
 def _entry(result: PendingResult) -> TranscriptEntry:

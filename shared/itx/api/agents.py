@@ -1,6 +1,5 @@
 """Messaging agents, and listing, reading, stopping, archiving and deleting their threads."""
 
-import base64
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -10,14 +9,14 @@ from pydantic import Field, model_validator
 
 from itx.access.people import People
 from itx.agents.agents import Agents
-from itx.agents.arrivals import MAX_MESSAGE_FILES, Arrivals, Incoming
+from itx.agents.arrivals import MAX_MESSAGE_FILES
 from itx.agents.directory import AgentInfo, Directory
 from itx.agents.events import InputAdded, Policy
-from itx.agents.file_names import safe_name
 from itx.agents.lifecycle import ArchiveResult, Lifecycle
 from itx.agents.reply_drafts import read_draft
 from itx.agents.reply_schema import ParseSchema
 from itx.agents.thread import Summary
+from itx.api.attaching import Attaching, NewFile
 from itx.api.caller import Caller
 from itx.api.paging import MAX_PAGE, Limit, Paged, page
 from itx.api.polling import Wait, pause, poll
@@ -26,7 +25,6 @@ from itx.contexts.threads import urls_in
 from itx.platform.actors import PersonRef
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
-from itx.platform.ids import new_id
 from itx.platform.jsontext import Json
 from itx.platform.records import Input, Record
 from itx.platform.taint import Taint
@@ -39,12 +37,6 @@ Source = Literal["api", "cli", "slack", "mcp", "webhook", "agent"]
 
 class OneAgent(Input):
     agent: str
-
-
-class NewFile(Input):
-    name: str = Field(max_length=1_000)
-    base64: str | None = Field(None, description="Its bytes.")
-    upload_id: str | None = Field(None, description="In place of `base64`, from POST /uploads.")
 
 
 class SendMessage(OneAgent):
@@ -138,7 +130,7 @@ class AgentProcedures:
     lifecycle: Lifecycle
     parse_schema: ParseSchema
     people: People
-    arrivals: Arrivals
+    attaching: Attaching
 
     @procedure(
         "agents.sendMessage",
@@ -178,25 +170,14 @@ class AgentProcedures:
         name = caller.agent_name(args.agent)
         owner = self._owner(caller, name, added.person) if args.direct else None
         opening = caller.opening(name, args.source, owner) if may_create else None
-        key = caller.idempotency_key
-        files = [
-            self._incoming(caller, each, f"{key or new_id('msg')}:{index}")
-            for index, each in enumerate(args.files)
-        ]
-        attach = partial(self.arrivals.receive, caller.project, name, files) if files else None
-        event = self.agents.send(caller.project, name, added, opening, key, attach=attach)
+        files, key = self.attaching.incoming(caller, args.files), caller.idempotency_key
+        receive = partial(self.attaching.arrivals.receive, caller.project, name, files)
+        event = self.agents.send(
+            caller.project, name, added, opening, key, attach=receive if files else None
+        )
+        self.attaching.release(caller, args.files)
         stored = InputAdded.model_validate(event.payload).files
         return Sent(offset=event.offset, files=[each.path for each in stored if each.path])
-
-    def _incoming(self, caller: Caller, file: NewFile, key: str) -> Incoming:
-        what = f"files: {safe_name(file.name)}"
-        if (file.base64 is None) == (file.upload_id is None):
-            raise ItxError("BAD_REQUEST", f"{what} needs either `base64` or `uploadId`.")
-        try:
-            data = base64.b64decode("".join((file.base64 or "").split()), validate=True)
-        except ValueError:
-            raise ItxError("BAD_REQUEST", f"{what} is not valid base64.") from None
-        return Incoming(key, file.name, len(data), lambda: data, caller.actor)
 
     def _sender(self, caller: Caller, named: str | None) -> PersonRef | None:
         """An app with its own sign-in vouches for its user. No model and no person may."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from itx.agents.file_uploads import PATH_PREFIX
 from itx.platform.errors import ItxError
 from itx.platform.gateway import Handler, Response
 from itx.platform.settings import Settings, comma_separated
@@ -73,7 +74,7 @@ def _preflight(is_allowed: bool) -> Response:
 
 
 def _is_api(path: str) -> bool:
-    return path.startswith("/v1/") or path in ("/healthz", "/openapi.json")
+    return path.startswith(("/v1/", PATH_PREFIX)) or path in ("/healthz", "/openapi.json")
 
 
 def _as_browsers_send_it(origin: str) -> str:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from itx.access.departures import WAKE_KIND as DEPARTURE
 from itx.agents.channel import Channel
+from itx.agents.file_uploads import WAKE_KIND as UPLOAD
+from itx.agents.file_uploads import FileUploads
 from itx.agents.prompt_sources import PromptSources
 from itx.agents.worker import AgentWorker
 from itx.app.belongings import departures
@@ -56,6 +58,7 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
             kernel.approvals,
             Pauses(kernel.backend),
             kernel.attachments,
+            kernel.arrivals,
         )
 
     @cache
@@ -96,7 +99,14 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
         kernel.budgets,
         kernel.models,
         channels,
-        PromptSources(kernel.store, kernel.secrets, kernel.executions, kernel.approvals, channels),
+        PromptSources(
+            kernel.store,
+            kernel.secrets,
+            kernel.executions,
+            kernel.approvals,
+            channels,
+            kernel.attachments,
+        ),
         reply_schema,
     )
     sender = Sender(
@@ -110,6 +120,7 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
         ANNOUNCEMENT: sender.fan_out,
         OUTGOING_WEBHOOK: sender.deliver,
         "schedule": schedule_worker(kernel).work,
+        UPLOAD: FileUploads(kernel.backend).expire,
         DEPARTURE: departures(kernel).work,
         "import": partial(clear_abandoned_import, kernel.backend, kernel.streams),
     }

@@ -28,6 +28,7 @@ from itx.contexts.files import ContextFiles
 from itx.features.ai.capability import Ai
 from itx.features.aws.capability import Aws
 from itx.features.files.capability import Files
+from itx.features.files.viewing import Viewer
 from itx.features.gmail.capability import Gmail
 from itx.features.live.capability import LiveKind
 from itx.features.mcp_client.accounts import ServerAccounts
@@ -107,7 +108,13 @@ def _of_features(kernel: Kernel, heavy: HeavyParts, workspace: Workspace) -> lis
             kernel.backend.limits,
         ),
         Aws(heavy.aws_catalogue, partial(heavy.aws_planner, kernel.backend)),
-        Files(workspace, kernel.parsers, Fetch(kernel.egress), kernel.backend.limits),
+        Files(
+            workspace,
+            kernel.parsers,
+            Fetch(kernel.egress),
+            kernel.backend.limits,
+            Viewer(kernel.streams, kernel.attachments, kernel.parsers),
+        ),
         Gmail(gmail_accounts(kernel), kernel.clock, kernel.backend.limits),
         Scheduling(
             schedules(kernel),

@@ -1,9 +1,11 @@
 """All that HTTP, MCP and `ctx.os` can call: the kernel's procedures and the features'."""
 
+from itx.agents.file_uploads import FileUploads
 from itx.api.access import AccessProcedures
 from itx.api.agents import AgentProcedures
 from itx.api.applied import AppliedProcedures
 from itx.api.approvals import ApprovalProcedures
+from itx.api.attaching import Attaching
 from itx.api.budgets import BudgetProcedures
 from itx.api.caps import CapabilityProcedures
 from itx.api.connections import ConnectionProcedures
@@ -50,6 +52,7 @@ def procedures(kernel: Kernel) -> list[object]:
 
 
 def _of_kernel(kernel: Kernel) -> list[object]:
+    attaching = Attaching(kernel.arrivals, FileUploads(kernel.backend))
     return [
         AccessProcedures(
             kernel.projects, kernel.tokens, kernel.secrets, kernel.registry, kernel.people
@@ -62,8 +65,9 @@ def _of_kernel(kernel: Kernel) -> list[object]:
             kernel.lifecycle,
             reply_schema,
             kernel.people,
-            kernel.arrivals,
+            attaching,
         ),
+        attaching,
         AppliedProcedures(
             kernel.store,
             kernel.registry,

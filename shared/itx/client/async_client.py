@@ -1,6 +1,6 @@
 """The client for asyncio and trio. It has no logic of its own: each request is `Client`'s."""
 
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping, Sequence
 from functools import wraps
 from typing import Any, Concatenate, Self, TypeVar, overload
 
@@ -8,6 +8,7 @@ import httpx
 
 from itx.client.asking import Update
 from itx.client.async_typed import AsyncTyped
+from itx.client.attaching import File
 from itx.client.client import Client, Model, Schema, answer_of
 from itx.client.following import follow_pages
 from itx.client.results import Event
@@ -69,7 +70,13 @@ class AsyncClient(AsyncTyped):
 
     @overload
     async def ask(
-        self, agent: str, text: str, *, person: str | None = None, timeout: float | None = None
+        self,
+        agent: str,
+        text: str,
+        *,
+        files: Sequence[File] = (),
+        person: str | None = None,
+        timeout: float | None = None,
     ) -> str: ...
     @overload
     async def ask(
@@ -78,6 +85,7 @@ class AsyncClient(AsyncTyped):
         text: str,
         *,
         schema: type[Model],
+        files: Sequence[File] = (),
         person: str | None = None,
         timeout: float | None = None,
     ) -> Model: ...
@@ -88,6 +96,7 @@ class AsyncClient(AsyncTyped):
         text: str,
         *,
         schema: Mapping[str, Any],
+        files: Sequence[File] = (),
         person: str | None = None,
         timeout: float | None = None,
     ) -> Any: ...
@@ -97,13 +106,14 @@ class AsyncClient(AsyncTyped):
         text: str,
         *,
         schema: Schema | None = None,
+        files: Sequence[File] = (),
         person: str | None = None,
         timeout: float | None = None,
     ) -> Any:
         """As `Client.ask`."""
         steps = _last_of(Client._message_steps)
         return answer_of(
-            await steps(self, agent, text, schema, person, timeout, drafts=False), schema
+            await steps(self, agent, text, schema, files, person, timeout, drafts=False), schema
         )
 
     async def stream(
@@ -112,12 +122,13 @@ class AsyncClient(AsyncTyped):
         text: str,
         *,
         schema: Schema | None = None,
+        files: Sequence[File] = (),
         person: str | None = None,
         timeout: float | None = None,
     ) -> AsyncIterator[Update]:
         """As `Client.stream`. The message is sent when the iteration begins."""
         steps = iterated(Client._message_steps)
-        async for update in steps(self, agent, text, schema, person, timeout, drafts=True):
+        async for update in steps(self, agent, text, schema, files, person, timeout, drafts=True):
             if update:
                 yield update
 

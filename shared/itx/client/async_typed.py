@@ -260,6 +260,10 @@ class AsyncTokens(Threaded):
     revoke = awaited(typed.Tokens.revoke)
 
 
+class AsyncUploads(Threaded):
+    create = awaited(typed.Uploads.create)
+
+
 class AsyncUsage(Threaded):
     list = awaited(typed.Usage.list)
     iterate = iterated(typed.Usage.iterate)
@@ -401,6 +405,10 @@ class AsyncTyped(Threaded):
     @cached_property
     def tokens(self) -> AsyncTokens:
         return AsyncTokens(self._blocking.tokens)
+
+    @cached_property
+    def uploads(self) -> AsyncUploads:
+        return AsyncUploads(self._blocking.uploads)
 
     @cached_property
     def usage(self) -> AsyncUsage:

@@ -3,13 +3,14 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
 from pydantic import BaseModel, ValidationError
 
 from itx.client.asking import Answer, OwnTurn, Update, follow_message
+from itx.client.attaching import File
 from itx.client.following import Deadline, follow_events, follow_execution
 from itx.client.providing import Provider, provide
 from itx.client.results import Event, ExecutionInfo, Receipt
@@ -64,7 +65,13 @@ class Client(Typed):
 
     @overload
     def ask(
-        self, agent: str, text: str, *, person: str | None = None, timeout: float | None = None
+        self,
+        agent: str,
+        text: str,
+        *,
+        files: Sequence[File] = (),
+        person: str | None = None,
+        timeout: float | None = None,
     ) -> str: ...
     @overload
     def ask(
@@ -73,6 +80,7 @@ class Client(Typed):
         text: str,
         *,
         schema: type[Model],
+        files: Sequence[File] = (),
         person: str | None = None,
         timeout: float | None = None,
     ) -> Model: ...
@@ -83,6 +91,7 @@ class Client(Typed):
         text: str,
         *,
         schema: Mapping[str, Any],
+        files: Sequence[File] = (),
         person: str | None = None,
         timeout: float | None = None,
     ) -> Any: ...
@@ -92,14 +101,16 @@ class Client(Typed):
         text: str,
         *,
         schema: Schema | None = None,
+        files: Sequence[File] = (),
         person: str | None = None,
         timeout: float | None = None,
     ) -> Any:
         """Send a message, and return the answer to it: its text or, with a schema, its data.
 
+        Each of `files` is a path, bytes, or a name with its bytes.
         Raises if the agent's model fails, or it is paused or stopped.
         """
-        *_, answer = self._message_steps(agent, text, schema, person, timeout, drafts=False)
+        *_, answer = self._message_steps(agent, text, schema, files, person, timeout, drafts=False)
         return answer_of(answer, schema)
 
     def stream(
@@ -108,17 +119,21 @@ class Client(Typed):
         text: str,
         *,
         schema: Schema | None = None,
+        files: Sequence[File] = (),
         person: str | None = None,
         timeout: float | None = None,
     ) -> Iterator[Update]:
         """Send a message now, and give each Draft and Progress of its turn, and last its Answer."""
-        return filter(None, self._message_steps(agent, text, schema, person, timeout, drafts=True))
+        return filter(
+            None, self._message_steps(agent, text, schema, files, person, timeout, drafts=True)
+        )
 
     def _message_steps(
         self,
         agent: str,
         text: str,
         schema: Schema | None,
+        files: Sequence[File],
         person: str | None,
         timeout: float | None,
         *,
@@ -127,7 +142,7 @@ class Client(Typed):
         deadline = Deadline(timeout)
         json_schema = schema.model_json_schema() if isinstance(schema, type) else schema
         sent = self.agents.send_message(
-            agent, text, person=person, schema=json_schema, own_turn=True
+            agent, text, files=files, person=person, schema=json_schema, own_turn=True
         )
         turn = OwnTurn(sent.offset, has_schema=schema is not None)
         steps = follow_message(self, agent, turn, deadline, drafts=drafts)

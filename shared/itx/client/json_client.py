@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import httpx
 
+from itx.client.attaching import as_arguments
 from itx.client.env_file import with_env_file
 from itx.client.routes import ROUTES
 from itx.client.saving import save_new
@@ -64,6 +65,8 @@ class JsonClient:
         if procedure == _DOWNLOAD:
             raise ItxError("BAD_REQUEST", f"{procedure} gives bytes, not JSON. Use `download`.")
         method, path, arguments = self._addressed(procedure, args)
+        if procedure == "agents.sendMessage" and arguments.get("files"):
+            arguments["files"] = as_arguments(arguments["files"], self._upload)
         return self._wire.send(method, path, arguments, request_key)
 
     def download(self, agent: str, path: str) -> bytes:
@@ -102,6 +105,11 @@ class JsonClient:
 
         path = re.sub(r"\{(\w+)\}", segment, route)
         return method, path, arguments
+
+    def _upload(self, data: bytes) -> str:
+        link = self.call("uploads.create", size=len(data))
+        self._wire.put(link["url"], data)
+        return str(link["uploadId"])
 
     def _route(self, procedure: str) -> str:
         route = ROUTES.get(procedure) or self._server_routes.get(procedure)

@@ -876,6 +876,12 @@ class TokenPage(Record):
     next: str | None
 
 
+class UploadLink(Record):
+    upload_id: str
+    url: str
+    expires_at: str
+
+
 class DailyUsage(Record):
     input_tokens: int = 0
     output_tokens: int = 0

@@ -137,6 +137,7 @@ ROUTES = {
     "tokens.create": "POST /v1/projects/{project}/tokens",
     "tokens.list": "GET /v1/projects/{project}/tokens",
     "tokens.revoke": "DELETE /v1/projects/{project}/tokens/{tokenId}",
+    "uploads.create": "POST /v1/projects/{project}/uploads",
     "usage.list": "GET /v1/projects/{project}/usage",
     "webhooks.delete": "DELETE /v1/projects/{project}/webhooks/{name}",
     "webhooks.list": "GET /v1/projects/{project}/webhooks",

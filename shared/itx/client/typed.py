@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from itx.client import results
+from itx.client.attaching import File
 from itx.client.groups import UNSET, Group
 from itx.client.json_client import JsonClient
 
@@ -92,7 +93,7 @@ class Agents(Group):
         agent: str,
         text: str,
         *,
-        files: Sequence[Mapping[str, Any]] = UNSET,
+        files: Sequence[File] = UNSET,
         untrusted: bool = UNSET,
         person: str | None = UNSET,
         policy: Literal[
@@ -1326,6 +1327,12 @@ class Tokens(Group):
         return self._call("tokens.revoke", locals(), results.Done)
 
 
+class Uploads(Group):
+    def create(self, size: int) -> results.UploadLink:
+        """Get a link for a large file's bytes. A message then names it by its `uploadId`."""
+        return self._call("uploads.create", locals(), results.UploadLink)
+
+
 class Usage(Group):
     def list(
         self,
@@ -1434,6 +1441,7 @@ class Typed(JsonClient):
     slack_channels = cached_property(SlackChannels)
     streams = cached_property(Streams)
     tokens = cached_property(Tokens)
+    uploads = cached_property(Uploads)
     usage = cached_property(Usage)
     webhooks = cached_property(Webhooks)
 

@@ -106,6 +106,28 @@ class Wire:
             return response.content
         return self._retrying.copy()(_from_bucket, response.headers["location"], self._http.timeout)
 
+    def put(self, link: str, data: bytes) -> None:
+        """Send a file to the link of an upload, which may be a bucket's and so gets no token."""
+
+        def send() -> None:
+            request = self._http.build_request("PUT", link, content=data)
+            del request.headers["authorization"]
+            if link.startswith("/"):
+                self._send_once(request)
+                return
+            try:
+                with httpx.Client() as elsewhere:
+                    response = elsewhere.send(request)
+            except httpx.RequestError as error:
+                why = f"The file did not reach {request.url.host} ({error})."
+                raise TransportFailure("OFFLINE", why) from None
+            if not response.is_success:
+                failure = TransportFailure if response.status_code in _RETRIED else ItxError
+                why = f"{request.url.host} refused the file with HTTP {response.status_code}."
+                raise failure("UPSTREAM", why)
+
+        self._retrying.copy()(send)
+
     def _in_parts(self, location: str) -> bytes:
         """An answer that changes while it is being read is read again from its start."""
         for _ in range(_MAX_READ_ATTEMPTS):

@@ -13,6 +13,7 @@ from itx.agents.directory import Directory, Status
 from itx.agents.lifecycle import ArchiveResult
 from itx.agents.settings import ProjectSettings
 from itx.api import agents, contexts, describing, executions
+from itx.api.attaching import NewFile
 from itx.api.caller import Caller
 from itx.api.paging import Limit
 from itx.api.polling import Wait, poll
@@ -109,6 +110,7 @@ class Search(InContext):
 
 class SendMessage(agents.OneAgent):
     text: str = Field(validation_alias=AliasChoices("text", "message"))
+    files: list[NewFile] = Field([], description="Each lands at `inbox/NAME` in its workspace.")
     policy: e.Policy = "after-current-request"
 
 

@@ -31,7 +31,7 @@ def _any_of(*phrases: str) -> re.Pattern[str]:
     return re.compile("|".join(phrases), re.IGNORECASE)
 
 
-_TOO_LONG = _any_of(
+TOO_LONG = _any_of(
     r"(prompt|input) (is |was )?too (long|large)",  # Anthropic, Bedrock, llama.cpp
     r"exceeds?[\w ]{0,30} context[ _](limit|size|window|length)",  # Anthropic, llama.cpp, OpenAI
     r"context[ _](length|window|size)[\w ]{0,10}exceeded",  # OpenAI, llama.cpp
@@ -174,7 +174,7 @@ def _diagnose_rejection(rejected: Rejected, endpoint: Endpoint) -> Diagnosis:
     if status == 429:
         advice = "Try again later, or ask the provider for a higher limit."
         return Diagnosis(error("RATE_LIMITED", "its rate limit was reached", advice), _LONG_WAITS)
-    if status == 413 or _TOO_LONG.search(words):
+    if status == 413 or TOO_LONG.search(words):
         advice = "Send less, or use a model with a larger one."
         found = error("BAD_REQUEST", "the prompt is too long for its context window", advice)
         return Diagnosis(PromptTooLong(found.code, found.message, found.details))

@@ -25,7 +25,7 @@ MAX_IMAGE_SIDE = 1_568
 """The providers would scale a larger image down themselves."""
 MAX_IMAGE_BYTES = 700_000
 """With this, the most images in base64 stay under the 20 MB that Bedrock takes in a request."""
-_IMAGE_TOKENS = 1_600
+IMAGE_TOKENS = 1_600
 
 
 class Usage(Record):
@@ -80,7 +80,7 @@ class Message(Record):
     @property
     def estimated_tokens(self) -> int:
         images = sum(part.kind == "image" for part in self.content)
-        return estimate_tokens(self.text) + images * _IMAGE_TOKENS
+        return estimate_tokens(self.text) + images * IMAGE_TOKENS
 
 
 class ModelRequest(Record):
@@ -91,6 +91,10 @@ class ModelRequest(Record):
     temperature: Temperature | None = None
     has_fallback: bool = False
     """Another model can take the request, so a long wait for this one is not worth it."""
+
+    @property
+    def image_count(self) -> int:
+        return sum(part.kind == "image" for each in self.messages for part in each.content)
 
 
 class ModelReply(Record):

@@ -88,7 +88,7 @@ class RemoteModel:
     ) -> ModelReply:
         measure(Metric.MODEL_REQUESTS)
         try:
-            reply = self._with_retries(_normalised(request), cancelled, on_text, on_waste)
+            reply = self._with_retries(request, cancelled, on_text, on_waste)
         except ItxError as error:
             measure(Metric.MODEL_FAILURES, int(error.code != "CANCELLED"))
             raise
@@ -121,7 +121,7 @@ class RemoteModel:
             # A socket waits in real time, whatever the clock port says.
             started = time.monotonic()
             timeout = min(self._endpoint.timeout_seconds, MAX_SECONDS - spent)
-            sent, growing = concessions.applied_to(request), GrowingReply()
+            sent, growing = _normalised(concessions.applied_to(request)), GrowingReply()
             try:
                 reply = self._attempt(sent, concessions, growing, timeout, cancelled, on_text)
             except AttemptFailed as failure:
@@ -130,7 +130,9 @@ class RemoteModel:
                 on_text("")
                 if growing.has_begun and on_waste:
                     on_waste(_counted_or_estimated(sent, growing))
-                if isinstance(failure, Rejected) and (fewer := concessions.after(failure, sent)):
+                if isinstance(failure, Rejected) and (
+                    fewer := concessions.after(failure, sent, attempt)
+                ):
                     logger.warning("Model %s refused an option. Going on: %s", self.name, fewer)
                     concessions = fewer
                     continue
@@ -145,7 +147,7 @@ class RemoteModel:
                 # Scripts choose temperatures too, so what is kept must be bounded.
                 if len(self._concessions) >= _KEPT_CONCESSIONS:
                     self._concessions = {}
-                self._concessions[options] = concessions
+                self._concessions[options] = concessions.lasting
                 return reply
 
     def _attempt(

@@ -21,3 +21,6 @@ class Blobs(Protocol):
         """Delete every blob whose name starts with `folder/`."""
 
     def delete(self, name: str) -> None: ...
+
+    def upload_link(self, name: str, size: int, seconds: int) -> str | None:
+        """A URL to which anyone may PUT a blob of exactly that size, if the storage has such."""

@@ -86,6 +86,7 @@ class Limits(Settings):
     max_unread_chars: PositiveInt = 20_000_000
     max_attached_files: PositiveInt = 1_000
     max_attached_bytes: PositiveInt = 1024 * MB
+    max_open_uploads: PositiveInt = 40
     max_agent_executions: PositiveInt = 1_000
     max_open_executions: PositiveInt = 10_000
     max_agents: PositiveInt = 1_000_000

@@ -38,25 +38,6 @@ def test_blocks_and_attachments_are_readable(app, slack):
     ]
 
 
-def test_text_files_are_read_as_people_save_them_and_others_are_named(app, slack, web):
-    files = [
-        slack.add_file("a.csv", "\ufeffcafé,1\r\n".encode(), "text/csv"),
-        slack.add_file("b.log", "wide\r\n".encode("utf-16")),
-        slack.add_file("c.txt", ("x" + "é" * 100_000).encode()),
-        slack.add_file("d.png", b"\x89PNG", "image/png"),
-        slack.add_file("e.csv", "Müller;12 €".encode("cp1252"), "text/csv"),
-        {"name": "linked.txt", "mimetype": "text/plain", "url_private": web.url("/elsewhere")},
-    ]
-    slack.say("<@UBOT> see", subtype="file_share", files=files)
-    app.settle()
-    (seen,) = wakes(app)
-    assert "```\ncafé,1\n```" in seen and "```\nwide\n```" in seen
-    assert "[cut after 100,000 bytes]" in seen
-    assert "Müller;12 €" in seen and seen.count("read as Windows-1252") == 1
-    assert f"[file: d.png, image/png, {files[3]['id']}; its content was not read]" in seen
-    assert web.requests == []
-
-
 def test_called_into_a_thread_it_reads_what_was_said_before_once(app, slack):
     slack.page_size = 25
     ts = slack.write("The deploy failed. \ud83d", "UBOB")["ts"]

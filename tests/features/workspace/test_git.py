@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from tests.support.git_server import GitServer
+from tests.support.sample_files import attached
 from tests.support.web_server import Reply, redirect
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -206,3 +207,13 @@ def test_the_projects_repository_is_cloned_once_on_first_use(local_world, remote
 
     remote.commit({"runbook.md": "Two"})
     assert result(local_world, f"await w.remove('/'); return {read}") == "Two"
+
+
+def test_attached_files_lie_outside_git_and_do_not_stop_the_clone(local_world, remote):
+    remote.commit({"runbook.md": "One"})
+    local_world.ok("PUT", "/repository", {"url": remote.url})
+    local_world.send("a", "", files=[attached("a.txt", b"1")], policy="dont-trigger-request")
+    listed, status = result(
+        local_world, "await git.add(); return [await w.list(), await git.status()]"
+    )
+    assert [each["path"] for each in listed] == ["inbox/a.txt", "runbook.md"] and status["clean"]

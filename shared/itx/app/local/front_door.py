@@ -17,9 +17,11 @@ import anyio
 
 from itx.access.sessions import SessionKind
 from itx.access.tokens import Principal
+from itx.agents.file_uploads import FileUpload, check_length
 from itx.api.cors import Cors
 from itx.api.exposure import PATH_PREFIX
 from itx.app.local.connections import ConnectionSettings
+from itx.app.local.gateway import is_upload
 from itx.app.local.long_polls import LongPoll, Places
 from itx.app.local.uploads import Upload, Uploads, no_room_for_body
 from itx.platform.errors import ItxError
@@ -50,8 +52,9 @@ class FrontDoor:
         limits: Limits,
         settings: ConnectionSettings,
         cors: Cors,
+        awaited_upload: Callable[[str], FileUpload],
     ) -> None:
-        self._cors = cors
+        self._cors, self._awaited_upload = cors, awaited_upload
         self._answer, self._authenticate = answer, authenticate
         self._limits, self._settings = limits, settings
         self._places = Places()
@@ -93,7 +96,14 @@ class FrontDoor:
         await send({"type": "http.response.body", "body": response.body})
 
     async def _serve(self, head: Request, receive: Receive) -> Response:
-        self._check_size(int(head.headers.get("content-length", 0)))
+        size = int(head.headers.get("content-length", 0))
+        if is_upload(head):
+            async with self._checking:
+                file = await self._on_thread(partial(self._awaited_upload, head.path))
+            # With no declared length this refuses, so the body cannot outgrow it.
+            check_length(file, size)
+            return await self._take_in(f"project {file.project}", head, receive, size)
+        self._check_size(size)
         try:
             owner = await self._owner_of(head)
         except ItxError as error:
@@ -101,19 +111,26 @@ class FrontDoor:
                 raise
             # The endpoint's own refusal says where to sign in. It needs no body for that.
             return await self._work(_OTHER_ROUTES, head, receive)
+        return await self._take_in(owner, head, receive)
+
+    async def _take_in(
+        self, owner: str, head: Request, receive: Receive, file_bytes: int = 0
+    ) -> Response:
+        """A file may be over the limit on a body, and has longer in proportion."""
         uploads = self._strangers_uploads.get(owner, self._callers_uploads)
-        deadline = asyncio.timeout(self._settings.body_seconds)
+        seconds = self._settings.body_seconds * max(file_bytes / self._limits.max_body_bytes, 1)
+        deadline = asyncio.timeout(seconds)
         upload = Upload(owner, partial(_expire, deadline))
         with uploads.holding(upload):
             try:
                 async with deadline:
                     with self._when_closing(upload.interrupt):
-                        await self._read(uploads, upload, receive)
+                        await self._read(uploads, upload, receive, file_bytes)
             except TimeoutError:
                 self._check_open()
                 if upload.is_dropped:
                     raise no_room_for_body() from None
-                return self._too_slow()
+                return self._too_slow(seconds)
             request = replace(head, body=b"".join(upload.chunks))
             upload.chunks.clear()
             return await self._work(owner, request, receive)
@@ -127,13 +144,16 @@ class FrontDoor:
             principal = await self._on_thread(partial(self._authenticate, token, sessions))
         return f"project {principal.project}" if principal.project else "admin"
 
-    async def _read(self, uploads: Uploads, upload: Upload, receive: Receive) -> None:
+    async def _read(
+        self, uploads: Uploads, upload: Upload, receive: Receive, file_bytes: int
+    ) -> None:
         while not upload.is_whole:
             message = await receive()
             if message["type"] != "http.request":
                 raise ItxError("BAD_REQUEST", "The connection closed before the request was whole.")
             chunk = message.get("body", b"")
-            self._check_size(upload.size + len(chunk))
+            if upload.size + len(chunk) > file_bytes:
+                self._check_size(upload.size + len(chunk))
             uploads.add(upload, chunk)
             upload.is_whole = not message.get("more_body", False)
 
@@ -184,8 +204,8 @@ class FrontDoor:
     def _check_size(self, size: int) -> None:
         self._limits.check_bytes("The request body", size, "max_body_bytes")
 
-    def _too_slow(self) -> Response:
-        seconds, variable = self._settings.body_seconds, self._settings.variable("body_seconds")
+    def _too_slow(self, seconds: float) -> Response:
+        variable = self._settings.variable("body_seconds")
         why = f"The request body did not arrive within the limit of {seconds:g} s ({variable})."
         response = Response.error(ItxError("TIMEOUT", why), 408)
         return replace(response, headers={**response.headers, "connection": "close"})

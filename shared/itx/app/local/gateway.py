@@ -2,6 +2,7 @@
 
 import threading
 
+from itx.agents.file_uploads import PATH_PREFIX, FileUploads
 from itx.app import api, mcp, webhooks
 from itx.app.local.invocation import LocalInvocation
 from itx.platform.backend import Backend
@@ -20,9 +21,14 @@ def function_for(path: str) -> str:
     return "mcp" if path.rstrip("/") == "/mcp" else "api"
 
 
+def is_upload(request: Request) -> bool:
+    return request.method == "PUT" and request.path.startswith(PATH_PREFIX)
+
+
 class Gateway:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
+        self.uploads = FileUploads(backend)
         self._handlers: dict[str, Handler] = {}
         self._locks = {function: threading.Lock() for function in _HOSTS}
 
@@ -35,6 +41,8 @@ class Gateway:
         return self._handlers[function]
 
     def answer(self, request: Request) -> Response:
+        if is_upload(request):
+            return self._store_upload(request)
         invocation = LocalInvocation()
         event = request.to_event(invocation.aws_request_id)
         # A body over itx's own limit is the handler's to refuse. Whoever has raised that limit past
@@ -49,3 +57,11 @@ class Gateway:
         if not (is_file or fits(result)):
             return Response.error(ItxError("INTERNAL", f"The response is over {_LIMIT}."))
         return Response.of(result)
+
+    def _store_upload(self, request: Request) -> Response:
+        """This is the bucket's part, so no function's limit applies."""
+        try:
+            self.uploads.fill(self.uploads.awaited_at(request.path), request.body)
+        except ItxError as error:
+            return Response.error(error)
+        return Response.json({"ok": True})

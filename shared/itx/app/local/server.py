@@ -88,7 +88,14 @@ def serve(
         gateway.handler("api")
         settings = ConnectionSettings.from_env(backend.env)
         cors = Cors.from_env(backend.env)
-        door = FrontDoor(gateway.answer, kernel.tokens.authenticate, backend.limits, settings, cors)
+        door = FrontDoor(
+            gateway.answer,
+            kernel.tokens.authenticate,
+            backend.limits,
+            settings,
+            cors,
+            gateway.uploads.awaited_at,
+        )
         protocol = bounded_protocol(settings)
         stack.enter_context(workers(backend, stopping))
         workspaces = Workspaces(kernel.store, kernel.vault, backend.env, kernel.people)

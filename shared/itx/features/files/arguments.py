@@ -2,10 +2,12 @@
 
 from typing import ClassVar
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from itx.contexts.arguments import Arguments
+from itx.models.model import MAX_IMAGES
 from itx.parsers.tasks import TableOptions
+from itx.platform.records import Record
 
 
 class TableQuery(Arguments, TableOptions):
@@ -26,3 +28,15 @@ class TextQuery(Arguments):
     encoding: str | None = None
     offset: NonNegativeInt = Field(0, description="In characters, as a string's length counts.")
     limit: NonNegativeInt | None = None
+
+
+class Pages(Arguments):
+    synonyms: ClassVar = {"firstPage": "page", "limit": "count"}
+    page: PositiveInt = Field(1, description="The first to show, from 1.")
+    count: int = Field(5, ge=1, le=MAX_IMAGES)
+
+
+class Viewed(Record):
+    path: str
+    pages: int
+    shown: list[int]

@@ -13,15 +13,17 @@ from itx.contexts.calls import Call, Effect, Plan
 from itx.contexts.files import ContextFiles, StoredFile
 from itx.contexts.methods import method
 from itx.contexts.reach import WITHIN
-from itx.features.files.arguments import TableQuery, TextQuery
+from itx.features.files.arguments import Pages, TableQuery, TextQuery
 from itx.features.files.cache import ParsedCache
 from itx.features.files.paging import page_of_table, page_of_text
+from itx.features.files.viewing import Viewer
 from itx.parsers.parsers import Parsers, Table
 from itx.parsers.tasks import ReadText
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 from itx.platform.outcomes import Outcome
 from itx.platform.settings import Limits
+from itx.platform.taint import Taint
 
 _READ, _WRITE = ["workspace", "readFile"], ["workspace", "writeFile"]
 _URL = re.compile(r"https?://", re.IGNORECASE)
@@ -46,6 +48,7 @@ class Files(Builtin):
     parsers: Parsers
     fetch: Fetch
     limits: Limits
+    viewer: Viewer
     _tables: ParsedCache[Table] = field(default_factory=lambda: ParsedCache(lambda it: it.size))
     _texts: ParsedCache[bytes] = field(default_factory=lambda: ParsedCache(len))
 
@@ -87,6 +90,27 @@ class Files(Builtin):
             return page_of_text(file.path, text, query, self.limits)
 
         return Plan(Effect.READ, lambda: self.files.read(call, path, page), alias_of=_READ)
+
+    @method(
+        None,
+        signature="(path: string, options?: { page?: number; count?: number }): "
+        "Promise<{ path: string; pages: number; shown: number[] }>",
+    )
+    def view(self, call: Call, path: str, options: Pages | None = None) -> Plan:
+        """See an image, or five pages of a PDF from `page`. They come with the script's result."""
+        taints: list[Taint | None] = [call.taint]
+
+        def take_in(taint: Taint | None) -> None:
+            taints.append(taint)
+            call.take_in(taint)
+
+        # The model sees the file even if the script is cancelled, so the event carries its taint.
+        def show(file: StoredFile) -> Json:
+            taint = next(filter(None, taints), None)
+            return self.viewer.show(call, file, options or Pages(), taint).to_json()
+
+        watched = replace(call, take_in=take_in)
+        return Plan(Effect.READ, lambda: self.files.read(watched, path, show), alias_of=_READ)
 
     @method(None, signature="(path: string, rows: object[] | unknown[][]): Promise<void>")
     def write_table(

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
+from itx.agents.arrivals import Arrivals
 from itx.agents.attachments import Attachments
 from itx.agents.channel import (
     Activity,
@@ -36,6 +37,7 @@ from itx.features.slack.progress_cards import progress_card
 from itx.features.slack.reach import has_links
 from itx.features.slack.reading import Reader
 from itx.features.slack.records import SLACK, Received, ThreadRoute
+from itx.features.slack.shared_files import SharedFiles
 from itx.features.slack.sharing import is_openness_known, note_if_unshared, note_openness
 from itx.features.slack.status import Statuses
 from itx.features.slack.uploading import Uploading
@@ -47,7 +49,7 @@ from itx.platform.jsontext import Json
 from itx.platform.store import Store
 from itx.platform.texts import packaged_text
 from itx.streams.events import Event
-from itx.streams.heads import StreamId
+from itx.streams.heads import Head, StreamId
 from itx.streams.streams import Streams
 from itx.triggers.trigger import require_preset
 
@@ -65,6 +67,7 @@ class SlackChannel:
     approvals: Approvals
     pauses: Pauses
     attachments: Attachments
+    arrivals: Arrivals
     _growing: GrowingReplies = field(default_factory=GrowingReplies, init=False)
 
     def parse_address(self, stored: Json) -> ThreadRoute:
@@ -107,7 +110,11 @@ class SlackChannel:
             conversation.agent, state.created.preset, state.settings
         ).trusted
         age_seconds, posts = self.clock.now() - event.at, Posts(self.store, self.clock, project)
-        return Reader(workspace, state, received, known, age_seconds, posts, trusted or []).read()
+        stream = StreamId.of_agent(project, conversation.agent)
+        head = Head(incarnation=conversation.incarnation)
+        files = partial(SharedFiles, arrivals=self.arrivals, stream=stream, head=head)
+        reader = Reader(workspace, state, received, known, age_seconds, posts, trusted or [], files)
+        return reader.read()
 
     def _learn_openness(self, workspace: Workspace, channel: str, at: float) -> None:
         """Slack is asked only if no delivery has said whether the channel is public."""

@@ -17,12 +17,10 @@ from itx.features.slack.web_api import (
     File,
     SlackApi,
     SlackError,
-    download,
     messages_in,
     next_cursor,
 )
 from itx.platform.jsontext import Json
-from itx.platform.saved_text import saved_text
 
 logger = logging.getLogger(__name__)
 
@@ -34,8 +32,6 @@ _RECENT_MESSAGES = 30
 _RECENT_SECONDS = 12 * 3600
 """Recent messages pass on their taint, so a night's pause gives a conversation a clean start."""
 _ATTEMPTS_A_PAGE = 3
-_MAX_FILE_BYTES = 100_000
-_TEXT_TYPES = ("text/", "json", "xml", "yaml", "javascript", "x-sh", "sql", "toml")
 
 
 class _Profile(Lenient):
@@ -179,27 +175,12 @@ class Lookups:
             messages[:0] = (thread.messages if thread else None) or [post]
         return messages[-_RECENT_MESSAGES:]
 
-    def file(self, given: Json) -> tuple[File, str | None]:
-        """A file's description, and its text if it is a text file that could be fetched."""
-        file = File.model_validate(given)
-        if file.file_access == "check_file_info":  # A shared channel's event has only the id.
-            file = File.model_validate(self._ask("files.info", file=file.id).get("file") or given)
-        url = file.url_private_download or file.url_private
-        if not (_is_text(file) and url) or time.monotonic() > self._deadline:
-            return file, None
-        data = download(self._api, url, _MAX_FILE_BYTES + 1)
-        if data is None:
-            return file, None
-        text, is_assumed = saved_text(data[:_MAX_FILE_BYTES], errors="replace")
-        text = text.replace("\r\n", "\n")
-        if is_cut := len(data) > _MAX_FILE_BYTES:
-            text = text.removesuffix("\ufffd")  # The cut may fall inside a character.
-        notes = [f"… [cut after {_MAX_FILE_BYTES:,} bytes]"] if is_cut else []
-        if is_assumed:
-            notes.append("[This file is not Unicode, and was read as Windows-1252.]")
-        if "\ufffd" in text:
-            notes.append("[This file is not all text. Each \ufffd is a character that was lost.]")
-        return file, "\n".join([text, *notes])
+    def file(self, file: File) -> File:
+        """The whole description. A shared channel's event, and some forwards, have only the id."""
+        if file.file_access != "check_file_info" and (file.url_private or not file.id):
+            return file
+        found = self._ask("files.info", file=file.id).get("file")
+        return File.model_validate(found) if found else file
 
     def _replies(self, channel: str, thread_ts: str, cursor: str | None) -> Json:
         """A page of a thread, or None. A rate limit is waited out if the time allows."""
@@ -236,12 +217,6 @@ def is_shared_outside(info: Json) -> bool:
     """`info` is from `conversations.info`. Whoever accepts a pending invitation reads the past."""
     channel = info.get("channel") or {}
     return bool(channel.get("is_ext_shared") or channel.get("is_pending_ext_shared"))
-
-
-def _is_text(file: File) -> bool:
-    """The type of an Office document, which is a zip file, has `xml` in it too."""
-    kind = file.mimetype
-    return any(each in kind for each in _TEXT_TYPES) and "officedocument" not in kind
 
 
 def _spoken(page: Json) -> list[Message]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from itx.agents.quoting import fenced
 from itx.features.slack.events import Lenient
 from itx.features.slack.lookups import Lookups
 from itx.features.slack.markup import decoded, typed_link
 from itx.features.slack.records import Message, Press
+from itx.features.slack.web_api import File
 from itx.platform.jsontext import Json, dump_json
 
 _BLOCK_PARTS = ("title", "label", "text", "description", "fields", "elements", "accessory")
@@ -20,6 +20,7 @@ class _AttachmentField(Lenient):
 
 class _Blocks(Lenient):
     blocks: Json = None
+    files: list[Json] = []
 
 
 class _Forwarded(Lenient):
@@ -35,6 +36,7 @@ class _Attachment(Lenient):
     fields: list[_AttachmentField] = []
     blocks: Json = None
     message_blocks: list[_Forwarded] = []
+    files: list[Json] = []
     footer: str | None = None
     fallback: str | None = None
 
@@ -54,7 +56,7 @@ class MessageText:
                 "" if text in blocks else text,
                 blocks,
                 *map(self._attachment, message.attachments or []),
-                *map(self._file, message.files or []),
+                *map(_file, files_in(message)),
             ]
         )
         return f"{self._sender(message)}: {body}"
@@ -139,13 +141,26 @@ class MessageText:
         text = _lines([body or self._mrkdwn(it.fallback), self._mrkdwn(it.footer)])
         return _lines(f"> {line}" for line in text.splitlines())
 
-    def _file(self, given: Json) -> str:
-        file, text = self._lookups.file(given)
-        about = ", ".join(fact for fact in (file.name, file.mimetype, file.id) if fact)
-        if text is not None:
-            return f"[file: {about}]\n{fenced(text)}"
-        start = f"\nIt starts:\n{fenced(file.preview)}" if file.preview else ""
-        return f"[file: {about}; its content was not read]{start}"
+
+def files_in(message: Message) -> list[Json]:
+    """Its own files, and those of the messages that it forwards.
+
+    An app writes its own attachments, and could name in them any file that the bot can read.
+    """
+    files = list(message.files or [])
+    for given in [] if message.is_from_app else message.attachments or []:
+        attachment = _Attachment.model_validate(given)
+        files += attachment.files
+        files += (
+            it for each in attachment.message_blocks if each.message for it in each.message.files
+        )
+    return files
+
+
+def _file(given: Json) -> str:
+    """The id is for Slack's API. The input's `files` say where the content is."""
+    file = File.model_validate(given)
+    return f"[file: {', '.join(filter(None, (file.name, file.mimetype, file.id)))}]"
 
 
 def _is_rich_text(block: Json) -> bool:

@@ -1,7 +1,7 @@
 """Turning a stored message or press into input for the model, a command, or nothing."""
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -20,6 +20,7 @@ from itx.features.slack.message_text import MessageText
 from itx.features.slack.posts import Posts
 from itx.features.slack.records import SLACK, Change, Message, Received, actor_of
 from itx.features.slack.senders import Senders
+from itx.features.slack.shared_files import SharedFiles
 from itx.features.slack.trust import Trust
 from itx.features.slack.web_api import SlackApi, SlackError
 from itx.features.slack.workspaces import Workspace
@@ -47,11 +48,13 @@ class Reader:
         age_seconds: float,
         posts: Posts,
         trusted: Collection[str],
+        open_files: Callable[[SlackApi, Lookups], SharedFiles],
     ) -> None:
         self._workspace, self._state, self._received = workspace, state, received
         self._api = SlackApi.of(workspace, _LOOKUP_SECONDS)
         self._lookups = Lookups(self._api)
         self._text = MessageText(self._lookups, received.bot_user, received.team)
+        self._files = open_files(self._api, self._lookups)
         self._age_seconds, self._posts, self._known = age_seconds, posts, known
         outsider = received.user if received.outsider else None
         self._trust = Trust(
@@ -200,7 +203,8 @@ class Reader:
         received, trust = self._received, self._trust
         if received.message:
             message = received.message
-            return self._of_messages([message], self._text.message(message), origin)
+            added = self._of_messages([message], self._text.message(message), origin)
+            return added.replace(files=self._files.of([message]))
         press = received.press
         text = self._text.press(received.user or "Someone", press) if press else ""
         # A control's label and value were written by the work that posted it.
@@ -249,10 +253,12 @@ class Reader:
         first, rest = earlier.messages[:1], earlier.messages[1:]
         older, recent = rest[:-_SEPARATE_MESSAGES], rest[-_SEPARATE_MESSAGES:]
         # Names and files are looked up while there is time, so the older messages come last.
+        for message in (*first, *reversed(recent)):
+            self._files.of([message])
         inputs = [self._earlier(message) for message in (*first, *recent)]
         if older:
             text = "\n\n".join(map(self._text.message, older))
-            added = self._of_messages(older, text, "webhook")
+            added = self._of_messages(older, text, "webhook").replace(files=self._files.of(older))
             inputs.insert(1, added.replace(actor=Actor.of(SLACK, "several"), is_history=True))
         if earlier.caveat:
             inputs.append(self._input(RUNTIME, earlier.caveat, "runtime"))
@@ -284,13 +290,15 @@ class Reader:
             return message.user == self._received.user
 
         speaker = person if all(map(is_theirs, messages)) else None
-        return [added.replace(actor=RUNTIME, person=speaker, is_history=True)]
+        sent = self._files.of([each for each in messages if each.ts not in own])
+        files = [each.as_preview() for each in sent]
+        return [added.replace(actor=RUNTIME, person=speaker, is_history=True, files=files)]
 
     def _earlier(self, message: Message) -> InputAdded:
         trusted = not message.is_from_bot and self._is_known_member(message.user)
         text = self._text.message(message)
         added = self._of_messages([message], text, "person" if trusted else "webhook")
-        return added.replace(is_history=True)
+        return added.replace(is_history=True, files=self._files.of([message]))
 
     def _is_admitted(self, user: str | None) -> bool:
         if user is None:

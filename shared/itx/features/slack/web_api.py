@@ -7,13 +7,11 @@ import json
 import logging
 import re
 import ssl
-import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from http.client import HTTPException
 from urllib.error import URLError
-from urllib.parse import urlsplit
 
 from pydantic import Field
 
@@ -58,7 +56,6 @@ _JSON_METHODS = (
     "views.",
 )
 _SERVER_ERRORS = ("internal_error", "fatal_error", "service_unavailable", "request_timeout")
-_FILE_HOSTS = ("files.slack.com", "files.slack-gov.com")
 _UPLOAD_SECONDS = 30
 _TICKET = re.compile(r"(?<=/start\?for=)\w+\.[0-9a-f]{64}")
 """The private part of a connection's link, which an agent could otherwise read in a DM."""
@@ -91,6 +88,9 @@ class SlackError(ItxError):
 class File(Lenient):
     id: str | None = None
     name: str | None = None
+    title: str | None = None
+    size: int | None = None
+    is_external: bool = False
     mimetype: str = ""
     preview: str | None = None
     file_access: str | None = None
@@ -237,27 +237,3 @@ def send_bytes(url: str, data: bytes) -> None:
         ) from None
     if status != 200:
         raise ItxError("UPSTREAM", f"Slack refused the file with HTTP {status}.")
-
-
-def download(api: SlackApi, url: str, max_bytes: int) -> bytes | None:
-    """The start of a file. The token goes only to Slack: a linked file's address is anyone's."""
-    import httpx
-
-    data, deadline = bytearray(), time.monotonic() + 2 * api.timeout_seconds
-    try:
-        origins = {urlsplit(api.url)[:2], *(("https", host) for host in _FILE_HOSTS)}
-        if urlsplit(url)[:2] not in origins:
-            return None
-        headers = {"authorization": f"Bearer {api.token}"}
-        with httpx.stream("GET", url, headers=headers, timeout=api.timeout_seconds) as response:
-            response.raise_for_status()
-            for chunk in response.iter_bytes():
-                data += chunk
-                if len(data) >= max_bytes:
-                    break
-                if time.monotonic() > deadline:
-                    return None
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
-        logger.info("Could not fetch a file: %s", type(error).__name__)
-        return None
-    return bytes(data[:max_bytes])

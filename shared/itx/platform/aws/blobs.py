@@ -39,6 +39,11 @@ class S3Blobs:
         s3 = self._clients.s3_for_links
         return s3.generate_presigned_url("get_object", asked, _DOWNLOAD_SECONDS)
 
+    def upload_link(self, name: str, size: int, seconds: int) -> str:
+        # The length is among the signed headers, so S3 refuses any other.
+        wanted = {"Bucket": self._bucket, "Key": name, "ContentLength": size}
+        return self._clients.s3_for_links.generate_presigned_url("put_object", wanted, seconds)
+
     def delete_under(self, folder: str) -> None:
         s3 = self._clients.s3
         listing = s3.get_paginator("list_objects_v2")

@@ -65,6 +65,9 @@ class FolderBlobs:
     def download_link(self, name: str, content_type: str, disposition: str) -> str | None:
         return None
 
+    def upload_link(self, name: str, size: int, seconds: int) -> None:
+        return None
+
     def delete_under(self, folder: str) -> None:
         with self._lock, suppress(FileNotFoundError):
             shutil.rmtree(self._path(folder))

@@ -1,0 +1,153 @@
+import io
+
+import pytest
+
+from itx.agents.agents import Agents
+from itx.client.thread_files import export_lines, import_file
+from itx.platform.room import StorageUnavailable
+from tests.support.in_process import client_of
+from tests.support.model_server import script
+from tests.support.sample_files import attached, pdf, square, xlsx
+
+LIST = "(ctx) => ctx.workspace.list()"
+
+
+def prompt_for(world, *files, text="Look."):
+    world.model.say("Seen.")
+    world.send("a", text, files=[attached(*each) for each in files])
+    world.settle()
+    return world.model.requests[-1]
+
+
+def paths(world, agent="a"):
+    return [each["path"] for each in world.result(LIST, agent=agent)]
+
+
+def test_a_long_sheet_is_previewed_and_a_script_reads_all_of_it(world):
+    sheet = xlsx([["Id", "Amount"], *([f"row{n}", 2] for n in range(20_000))])
+    total = "const { rows } = await ctx.files.table('inbox/a.xlsx'); return rows.length"
+    world.model.say(script(total), "Done.")
+    world.send("a", "Sum it.", files=[attached("a.xlsx", sheet)])
+    world.settle()
+
+    first, second = world.model.requests
+    assert f'"inbox/a.xlsx", {len(sheet):,} bytes' in first.last
+    assert "only a preview" in first.last and "20,000 rows" in first.last
+    assert "result: 20000" in second.last and len(second.text) < 15_000
+    assert "row19999" not in str(world.events("a"))
+    assert world.agent("a")["tainted"]["kind"] == "file"
+
+
+def test_small_text_is_inline_as_it_was_saved_and_every_other_file_is_named(local_world):
+    seen = prompt_for(
+        local_world,
+        ("excel.csv", "Müller;12 €\r\n".encode("cp1252")),
+        ("wide.log", "wide\r\n".encode("utf-16")),
+        ("narrow.csv", b"n\n" + b"1\n" * 20_000),
+        ("report.pdf", pdf("Quarterly")),
+        ("broken.pdf", b"not one"),
+        ("empty.txt", b""),
+    ).text
+    assert "```text\nMüller;12 €\n```" in seen and "```text\nwide\n```" in seen
+    assert "20,000 rows" in seen and len(seen) < 15_000
+    assert "Quarterly" in seen and "broken.pdf is damaged" in seen
+    assert '"inbox/empty.txt", 0 bytes' in seen
+
+
+def test_the_inline_text_of_one_message_is_bounded(local_world):
+    world = local_world.restart(ITX_MODEL_CONTEXT_TOKENS="200000")
+    seen = prompt_for(world, *((f"{n}.txt", b"word " * 20_000) for n in range(5))).last
+    assert seen.count("Its whole text") == 2 and seen.count("only a preview") == 3
+
+
+def test_inline_text_that_overflows_the_window_becomes_a_preview(local_world):
+    seen = prompt_for(local_world, ("a.txt", b"word " * 20_000)).last
+    assert "only a preview" in seen and "Its whole text" not in seen and "Look." in seen
+
+
+def test_a_repeated_name_gets_a_suffix_and_a_repeated_request_stores_nothing(world):
+    body = {"files": [attached("../a.csv", b"1"), attached("a.csv", b"2")]}
+    world.model.respond = lambda _: "Seen."
+    first, again = (
+        world.ok("POST", "/agents/a/messages", body, headers={"idempotency-key": "k"}) for _ in "12"
+    )
+    assert first == again and first["files"] == ["inbox/a.csv", "inbox/a-2.csv"]
+    assert paths(world) == ["inbox/a-2.csv", "inbox/a.csv"]
+    assert world.result("(ctx) => ctx.workspace.readFile('inbox/a-2.csv')", agent="a") == "2"
+
+
+def test_a_request_that_failed_after_storing_its_file_stores_it_once(local_world, monkeypatch):
+    def fail(*_):
+        raise StorageUnavailable("The disk is full.")
+
+    body, key = {"files": [attached("a.txt", b"1")]}, {"idempotency-key": "k"}
+    with monkeypatch.context() as patch:
+        patch.setattr(Agents, "append", fail)
+        assert local_world.http("POST", "/agents/a/messages", body, headers=key).status == 503
+    assert local_world.ok("POST", "/agents/a/messages", body, headers=key)["files"] == [
+        "inbox/a.txt"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("file", "status", "why"),
+    [
+        ({"name": "a", "base64": "!"}, 400, "not valid base64"),
+        ({"name": "a"}, 400, "either"),
+        ({"name": "a", "uploadId": "upl_1"}, 404, "no upload"),
+        (attached("a", b"x" * 11), 413, "ITX_MAX_FILE_BYTES"),
+    ],
+)
+def test_a_bad_file_refuses_the_message_and_creates_nothing(local_world, file, status, why):
+    world = local_world.restart(ITX_MAX_FILE_BYTES="10")
+    answer = world.http("POST", "/agents/a/messages", {"files": [attached("ok", b"1"), file]})
+    assert answer.status == status and why in answer.json["error"]["message"]
+    assert world.http("GET", "/agents/a").status == 404
+
+
+def test_a_thread_that_has_no_room_for_all_the_files_takes_none(local_world):
+    world = local_world.restart(ITX_MAX_ATTACHED_FILES="1")
+    answer = world.http("POST", "/agents/a/messages", {"files": [attached("a", b"1")] * 2})
+    assert "ITX_MAX_ATTACHED_FILES" in answer.json["error"]["message"]
+    assert paths(world) == []
+
+
+def test_only_the_thread_and_its_sub_agents_read_the_inbox(local_world):
+    world, read = local_world, "ctx.workspace.readFile('inbox/a.txt')"
+    prompt_for(world, ("a.txt", b"private"))
+    world.model.say(script(f"return {read}"), "Read.")
+    world.result("ctx.agents.create({ name: 'kid' }).ask({ message: 'Go.' })", agent="a")
+    assert "result: private" in world.model.requests[-1].last
+    assert world.error(read, agent="b")["code"] == world.error(read)["code"] == "NOT_FOUND"
+
+
+def test_scripts_cannot_change_what_was_attached(local_world):
+    prompt_for(local_world, ("a.txt", b"1"))
+    for call in ("writeFile('inbox/a.txt', '2')", "remove('inbox')"):
+        assert local_world.error(f"ctx.workspace.{call}", agent="a")["code"] == "CONFLICT"
+    local_world.result("ctx.workspace.remove('/')", agent="a")
+    assert paths(local_world) == ["inbox/a.txt"]
+
+
+def test_files_and_pictures_go_with_their_thread(world, monkeypatch):
+    blobs, written = world.backend.blobs, []
+    put = blobs.put
+    monkeypatch.setattr(blobs, "put", lambda name, data: (written.append(name), put(name, data)))
+    prompt_for(world, ("a.png", square()))
+    assert len(written) == 2
+    world.kernel.lifecycle.delete("default", "a")
+    world.settle()
+    assert [blobs.get(name) for name in written] == [None, None]
+    assert not any("a.png" in text for text in world.stored_texts())
+
+
+def test_an_imported_thread_is_told_that_its_files_stayed_behind(local_world):
+    prompt_for(local_world, ("a.png", square()))
+    client = client_of(local_world)
+    import_file(client, "copy", io.BytesIO("".join(export_lines(client, "a")).encode()), "")
+    local_world.model.say("No.")
+    local_world.send("copy", "Still there?")
+    local_world.settle()
+    request = local_world.model.requests[-1]
+    assert '"a.png"' in request.text and "imported without its files" in request.text
+    assert request.images == []
