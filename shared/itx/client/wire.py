@@ -104,29 +104,17 @@ class Wire:
         response = self._exchange(self._http.build_request("GET", path))
         if not response.has_redirect_location:
             return response.content
-        return self._retrying.copy()(_from_bucket, response.headers["location"], self._http.timeout)
+        link = response.headers["location"]
+        return self._retrying.copy()(_ask_bucket, "GET", link, self._http.timeout)
 
     def put(self, link: str, data: bytes) -> None:
         """Send a file to the link of an upload, which may be a bucket's and so gets no token."""
-
-        def send() -> None:
+        if link.startswith("/"):
             request = self._http.build_request("PUT", link, content=data)
             del request.headers["authorization"]
-            if link.startswith("/"):
-                self._send_once(request)
-                return
-            try:
-                with httpx.Client() as elsewhere:
-                    response = elsewhere.send(request)
-            except httpx.RequestError as error:
-                why = f"The file did not reach {request.url.host} ({error})."
-                raise TransportFailure("OFFLINE", why) from None
-            if not response.is_success:
-                failure = TransportFailure if response.status_code in _RETRIED else ItxError
-                why = f"{request.url.host} refused the file with HTTP {response.status_code}."
-                raise failure("UPSTREAM", why)
-
-        self._retrying.copy()(send)
+            self._exchange(request)
+        else:
+            self._retrying.copy()(_ask_bucket, "PUT", link, self._http.timeout, data)
 
     def _in_parts(self, location: str) -> bytes:
         """An answer that changes while it is being read is read again from its start."""
@@ -209,10 +197,10 @@ def _is_file(response: httpx.Response) -> bool:
     return is_ours and response.status_code in (httpx.codes.OK, httpx.codes.FOUND)
 
 
-def _from_bucket(url: str, timeout: httpx.Timeout) -> bytes:
+def _ask_bucket(method: str, url: str, timeout: httpx.Timeout, data: bytes | None = None) -> bytes:
     """The link is its own credential. It gets no token, and no error shows it."""
     try:
-        response = httpx.get(url, timeout=timeout)
+        response = httpx.request(method, url, content=data, timeout=timeout)
     except httpx.RequestError as error:
         raise TransportFailure("OFFLINE", f"Cannot reach the bucket ({error}).") from None
     if response.status_code != httpx.codes.OK:
