@@ -5,14 +5,18 @@ import json
 import re
 import secrets
 from datetime import datetime
+from io import BytesIO
 
 import boto3
 import pytest
+from PIL import Image
+from python_calamine import CalamineWorkbook
 
 from tests.support.applying import EXAMPLES, applied, run_apply
 from tests.support.gmail_server import GmailServer
 from tests.support.model_server import script
-from tests.support.slack_server import CHANNEL, SlackServer, buttons
+from tests.support.sample_files import image, opened, pdf, xlsx
+from tests.support.slack_server import BOT, CHANNEL, SlackServer, buttons
 from tests.support.slack_threads import agent_of
 from tests.support.web_server import Reply
 
@@ -183,4 +187,43 @@ def test_a_github_delivery_that_is_sent_twice_is_triaged_once(world, slack, web)
     assert labelling.headers["authorization"] == "Bearer github-token"
     assert len(world.model.requests) == 2 and "It crashes" in world.model.requests[0].text
     assert slack.texts() == ["A bug: it describes a crash."]
+    assert approvals_asked(world) == 0
+
+
+ANALYSIS = """
+const { rows } = await ctx.files.table("inbox/sales.xlsx");
+const target = Number((await ctx.files.text("inbox/plan.pdf")).match(/Target (\\d+)/)[1]);
+const totals = Object.entries(Object.groupBy(rows, (row) => row.Region)).map(([Region, group]) => {
+  const Sales = group.reduce((sum, row) => sum + row.Amount, 0);
+  return { Region, Sales, Gap: Sales - target };
+});
+const encoding = { x: { field: "Region" }, y: { field: "Sales", type: "quantitative" } };
+await ctx.files.chart("sales.png", { data: { values: totals }, mark: "bar", encoding });
+await ctx.files.writeTable("totals.xlsx", totals);
+await ctx.chat.sendMessage({ message: "Sales by region:", files: ["sales.png", "totals.xlsx"] });
+return totals;
+"""
+
+
+def test_the_analyst_reads_three_files_and_sends_back_a_chart_and_a_sheet(world, slack):
+    apply_example(world, "data-analyst", ANALYST_CHANNEL=CHANNEL)
+    sales = [["Region", "Amount"], *[["North", 2], ["South", 3]] * 10_000]
+    files = [
+        slack.add_file("board.png", image(Image.new("RGB", (64, 48)), "PNG"), "image/png"),
+        slack.add_file("plan.pdf", pdf("Target 25000"), "application/pdf"),
+        slack.add_file("sales.xlsx", xlsx(sales), "application/octet-stream"),
+    ]
+    world.model.say(script(ANALYSIS), "North is 5,000 short of its target.")
+
+    ts = slack.say(f"<@{BOT}> Who missed the target?", subtype="file_share", files=files)
+    world.settle()
+
+    asked = world.model.requests[0]
+    assert all(f"inbox/{each['name']}" in asked.text for each in files)
+    assert "data analyst" in asked.system and len(asked.system + asked.text) < 15_000
+    assert slack.texts(ts) == ["Sales by region:", "North is 5,000 short of its target."]
+    sent = dict(slack.shared(ts))
+    assert opened(sent["sales.png"]).format == "PNG"
+    sheet = CalamineWorkbook.from_filelike(BytesIO(sent["totals.xlsx"])).get_sheet_by_index(0)
+    assert sheet.to_python()[1:] == [["North", 20_000, -5_000], ["South", 30_000, 5_000]]
     assert approvals_asked(world) == 0

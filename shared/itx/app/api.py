@@ -7,6 +7,7 @@ from itx.api.idempotency import IdempotencyKeys
 from itx.app.api_parts import API_PARTS
 from itx.app.sign_in import sign_in_pages
 from itx.app.wiring import wire
+from itx.console.assets import reaching_bucket
 from itx.console.connecting import ConnectingPages
 from itx.console.pages import ConsolePages
 from itx.features.source.ingress import ExposedPages, ExposedSettings
@@ -54,7 +55,8 @@ def build(backend: Backend) -> Handler:
             *sign_in_pages(kernel),
         ],
     )
-    return Cors.from_env(backend.env).around(http_handler(backend.limits, api.answer))
+    answer = reaching_bucket(backend.blobs, api.answer)
+    return Cors.from_env(backend.env).around(http_handler(backend.limits, answer))
 
 
 def _render(text: str, language: str) -> Json:

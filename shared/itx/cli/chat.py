@@ -1,10 +1,12 @@
 """`itx chat`."""
 
+import shlex
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -32,6 +34,13 @@ def chat(
     schema: Annotated[
         str | None, typer.Option(help="A JSON Schema that each answer must fit: JSON, or @FILE.")
     ] = None,
+    file: Annotated[
+        list[Path] | None,
+        typer.Option("--file", "-f", exists=True, dir_okay=False, help="Attach it. Repeatable."),
+    ] = None,
+    save_to: Annotated[
+        Path | None, typer.Option(file_okay=False, help="Save the files that the agent sends here.")
+    ] = None,
     person: a.Sender = None,
     direct: a.Direct = False,
     as_json: a.AsJsonLines = False,
@@ -39,7 +48,7 @@ def chat(
     """Talk to an agent, and watch its scripts. From a pipe, each line is a message."""
     parsed = None if schema is None else a.json_object("--schema", schema)
     conversation = _Conversation(
-        agent, quiet, as_json, parsed, a.given(person=person, direct=direct)
+        agent, quiet, as_json, parsed, a.given(person=person, direct=direct), file or [], save_to
     )
     if message is None and sys.stdin.isatty():
         conversation.converse()
@@ -50,16 +59,27 @@ def chat(
         messages = iter([a.file_text("-") if message == "-" else message])
     if not all([conversation.take_turn(text) for text in messages]):  # noqa: C419 - all are sent.
         raise typer.Exit(1)
+    if conversation.unsent_files and not conversation.take_turn(""):
+        raise typer.Exit(1)
 
 
 class _Conversation:
     def __init__(
-        self, agent: str, quiet: bool, as_json: bool, schema: Any, sender: dict[str, Any]
+        self,
+        agent: str,
+        quiet: bool,
+        as_json: bool,
+        schema: Any,
+        sender: dict[str, Any],
+        files: list[Path],
+        save_to: Path | None,
     ) -> None:
+        self.unsent_files, self._save_to = files, save_to
         self._client, self._agent, self._schema = connect(), agent, schema
         self._quiet, self._as_json, self._sender = quiet, as_json, sender
         self._seen: int | None = None
         """The offset up to which events have been shown."""
+        self._has_saved_all = True
         self._spinner = Spinner()
 
     def converse(self) -> None:
@@ -84,8 +104,10 @@ class _Conversation:
                 text=text,
                 source="cli",
                 schema=self._schema,
+                files=self.unsent_files,
                 **self._sender,
             )
+            self.unsent_files = []
             return self._watch(sent["offset"])
         except KeyboardInterrupt:
             with suppress(ItxError):  # The message that creates it may not have arrived.
@@ -102,7 +124,7 @@ class _Conversation:
             return False
         turn = Turn(self._client, self._agent, min(start, own_offset or start))
         turn.shows_drafts = sys.stdout.isatty() and sys.stderr.isatty() and not self._as_json
-        self._seen = turn.offset
+        self._seen, self._has_saved_all = turn.offset, True
         try:
             self._spinner.show("thinking")
             for events in turn.follow(Deadline(None)):
@@ -117,7 +139,7 @@ class _Conversation:
                 self._spinner.show(running if turn.scripts else "thinking", turn.draft)
         finally:
             self._spinner.hide()
-        return turn.failure is None
+        return turn.failure is None and self._has_saved_all
 
     def _wait_for_events(self) -> list[Any]:
         page = self._client.call(
@@ -139,6 +161,20 @@ class _Conversation:
         elif not self._quiet or event["type"] == "agent/message-sent":
             with uninterrupted():
                 show_event(event)
+        if event["type"] == "agent/message-sent":
+            for file in event["payload"].get("files", []):
+                self._save(file["path"])
+
+    def _save(self, path: str) -> None:
+        """The agent chooses a file's name and content, so none is written unless that was asked."""
+        if self._save_to is None:
+            note(f"  {shlex.join(['itx', 'download', self._agent, path])}")
+            return
+        try:
+            note(f"  Saved {self._client.save_file(self._agent, path, self._save_to)}")
+        except ItxError as error:
+            self._has_saved_all = False
+            note(f"  {path} was not saved. {error.message}", "red")
 
     def _ask_approval(self, approval_id: str, may_ask: bool) -> None:
         try:

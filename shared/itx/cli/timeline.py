@@ -35,8 +35,10 @@ def show_event(event: Any) -> None:
     match event["type"]:
         case "agent/input-added" if payload["origin"] not in ("script", "runtime"):
             say(f"{payload['actor'] or 'user'}> {payload['content']}", "bold")
+            _show_files(payload["files"])
         case "agent/message-sent":
             say(as_text(payload["text"]), "yellow" if payload["kind"] == "notice" else None)
+            _show_files(payload["files"])
         case "agent/output-added" if not payload["requestId"]:
             _show_imported_reply(as_text(payload["content"]))
         case "itx/execution-requested":
@@ -45,6 +47,12 @@ def show_event(event: Any) -> None:
             _show_outcome(payload)
         case kind if kind in _REMARKS:
             say(f"  {_REMARKS[kind].format_map(payload)}", "dim")
+
+
+def _show_files(files: Any) -> None:
+    for file in map(_Fields, (each for each in files or [] if isinstance(each, dict))):
+        about = file["problem"] or f"{file['size']} bytes"
+        say(f"  File: {one_line(file['path'] or file['name'])} ({one_line(about)})", "dim")
 
 
 def event_line(event: Any) -> str:

@@ -1,13 +1,15 @@
 """The console's files, and the headers with which each is served."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import PurePosixPath
+from urllib.parse import urlsplit
 
+from itx.platform.blobs import TRANSFERS, Blobs
 from itx.platform.gateway import Request, Response
 
 _CONTENT_TYPES = {
@@ -19,8 +21,8 @@ _CONTENT_TYPES = {
 # With Trusted Types required and no policy allowed, the browser refuses every way of turning a
 # string into markup or code.
 _POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'"
 )
 SECURITY_HEADERS = {
@@ -70,6 +72,26 @@ def assets() -> dict[str, Asset]:
             for path, body in found.items()
         },
     }
+
+
+def reaching_bucket(
+    blobs: Blobs, answer: Callable[[Request], Response]
+) -> Callable[[Request], Response]:
+    """Let the console's pages connect to the bucket, if there is one, for large files."""
+
+    @cache
+    def policy() -> str:
+        link = urlsplit(blobs.download_link(TRANSFERS, "text/plain", "attachment") or "")
+        bucket = f" {link.scheme}://{link.netloc}" if link.netloc else ""
+        return _POLICY.replace("connect-src 'self'", f"connect-src 'self'{bucket}")
+
+    def widened(request: Request) -> Response:
+        response = answer(request)
+        if response.headers.get("content-security-policy") != _POLICY:
+            return response
+        return replace(response, headers={**response.headers, "content-security-policy": policy()})
+
+    return widened
 
 
 def _walk(folder: Traversable, under: PurePosixPath) -> Iterator[tuple[PurePosixPath, bytes]]:

@@ -150,13 +150,13 @@ def test_a_pull_from_a_host_that_is_not_trusted_taints_as_a_clone_does(local_wor
     local_world.ok("PUT", "/presets/p", {"prefix": "a", "trusted": ["workspace"]})
     result(local_world, CLONE, url=remote.url)
     local_world.ok("DELETE", "/presets/p")
-    assert local_world.agent("a")["tainted"] is False
+    assert local_world.agent("a")["tainted"] is None
     local_world.model.say(script("await ctx.workspace.git.pull(); return 1"), "Done.")
 
     local_world.send("a", f"Pull {remote.url}")
     local_world.settle()
 
-    assert local_world.agent("a")["tainted"]
+    assert local_world.agent("a")["tainted"]["kind"] == "repository"
 
 
 @pytest.mark.parametrize(

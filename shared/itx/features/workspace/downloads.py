@@ -44,6 +44,8 @@ class DownloadProcedures:
         if thread.state.context_id is None:
             raise missing
         scope = self.registry.scope(caller.project, thread.state.context_id)
+        if kept := self.attachments.find(scope, path):  # A sub-agent has its parent's too.
+            return self._kept(kept)
         storage = self.storages.of(scope.context)
 
         def view(manifest: Manifest) -> Download:

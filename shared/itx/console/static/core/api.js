@@ -23,7 +23,7 @@ export class Api {
   }
 
   /** A read ends with the view. A write does not, since leaving a page should not undo a click. */
-  async call(procedure, args = {}, { idempotencyKey } = {}) {
+  async call(procedure, args = {}, { idempotencyKey, isFile } = {}) {
     if (!this.can(procedure)) {
       throw new ApiError({ code: "FORBIDDEN", message: `This token may not call ${procedure}.` });
     }
@@ -40,7 +40,13 @@ export class Api {
       return learnNames(await request(method, path, { body: rest, idempotencyKey }));
     }
     const signal = method === "GET" ? this.signal : undefined;
+    if (isFile) return request(method, path, { signal, isFile });
     return learnNames(await request(method, `${path}?${new URLSearchParams(rest)}`, { signal }));
+  }
+
+  /** A thread's file, as a Blob. */
+  download(agent, path) {
+    return this.call("files.download", { agent, path }, { isFile: true });
   }
 
   /** The items in `field` of one page after another, until there are `atLeast` or no more. */

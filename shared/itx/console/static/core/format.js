@@ -92,3 +92,9 @@ export function callName(path) {
   const steps = path.map((step) => /^[\w$]+$/.test(step) ? `.${step}` : `[${exactJson(step)}]`);
   return `ctx${steps.join("")}`;
 }
+
+/** As the server counts them, in powers of 1,024. */
+export function bytes(size) {
+  if (size < 1024) return count(size, "byte");
+  return size < 2 ** 20 ? `${Math.round(size / 1024)} KB` : `${(size / 2 ** 20).toFixed(1)} MB`;
+}

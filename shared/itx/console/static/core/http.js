@@ -16,7 +16,7 @@ export function useToken(value) {
 }
 
 /** Dispatches `unauthorized` on the window if the server no longer takes the token. */
-export async function request(method, path, { body, signal, idempotencyKey } = {}) {
+export async function request(method, path, { body, signal, idempotencyKey, isFile } = {}) {
   const used = token;
   const headers = used ? { authorization: `Bearer ${used}` } : {};
   if (body) headers["content-type"] = "application/json";
@@ -25,6 +25,7 @@ export async function request(method, path, { body, signal, idempotencyKey } = {
   try {
     const options = { method, headers, signal, body: JSON.stringify(body), credentials: "omit" };
     response = await fetch(path, options);
+    if (isFile && response.ok) return await response.blob();
     answer = parseJson(await response.text());
     const { code, details } = response.ok ? {} : answer.error;
     if (code === "TOO_LARGE" && details?.location?.startsWith("/v1/")) {
@@ -46,6 +47,27 @@ export async function request(method, path, { body, signal, idempotencyKey } = {
     dispatchEvent(new CustomEvent("unauthorized", { detail: error.message }));
   }
   throw error;
+}
+
+/** PUTs a file to an upload's link, which takes no token. `fetch` would report no progress. */
+export function upload(url, file, onProgress, signal) {
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted();
+    const sending = new XMLHttpRequest();
+    sending.open("PUT", url);
+    sending.responseType = "json";
+    sending.upload.onprogress = ({ loaded }) => onProgress(loaded);
+    sending.onloadend = () => {
+      const { status, response } = sending;
+      if (status >= 200 && status < 300) return resolve();
+      const why = status ? `was refused (HTTP ${status})` : "was cut off";
+      const error = response?.error ??
+        { code: "OFFLINE", message: `The upload ${why}. Try again.` };
+      reject(signal.reason ?? new ApiError(error));
+    };
+    signal.addEventListener("abort", () => sending.abort());
+    sending.send(file);
+  });
 }
 
 /** Ends a token's session, if it has one. Gives whether it is now certain to have none. */

@@ -4,6 +4,7 @@ import { callOnce } from "../core/attempts.js";
 import { h } from "../core/dom.js";
 import { keepDraft, readDraft } from "../core/drafts.js";
 import { button, select } from "../ui/controls.js";
+import { Attaching } from "./attaching.js";
 
 const POLICIES = [
   ["after-current-request", "Ask for a reply"],
@@ -25,6 +26,7 @@ export function composer(api, agent, stopButton, onSent) {
     "aria-label": "Who sees this thread",
     hidden: true,
   });
+  const attaching = new Attaching(api);
   const send = button("Send", submit, { kind: "primary", iconName: "send" });
   const box = h("textarea", {
     rows: 1,
@@ -52,9 +54,11 @@ export function composer(api, agent, stopButton, onSent) {
 
   async function submit() {
     const text = box.value;
-    if (!text.trim()) return box.focus();
+    if (!text.trim() && attaching.isEmpty) return box.focus();
     const message = { agent, text, policy: policy.value, direct: Boolean(readers.value) };
-    await callOnce(api, "agents.sendMessage", message, agent);
+    await attaching.sendWith((files) =>
+      callOnce(api, "agents.sendMessage", { ...message, files }, agent)
+    );
     // Whatever was typed meanwhile stays.
     if (box.value.startsWith(text)) box.value = box.value.slice(text.length);
     policy.selectedIndex = 0;
@@ -67,7 +71,13 @@ export function composer(api, agent, stopButton, onSent) {
     if (hasKeyboard && !document.querySelector(".agent-list :focus-visible")) box.focus();
   });
   return {
-    element: h("div.composer", box, h("div", policy, readers, h("span.grow"), stopButton, send)),
+    element: h(
+      "div.composer",
+      attaching.list,
+      box,
+      h("div", attaching.picker, policy, readers, h("span.grow"), stopButton, send),
+    ),
+    takeFilesFrom: (element) => attaching.listenOn(element),
     /** Only the message that creates a thread can make it direct. */
     showNew: (isNew) => readers.hidden = !(isNew && api.session.person),
   };

@@ -5,13 +5,14 @@ import { nameOf } from "../core/names.js";
 import { agentLink, fold, time } from "../ui/controls.js";
 import { callout } from "../ui/feedback.js";
 import { json, markdown, plainText } from "../ui/markup.js";
+import { fileList } from "./files.js";
 
 const ENTRIES = {
   "agent/input-added": inputEntry,
-  "agent/message-sent": ({ text, kind }, at, _api, agent) =>
+  "agent/message-sent": ({ text, kind, files }, at, api, agent) =>
     kind === "notice"
       ? callout("warn", markdown(text))
-      : message("agent", agent, at, markdown(text)),
+      : message("agent", agent, at, [markdown(text), fileList(api, agent, files)]),
   // An imported history may have a reply and no record of what came of it.
   "agent/output-added": ({ content, requestId }) =>
     !requestId && aside("The model's reply", content),
@@ -46,7 +47,12 @@ export function rawEntry({ offset, type, payload, createdAt }) {
   return fold("details.raw", summary, () => json(payload));
 }
 
-function inputEntry({ content, origin = "person", actor = "unknown", policy }, at) {
+function inputEntry(
+  { content, files, origin = "person", actor = "unknown", policy },
+  at,
+  api,
+  agent,
+) {
   if (origin === "script") return null; // The script's card shows its outcome.
   if (origin === "runtime") return aside("Told the model to try again", content);
   // What a person typed is shown as they typed it: `__init__` is not emphasis.
@@ -55,7 +61,7 @@ function inputEntry({ content, origin = "person", actor = "unknown", policy }, a
     "input",
     nameOf(actor),
     at,
-    body,
+    [content ? body : null, fileList(api, agent, files)],
     policy === "dont-trigger-request" && "no reply asked for",
   );
 }

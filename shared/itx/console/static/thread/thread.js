@@ -99,7 +99,7 @@ export function threadView(api, name, onChange) {
     href: api.link("agents"),
     "aria-label": "All agents",
   }, icon("back"));
-  return h(
+  const view = h(
     "section.thread",
     { "aria-label": "Thread" },
     h("header", !api.session.agent && back, h("div.grow", title, facts), tools),
@@ -107,6 +107,8 @@ export function threadView(api, name, onChange) {
     body,
     h("footer", modelNotice, notice, api.can("agents.sendMessage") && writing.element),
   );
+  if (api.can("agents.sendMessage")) writing.takeFilesFrom(view);
+  return view;
 }
 
 function factsOf(api, agent) {
