@@ -447,10 +447,10 @@ Resources:
         BlockPublicPolicy: true
         IgnorePublicAcls: true
         RestrictPublicBuckets: true
-      # A browser sends a large file straight here. Its presigned URL is the only authority.
+      # A browser sends and fetches large files here. A presigned URL is the only authority.
       CorsConfiguration:
         CorsRules:
-          - {AllowedMethods: [PUT], AllowedOrigins: ["*"], AllowedHeaders: [content-type]}
+          - {AllowedMethods: [GET, PUT], AllowedOrigins: ["*"], AllowedHeaders: [content-type]}
       # A deleted value can be brought back for as long as the row that pointed to it can.
       VersioningConfiguration: {Status: Enabled}
       LifecycleConfiguration:
