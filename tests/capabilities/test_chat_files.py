@@ -17,7 +17,8 @@ def run(world, body, agent="a", **variables):
 
 
 def send(world, name, content="Text", agent="a"):
-    body = "await w.writeFile(vars.name, vars.content); await ctx.chat.sendMessage({ files: [vars.name] })"
+    body = "await w.writeFile(vars.name, vars.content);"
+    body += "await ctx.chat.sendMessage({ files: [vars.name] })"
     assert run(world, body, agent, name=name, content=content)["ok"]
     return world.payloads(agent, SENT)[-1]["files"][0]
 
@@ -76,7 +77,8 @@ def test_a_sub_agents_files_reach_its_parent(local_world):
     local_world.model.say(
         script(child + "await ctx.chat.sendMessage({ message: 'Done.', files: ['n.txt'] })")
     )
-    body = "return [await ctx.agents.create({}).ask({ message: 'Go' }), await w.readFile('inbox/n.txt')]"
+    body = "const answer = await ctx.agents.create({}).ask({ message: 'Go' });"
+    body += "return [answer, await w.readFile('inbox/n.txt')]"
 
     assert run(local_world, body)["result"] == ["Done.\n\nFiles: inbox/n.txt", "42"]
 

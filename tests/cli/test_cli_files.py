@@ -11,9 +11,8 @@ def test_chat_attaches_a_file_and_saves_the_answers_beside_it(local_world, tmp_p
     (tmp_path / "n.txt").write_text("42")
     local_world.model.say(script(DOUBLE), script(DOUBLE))
 
-    with local_world.working():
-        unsaved = run_cli(local_world, "chat", "a", "-m", "Double it", "--file", "n.txt")
-        saved = run_cli(local_world, "chat", "a", "-m", "Again", "--save-to", ".")
+    unsaved = run_cli(local_world, "chat", "a", "-m", "Double it", "--file", "n.txt")
+    saved = run_cli(local_world, "chat", "a", "-m", "Again", "--save-to", ".")
     fetched = run_cli(local_world, "download", "a", "outbox/n.txt", "--to", "more")
 
     assert "itx download a outbox/n.txt" in unsaved.err

@@ -14,7 +14,8 @@ HAND_OVER = """(element, [type, name, size]) => {
   element.dispatchEvent(new (type === "drop" ? DragEvent : ClipboardEvent)(type, options));
 }"""
 SEND_BACK = """await ctx.workspace.writeFile("page.svg", "<svg onload='alert(1)'/>");
-await ctx.chat.sendMessage({ message: "Here.", files: ["page.svg", "inbox/shot.png", "inbox/big.log"] })"""
+const files = ["page.svg", "inbox/shot.png", "inbox/big.log"];
+await ctx.chat.sendMessage({ message: "Here.", files })"""
 
 
 def test_files_are_picked_dropped_and_pasted_and_come_back(project, visit):
