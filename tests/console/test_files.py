@@ -30,7 +30,6 @@ def test_files_are_picked_dropped_and_pasted_and_come_back(project, visit):
 
     box.press("Enter")
     expect(page.get_by_label("Files to send")).to_contain_text("ITX_MAX_FILE_BYTES")
-    page.screenshot(path="/tmp/deliver-1.png")
     page.get_by_label("Remove huge.bin").click()
     box.press("Enter")
 
@@ -42,4 +41,3 @@ def test_files_are_picked_dropped_and_pasted_and_come_back(project, visit):
         answer.get_by_label("Download big.log").click()
     assert downloading.value.suggested_filename == "big.log"
     assert downloading.value.path().read_bytes() == b"x" * 7_000_000
-    page.screenshot(path="/tmp/deliver-2.png")

@@ -21,9 +21,18 @@ def test_the_page_needs_no_token_and_may_run_only_its_own_scripts(local_world):
     policy = dict(
         part.split(" ", 1) for part in page.headers["content-security-policy"].split("; ")
     )
+    assert policy.pop("img-src") == "'self' blob:"
     assert set(policy.values()) == {"'none'", "'self'", "'script'"}
     assert policy["default-src"] == policy["frame-ancestors"] == policy["trusted-types"] == "'none'"
     assert policy["require-trusted-types-for"] == "'script'"
+
+
+def test_the_page_may_connect_to_its_bucket_and_to_no_other_host(world):
+    policy = world.http("GET", "//", token=None).headers["content-security-policy"]
+
+    link = world.ok("POST", "/uploads", {"size": 1})["url"]
+    bucket = re.findall(r"^https?://[^/]+", link)
+    assert re.search("connect-src (.*?);", policy)[1].split() == ["'self'", *bucket]
 
 
 def test_the_page_is_revalidated_and_what_it_loads_is_kept_for_good(local_world):

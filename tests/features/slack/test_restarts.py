@@ -10,7 +10,7 @@ import pytest
 from itx.features.slack.web_api import SlackApi
 from tests.support.faults import Killed
 from tests.support.model_server import script
-from tests.support.slack_threads import open_thread, wakes
+from tests.support.slack_threads import agent_of, open_thread, wakes
 from tests.support.web_server import Reply
 
 PARTS = [letter * 11_000 for letter in "abc"]
@@ -107,3 +107,32 @@ def test_nor_does_one_on_aws(app, survives, cut):
     """Each cut gets a table of its own, because moto copies the table for every transaction."""
     assert survives(cut) == (cut >= FIRST_MOMENTS)
     assert len(wakes(app)) == 1
+
+
+@pytest.mark.crash
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+def test_a_crash_at_any_step_neither_loses_nor_repeats_a_file(app, slack, monkeypatch):
+    power, table = Power(), app.backend.table
+    monkeypatch.setattr(table, "write", power.guard(table.write))
+    uploads = power.guard(SlackApi.call, lambda _, method: method.startswith("files."))
+    monkeypatch.setattr(SlackApi, "call", uploads)
+    send = "(ctx) => ctx.chat.sendMessage({ message: 'Here.', files: ['a.csv'] })"
+
+    for cut in itertools.count():
+        ts = slack.say(f"<@UBOT> run {cut}")
+        app.settle()
+        app.run("(ctx) => ctx.workspace.writeFile('a.csv', 'A')", agent=agent_of(ts))
+        app.start(send, agent=agent_of(ts))
+        power.left = cut
+        with suppress(Killed):
+            app.settle()
+        survived, power.left = power.left >= 0, None
+        app.restart().advance(60)
+
+        (file,) = app.payloads(agent_of(ts), "agent/message-sent")[-1]["files"]
+        assert (slack.texts(ts), slack.shared(ts)) == (["Done.", "Here."], [("a.csv", b"A")]), cut
+        assert file["path"] == "outbox/a.csv", cut
+        if survived:
+            break
+    assert cut > 20
