@@ -360,15 +360,18 @@ def _execution_requested(state: AgentState, asked: ExecutionRequested, event: Ev
 
 
 def _execution_completed(state: AgentState, done: ExecutionCompleted, event: Event) -> AgentState:
-    ended = [each for each in state.executions if each.id == done.execution_id]
-    return state.replace(
-        executions=[each for each in state.executions if each.id != done.execution_id],
-        pending_results=state.pending_results
-        + [
-            PendingResult(execution=each, completion=done, offset=event.offset, at=event.created_at)
-            for each in ended
-        ],
-    )
+    """The search starts with the newest, since the old ones are mostly parked."""
+    scripts = state.executions
+    for index in reversed(range(len(scripts))):
+        if scripts[index].id == done.execution_id:
+            result = PendingResult(
+                execution=scripts[index], completion=done, offset=event.offset, at=event.created_at
+            )
+            return state.replace(
+                executions=scripts[:index] + scripts[index + 1 :],
+                pending_results=[*state.pending_results, result],
+            )
+    return state
 
 
 def _message_sent(state: AgentState, sent: e.MessageSent, event: Event) -> AgentState:

@@ -59,8 +59,10 @@ class ProgressCard:
     def update(self) -> None:
         """Look again, beside the worker, if the scripts have changed or the time has come."""
         state, last = self._thread.state, self._last
+        if state.route is None:
+            return
         ids = [each.id for each in _scripts_of(state)]
-        if state.route is None or (state.model_is_busy and not ids):
+        if state.model_is_busy and not ids:
             return
         basis = (ids, len(state.executions), len(state.outbox) if ids else 0)
         is_due = last and last.done() and last.result() <= self._backend.clock.now()

@@ -1,6 +1,7 @@
 """The guard's table: from the facts about a call to whether it goes, asks or is refused. Pure."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from itx.approvals.rules import Rule
@@ -220,6 +221,7 @@ def _outsiders(credentials: tuple[Credential, ...], capability: str | None) -> R
     )
 
 
+@lru_cache
 def _going(code: str, text: str) -> Reason:
     return Reason(code=code, text=text)
 

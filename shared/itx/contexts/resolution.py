@@ -1,6 +1,7 @@
 """Which capability a name means in a context: the nearest definition, else the built-in one."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from itx.contexts.capability import Capability
 from itx.contexts.contexts import BUILTIN, Definition, Revision
@@ -39,7 +40,12 @@ def find(
     seeded = next((context.id for context in scope.chain if name in context.definitions), None)
     if builtin.placement == "agent" and seeded is None:
         return None
-    return Binding(Definition(name=name, kind=BUILTIN), seeded or scope.project)
+    return Binding(_builtin(name), seeded or scope.project)
+
+
+@cache
+def _builtin(name: str) -> Definition:
+    return Definition(name=name, kind=BUILTIN)
 
 
 def require(registry: Registry, scope: Scope, name: str, lexical: Scope | None = None) -> Binding:

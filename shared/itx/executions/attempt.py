@@ -1,8 +1,8 @@
 """One runner's hold on an execution: its lease, and the fence on everything that it writes."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import ContextDecorator
 
 from itx.executions.executions import Executions
 from itx.executions.journal import journal_length
@@ -28,15 +28,20 @@ class InfrastructureError(Exception):
     """The storage or the sandbox failed under the script. Like a crash, it leads to a replay."""
 
 
-@contextmanager
-def replay_if_store_is_busy() -> Iterator[None]:
-    """Wrap the runner's own use of the store, so that a busy store does not fail the script."""
-    try:
-        yield
-    except ItxError as error:
-        if error.code in ("RATE_LIMITED", "CONFLICT"):
+class _ReplayIfBusy(ContextDecorator):
+    """Every call passes through several of these, and a generator would cost more."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, ItxError) and error.code in ("RATE_LIMITED", "CONFLICT"):
             raise InfrastructureError(error.message) from error
-        raise
+
+
+def replay_if_store_is_busy() -> _ReplayIfBusy:
+    """Wrap the runner's own use of the store, so that a busy store does not fail the script."""
+    return _ReplayIfBusy()
 
 
 class Attempt:

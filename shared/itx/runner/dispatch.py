@@ -68,8 +68,6 @@ class Dispatcher:
         begun = self._journal.latest(issued.entry.call_id)
         if begun and begun.intent:
             return Outcome.failed(_unknown(issued.entry, "the runner stopped while it was open"))
-        if begun is None:
-            issued.entry = issued.entry.replace(writes=False)
         try:
             capability, revision, scope = self._resolve(issued)
             issued.take_in(revision.definition.taint if revision else None)

@@ -94,6 +94,7 @@ class OpenCalls:
             args=call.args,
             issued_at=now,
             at=now,
+            writes=False,
         )
         issued = IssuedCall(
             entry, self._site, call.context, self.closing, call.seen_version, taint=taint
