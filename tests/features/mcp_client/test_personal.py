@@ -139,3 +139,13 @@ def test_a_grant_that_format_1_stored_is_renewed_with_its_client(world, server, 
         assert world.restart().result(WRITE) == "written"
     world.ok("DELETE", "/mcp-servers/srv/grant")
     assert world.error(WRITE)["details"]["status"] == 401
+
+
+def test_describing_and_rules_need_nobodys_account(local_world, server, web):
+    OAuthServer(web, server)
+    offer(local_world, server)
+    local_world.ok("PUT", "/approval-rules", {"rules": [{"path": "srv.write"}]})
+
+    described = json.dumps(local_world.run('ctx.describe("srv")'))
+    assert "ctx.srv.listTools() gives its tools" in described
+    assert local_world.run('[await ctx.describe(), await ctx.search("write")]')["ok"]

@@ -79,3 +79,25 @@ def test_an_operator_is_asked_for_the_projects_account_and_may_cancel(app, slack
     world.settle()
 
     assert "an operator declined to connect SVC" in repr(world.model.requests[-1])
+
+
+def test_each_request_carries_its_own_askers_token_and_a_bystander_lends_nothing(
+    app, slack, service
+):
+    service.set_up(app, agents=["slack."])
+    slack.users[OTHER] = {"real_name": "Eve"}
+    for user, bystander in ((ASKER, OTHER), (OTHER, ASKER), (ASKER, OTHER)):
+        app.model.say(script(f"return {service.call('POST')}"))
+        ts, cards = slack.say("<@UBOT> open it", user=user), len(direct(slack, bystander))
+        app.settle()
+        slack.say("thanks", user=bystander, thread_ts=ts)
+        app.settle()
+        slack.press(next(m for m in slack.posts(ts) if "Approve" in buttons(m)), "Approve", user)
+        app.settle()
+        if "Connect" in buttons(card := direct(slack, user)[-1]):
+            slack.press(card, "Connect", user, typed=service.follow(app, link_in(card), user))
+            app.settle()
+        assert len(direct(slack, bystander)) == cards
+
+    assert service.writes == [ASKER, OTHER, ASKER]
+    assert [len(direct(slack, user)) for user in (ASKER, OTHER)] == [1, 1]
