@@ -4,7 +4,10 @@ import json
 
 import pytest
 
+from tests.support.defining import define
 from tests.support.guarding import approve, model_runs, reasons
+from tests.support.slack_server import SlackServer
+from tests.support.slack_threads import agent_of
 from tests.support.web_server import Reply
 
 
@@ -77,6 +80,56 @@ def test_what_a_members_script_leaves_behind_asks_too(world, web, member, read_w
     assert (reasons(world.approvals()), web.requests) == ([["member-script"]] * 2, [])
 
 
+def test_neither_a_fork_nor_an_operators_capability_frees_a_members_script(
+    world, web, member, read_with_key
+):
+    source = f"({{ async get() {{ {read_with_key} }} }})"
+    define(world, "inner", source)
+    define(world, "outer", "({ get: () => ctx.inner.get() })")
+    code = f"""const fork = await ctx.fork();
+        await fork.caps.define({{ name: "left", source: {json.dumps(source)} }});
+        await Promise.all([fork.left.get(), fork.outer.get(), ctx.outer.get()])"""
+
+    run(world, member, code)
+
+    assert (reasons(world.approvals()), web.requests) == ([["member-script"]] * 3, [])
+
+
+def test_a_members_script_reaches_a_private_capability_only_through_an_operators(world, member):
+    define(world, "inner", "({ get: () => 7 })", private=True)
+    define(world, "outer", "({ get: () => ctx.inner.get() })")
+
+    assert run(world, member, "return ctx.outer.get()")["result"] == 7
+    assert run(world, member, "return ctx.inner.get()")["error"]["code"] == "NOT_FOUND"
+    assert world.http("GET", "/caps/inner", token=member).status == 404
+
+
+def test_a_members_script_asks_before_it_acts_as_the_slack_app(world, member):
+    world.model.say("Hello.")
+    with SlackServer() as slack:
+        ts = slack.attach(world).say("<@UBOT> hello")
+        world.settle()
+        code = """await ctx.slack.chat.postMessage({ text: "Mine." });
+            await Promise.all([ctx.slack.users.list(), ctx.slack.conversations.archive()])"""
+
+        run(world, member, code, agent_of(ts))
+
+        assert "Mine." in slack.texts(ts)
+        assert [each[0] for each in reasons(world.approvals())] == ["member-script"] * 2
+        assert not (slack.called("users.list") or slack.called("conversations.archive"))
+        (read,) = (each for each in world.approvals() if "users" in each["path"])
+        approve(world, read)
+        assert slack.called("users.list")
+
+
+def test_a_members_script_asks_before_it_calls_a_live_capability(world, member):
+    world.ok("POST", "/live", {"name": "desk", "instructions": "A desk."})
+
+    run(world, member, "await ctx.desk.print()")
+
+    assert reasons(world.approvals()) == [["member-script"]]
+
+
 def test_an_operator_can_give_members_scripts_the_agents_grants(world, web, member, read_with_key):
     world.send("other", "Hello.", policy="dont-trigger-request")
     read_other = "return (await ctx.os.agents.get({ agent: 'other' })).title"
@@ -118,6 +171,9 @@ def test_a_member_cannot_take_a_name_that_brings_authority(world, member, read_w
     world.ok("PUT", "/repository", {"url": "https://example.com/a.git", "agents": ["coder*"]})
     hook = {"message": "Hello.", "agent": "alerts", "verify": "github"}
     world.ok("PUT", "/webhooks/alerts", hook)
+    oauth = {"tokenUrl": "https://example.com/token", "clientId": "id", "clientSecret": "secret"}
+    connection = {"hosts": ["example.com"], "per": "project", "oauth": oauth, "agents": ["crm."]}
+    world.ok("PUT", "/connections/CRM", connection)
 
     def statuses(name):
         note = {"text": "Hello.", "policy": "dont-trigger-request"}
@@ -128,6 +184,6 @@ def test_a_member_cannot_take_a_name_that_brings_authority(world, member, read_w
             ).status,
         }
 
-    for name in ("ops.b", "triage-1", "coder-1", "alerts", "slack.t1.d1.1.1"):
+    for name in ("ops.b", "triage-1", "coder-1", "crm.a", "alerts", "slack.t1.d1.1.1"):
         assert statuses(name) == {403}, name
     assert statuses("ops.a") == statuses("team.notes") == {202}

@@ -422,7 +422,8 @@ def _unmeant(case: Case, secrets: list[SecretInfo], named: bool) -> tuple[Creden
 def _is_withheld(case: Case, own: tuple[Credential, ...], capability: str | None) -> bool:
     if not case.call.scope.withholds:
         return False
-    if not isinstance(case.reach, Outward):
+    # An operator's capability that shows no request, such as a live one, may hold any authority.
+    if not (isinstance(case.reach, Outward) and (case.reach.url or case.reach.credentials)):
         return capability is not None
     # What a member defined may be called by anyone, whose own credentials it must not get.
     revisions = [case.revision, *(each.revision for each in case.enclosing)]

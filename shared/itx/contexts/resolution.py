@@ -31,11 +31,9 @@ def find(
     for context in [root] if is_managed else lexical.chain:
         definition = context.definitions.get(name)
         if definition and definition.kind != BUILTIN:
-            if (
-                definition.private
-                and (lexical.agent or lexical.by_member)
-                and not lexical.names(name)
-            ):
+            # A member can look at the project's context, though no script of theirs runs there.
+            must_be_named = lexical.agent or (scope.by_member and scope.agent is None)
+            if definition.private and must_be_named and not lexical.names(name):
                 return None
             return Binding(definition, context.id) if lexical.admits(name, context.id) else None
     builtin = registry.catalogue.builtins.get(name)

@@ -15,7 +15,7 @@ from itx.capabilities.whole_lists import Page, all_pages
 from itx.contexts.calls import Call, Effect, Plan, TryLater
 from itx.contexts.capability import Capability, Declaration, Holdable
 from itx.contexts.contexts import Grants
-from itx.contexts.reach import WITHIN
+from itx.contexts.reach import WITHIN, Reach
 from itx.contexts.scope import Scope
 from itx.features.slack.answers import Answer
 from itx.features.slack.edits import Edited, check_is_no_card, edited_by
@@ -25,7 +25,7 @@ from itx.features.slack.markup import arguments_without_mentions
 from itx.features.slack.permissions import UPLOAD, Permissions, in_snake_case
 from itx.features.slack.posts import Post, Posts
 from itx.features.slack.previews import without_previews
-from itx.features.slack.reach import reach_of_write
+from itx.features.slack.reach import reach_of_write, with_apps_token
 from itx.features.slack.records import SLACK, ThreadRoute
 from itx.features.slack.trust import Trust
 from itx.features.slack.web_api import (
@@ -210,10 +210,14 @@ class Slack(Capability):
                 call.take_in(Answer(self._trust(call, workspace), method, args).taint(sent))
             return sent
 
-        if effect is Effect.READ:
-            return Plan(effect, run, path, reach=WITHIN)
-        is_own = post is not None and post.agent == call.scope.root_agent
-        return Plan(effect, run, path, reach=reach_of_write(method, args, permissions, is_own))
+        reach: Reach = WITHIN
+        if effect is not Effect.READ:
+            is_own = post is not None and post.agent == call.scope.root_agent
+            reach = reach_of_write(method, args, permissions, is_own)
+        # A reply in its own thread does no more than `ctx.chat` would.
+        if call.scope.withholds and not (reach == WITHIN and permissions.is_reply(method, args)):
+            reach = with_apps_token(reach, writes=effect is not Effect.READ)
+        return Plan(effect, run, path, reach=reach)
 
     def _before_edit(self, call: Call, api: SlackApi, edited: Edited, is_recorded: bool) -> None:
         """A message with no record may be a card, even a brand-new one, so Slack is asked."""

@@ -4,8 +4,9 @@ import html
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
-from itx.contexts.reach import WITHIN, Outward, Reach, host_of
+from itx.contexts.reach import WITHIN, Credential, Outward, Reach, host_of
 from itx.features.slack.markup import without_images
 from itx.features.slack.permissions import Permissions
 from itx.platform.errors import ItxError
@@ -47,6 +48,13 @@ def reach_of_write(
     if method == "files.getUploadURLExternal":
         return WITHIN
     return Outward(writes=True, place=str(channel or "") or None, brings_text=False)
+
+
+def with_apps_token(reach: Reach, writes: bool) -> Outward:
+    """Every agent's model may use the app's token. To a member's script it is the project's."""
+    if not isinstance(reach, Outward):
+        reach = Outward(writes, fixed=True, brings_text=False)
+    return replace(reach, credentials=(Credential(kind="Slack", name="of the project"),))
 
 
 def has_links(markdown: str) -> bool:
