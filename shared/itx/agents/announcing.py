@@ -25,7 +25,7 @@ def announcements(
             {"agent": thread.name, "offset": event.offset, **data},
             thread.name,
             state.cause,
-        )
+        ).replace(is_shared=not (state.readership.owner or state.readership.places))
         for event in events
         for topic, data in _news(thread, event)
         if topic in listeners.topics

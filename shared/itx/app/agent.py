@@ -99,7 +99,12 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
         reply_schema,
     )
     sender = Sender(
-        kernel.backend, Endpoints(kernel.store), kernel.vault, kernel.secrets, kernel.egress
+        kernel.backend,
+        Endpoints(kernel.store),
+        kernel.vault,
+        kernel.secrets,
+        kernel.egress,
+        kernel.agents,
     )
     return {
         "agent": agent.work,

@@ -651,6 +651,7 @@ class OutgoingWebhookSpec(Record):
         | None
     ) = None
     agents: list[str] | None = None
+    private_threads: bool = False
     secret_name: str | None = None
     enabled: bool = True
 

@@ -789,6 +789,7 @@ class OutgoingWebhooks(Group):
         ]
         | None = UNSET,
         agents: Sequence[str] | None = UNSET,
+        private_threads: bool = UNSET,
         secret_name: str | None = UNSET,
         enabled: bool = UNSET,
         secret: str | None = UNSET,
@@ -821,6 +822,7 @@ class OutgoingWebhooks(Group):
         ]
         | None = UNSET,
         agents: Sequence[str] | None = UNSET,
+        private_threads: bool = UNSET,
         secret_name: str | None = UNSET,
         enabled: bool = UNSET,
         secret: str | None = UNSET,

@@ -45,6 +45,8 @@ class Announcement(Record):
     cause: str | None
     """The allowance of any work that it starts, should it come back to this installation."""
     data: dict[str, Json]
+    is_shared: bool = False
+    """Its thread was known to be shared at the time. Otherwise the sender has to find out."""
 
     @classmethod
     def of(

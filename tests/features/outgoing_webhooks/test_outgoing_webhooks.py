@@ -243,3 +243,18 @@ def test_a_set_up_applies_and_prunes_one(local_world, web, tmp_path):
     assert is_signed(web.requests[0], secret)
     applied(local_world, write(folder, "presets: [{name: other}]"), "--prune")
     assert local_world.ok("GET", "/outgoing-webhooks")["webhooks"] == []
+
+
+def test_a_private_threads_events_go_only_to_a_webhook_that_asks_for_them(world, web):
+    hook(world, web)
+    world.person("author")
+    world.ok("PUT", "/approval-rules", {"rules": [{"path": "state.delete"}]})
+    turn(world, "Private.", person="author", direct=True)
+    world.run("async () => { throw 1 }", agent="a")
+    world.run("(ctx) => ctx.state.delete('private')", agent="a")
+    assert received(web) == []
+
+    run_cli(world, "outgoing-webhooks", "set", "crm", "--private-threads")
+    turn(world, "Asked for.")
+
+    assert [each["data"]["text"] for each in received(web)] == ["Asked for."]

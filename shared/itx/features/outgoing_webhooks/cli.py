@@ -15,7 +15,7 @@ outgoing_webhooks = listing_group("Addresses that are sent answers, approvals an
 @outgoing_webhooks.command("list")
 def list_webhooks(as_json: a.AsJson = False) -> None:
     """The outgoing webhooks."""
-    columns = "name enabled events agents url"
+    columns = "name enabled events agents privateThreads url"
     table(connect().items("outgoingWebhooks.list"), as_json, columns, "No outgoing webhooks.")
 
 
@@ -26,6 +26,10 @@ def set_webhook(
     event: Annotated[list[str] | None, typer.Option(help="Send only this. Repeatable.")] = None,
     agent: Annotated[
         list[str] | None, typer.Option(help="Only agents whose names start so. Repeatable.")
+    ] = None,
+    private_threads: Annotated[
+        bool | None,
+        typer.Option("--private-threads/--shared-threads", help="Also send private threads'."),
     ] = None,
     enabled: Annotated[bool | None, typer.Option("--on/--off", help="Whether it sends.")] = None,
     secret_name: Annotated[str | None, typer.Option(help="A stored secret that signs it.")] = None,
@@ -41,6 +45,7 @@ def set_webhook(
         url=url,
         events=event,
         agents=agent,
+        privateThreads=private_threads,
         enabled=enabled,
         secretName=secret_name,
         secret=a.secret_input("Signing secret") if own_secret else None,

@@ -29,6 +29,9 @@ class OutgoingWebhookSpec(Input):
         max_length=50,
         description="Send only the events of agents whose names start with one of these.",
     )
+    private_threads: bool = Field(
+        False, description="Also send the events of direct threads and private channels."
+    )
     secret_name: str | None = Field(
         None, max_length=128, description="The project's secret whose value signs deliveries."
     )

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from itx.access.egress import Egress, EgressRequest
 from itx.access.secrets import Requester, Secrets
 from itx.access.vault import Vault
+from itx.agents.agents import Agents
+from itx.agents.visibility import Visibility
 from itx.features.outgoing_webhooks.endpoints import Endpoints
 from itx.features.outgoing_webhooks.records import (
     Delivery,
@@ -51,16 +53,18 @@ class Sender:
     vault: Vault
     secrets: Secrets
     egress: Egress
+    agents: Agents
 
     def fan_out(self, wake: Wake, _: WorkDeadline) -> None:
         store, now = self.backend.store, self.backend.clock.now()
         stored = store.get(announcement_key(wake.project, wake.target), Announcement)
         if stored is None:
             return
+        is_shared = self._is_shared(stored.value)
         deliveries = [
             Delivery.of(endpoint, stored.value, now)
             for endpoint in self.endpoints.of(wake.project).values()
-            if endpoint.spec.takes(stored.value)
+            if endpoint.spec.takes(stored.value) and (is_shared or endpoint.spec.private_threads)
         ]
         added = (action for each in deliveries for action in each.written(None)[1])
         with suppress(ConditionFailed):  # Another worker has done it.
@@ -85,6 +89,15 @@ class Sender:
                     # A receiver that does not answer must not keep a worker from the agents.
                     # The timers of the other deliveries bring one back.
                     return
+
+    def _is_shared(self, announcement: Announcement) -> bool:
+        """A thread that has been deleted since may have been private, unless it said otherwise."""
+        name = announcement.agent
+        if name is None or announcement.is_shared:
+            return True
+        visibility = Visibility(self.backend.store, self.agents, announcement.project)
+        head = visibility.head(name)
+        return head is not None and visibility.is_shared(visibility.root_of(name, head)[1])
 
     def _next(self, endpoint_id: str) -> Stored[Delivery] | None:
         store, now = self.backend.store, self.backend.clock.now()

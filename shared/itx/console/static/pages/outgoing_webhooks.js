@@ -28,6 +28,7 @@ export function outgoingWebhooksPage(api) {
   function edit(webhook) {
     const named = { value: webhook?.name, readonly: Boolean(webhook) };
     const list = (name) => input(name, { value: webhook?.[name]?.join(", ") });
+    const privateThreads = h("input", { type: "checkbox", checked: webhook?.privateThreads });
     openDialog({
       title: webhook ? `Change ${webhook.name}` : "Add a webhook",
       content: [
@@ -35,6 +36,7 @@ export function outgoingWebhooksPage(api) {
         field("URL", input("url", { required: true, type: "url", value: webhook?.url })),
         field("Only these events", list("events"), `Any of ${EVENTS}.`),
         field("Only these agents, by prefix", list("agents")),
+        h("label.check", privateThreads, "Also direct threads and private channels"),
       ],
       action: "Save",
       aside: webhook && !webhook.secretName && button("New secret", () => rotate(webhook)),
@@ -43,7 +45,13 @@ export function outgoingWebhooksPage(api) {
         if (!webhook && items.some((each) => each.name === name.trim())) {
           throw new Error(`There is already a webhook ${name}. Change it, or pick another name.`);
         }
-        await save({ name: name.trim(), url, events: words(events), agents: words(agents) });
+        await save({
+          name: name.trim(),
+          url,
+          events: words(events),
+          agents: words(agents),
+          privateThreads: privateThreads.checked,
+        });
       },
     });
   }
