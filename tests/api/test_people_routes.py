@@ -89,3 +89,38 @@ def test_a_set_up_adds_people_and_prunes_only_its_own(local_world, tmp_path):
     applied(world, write(folder, "people: []"), "--prune")
 
     assert ids(world) == ["other"]
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "goes_on"),
+    [
+        ("admin", None, False),
+        ("admin", "member", False),
+        ("member", "viewer", False),
+        ("member", "admin", True),
+    ],
+)
+def test_a_parked_script_keeps_no_authority_that_its_person_has_lost(
+    local_world, was, now, goes_on
+):
+    world, token = local_world, local_world.person("author", was)
+    code = "async (ctx) => { await ctx.sleep(3_600_000); await ctx.state.set('went', 'on') }"
+    started = world.ok("POST", "/executions", {"code": code, "agent": "a"}, token=token)
+    world.settle()
+    world.ok("PATCH" if now else "DELETE", "/people/author", now and {"role": now})
+
+    world.advance(3601)
+
+    error = world.execution(started["executionId"])["error"]
+    assert (error and error["code"]) == (None if goes_on else "FORBIDDEN")
+    assert world.result("(ctx) => ctx.state.list()", agent="a") == (["went"] if goes_on else [])
+
+
+def test_a_new_person_with_an_old_id_does_not_share_its_idempotency_keys(local_world):
+    world, note = local_world, {"text": "Hello.", "policy": "dont-trigger-request"}
+    for _ in range(2):
+        token = world.person("author")
+        world.ok("POST", "/agents/a/messages", note, token=token, headers={"idempotency-key": "1"})
+        world.ok("DELETE", "/people/author")
+
+    assert len(world.events("a", "agent/input-added")) == 2

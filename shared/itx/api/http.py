@@ -94,10 +94,12 @@ class HttpApi:
             return _requested_range(request, self._respond(procedure, caller, arguments))
         if request.method != "POST" or procedure.reads or not key:
             return self._respond(procedure, caller, arguments)
+        # A deleted person's id may go to someone else, who must not get their answers.
+        sender = caller.person.account if caller.person else caller.actor
         return self.idempotency_keys.once(
             procedure,
             caller,
-            digest(caller.actor, request.path, key),
+            digest(sender, request.path, key),
             arguments,
             lambda keyed: self._respond(procedure, keyed, arguments),
         )

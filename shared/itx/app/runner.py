@@ -69,6 +69,7 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
         kernel.guard,
         ConnectionGates(kernel.grants, kernel.invitations, kernel.streams),
         kernel.sandboxes,
+        kernel.people,
         lambda scope: apply_settings(kernel.store, kernel.registry, scope, kernel.agents.thread),
         unattended_actors=(SCHEDULE, WEBHOOK),
     )

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from itx.access.people import People
 from itx.approvals.approvals import Approvals
 from itx.approvals.judging import Guard
 from itx.connections.gate import ConnectionGates
@@ -20,6 +21,7 @@ from itx.executions.journal import History, read_journal
 from itx.executions.pausing import read_pause
 from itx.executions.records import Execution, Script
 from itx.executions.writes import JOURNAL_UNREAD, RUNNER_LOST, writes_of
+from itx.platform.actors import PERSON
 from itx.platform.backend import Backend
 from itx.platform.clock import is_ahead
 from itx.platform.errors import ItxError
@@ -46,6 +48,7 @@ class Runner:
     guard: Guard
     connection_gates: ConnectionGates
     sandboxes: SandboxPool
+    people: People
     apply_settings: Callable[[Scope], Scope]
     """Gives a scope under its agents' present settings."""
     unattended_actors: Collection[str] = ()
@@ -182,6 +185,7 @@ class Runner:
                 f"getting any further, which is the limit ({limits.variable('max_crashes')}). "
                 "Its calls show what it had done.",
             )
+        self._check_person(execution)
         scope, (row,) = self.registry.scope_with(
             execution.project, execution.context, [execution.script_key]
         )
@@ -201,6 +205,22 @@ class Runner:
             behaviour=behaviour_of(execution.behaviour_version),
         )
         return Frame(run, site, program, execution.began_with)
+
+    def _check_person(self, execution: Execution) -> None:
+        """A script can park for weeks, and must not keep the authority that its person has lost."""
+        if execution.person is None:
+            return
+        person = self.people.of_account(execution.project, execution.person.account)
+        # A member can start unguarded code that is not their own, such as an operator's page.
+        is_own = execution.actor.kind in (PERSON, *self.unattended_actors)
+        needs_admin = is_own and not execution.guarded
+        if person is None or person.role == "viewer" or (needs_admin and person.role == "member"):
+            now = f"is now a {person.role}" if person else "has been deleted"
+            raise ItxError(
+                "FORBIDDEN",
+                f"This script acts for {execution.person.id}, who {now}, so it went no further. "
+                "Its calls show what it had done.",
+            )
 
     def _capped(self, logs: list[str]) -> list[str]:
         """The guest caps its own output; this covers lines from the capabilities it called."""
