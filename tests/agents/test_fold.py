@@ -8,7 +8,7 @@ from itx.agents import events as e
 from itx.agents.fold import PAYLOADS
 from itx.agents.settings import AgentSettings
 from itx.agents.state import AgentState, Backlog, Child, Note, OpenRequest, PendingRequest
-from itx.executions.events import ApprovalDecided, ApprovalRequested
+from itx.executions.events import ApprovalDecided, ApprovalRequested, ConnectionAwaited
 from itx.models.model import Usage
 from itx.platform.clock import iso_time
 from itx.streams.events import Draft, Payload
@@ -249,6 +249,10 @@ CASES = {
     ),
     # The channel
     "without a channel nothing is delivered": ([ANSWER], {"outbox": []}),
+    "a wait for an account is not delivered, since its link is private": (
+        [ROUTE, ConnectionAwaited(execution_id="exe_1", key="GITHUB")],
+        {"outbox": []},
+    ),
     "with one, messages, approvals and the archive are": (
         [
             ROUTE,

@@ -1,11 +1,16 @@
 """Which threads are private, and to whom."""
 
+import io
+
 import pytest
 
 from itx.api import paging
+from itx.api.caller import Caller
+from itx.client.thread_files import export_lines, import_file
+from itx.platform.actors import Actor
 from itx.platform.local.backend import open_local_backend
 from tests.fixtures.formats import unpack
-from tests.support.in_process import run_cli
+from tests.support.in_process import client_of, run_cli
 from tests.support.slack_server import BOT, SlackServer
 from tests.support.web_server import Reply
 from tests.support.world import World
@@ -109,3 +114,71 @@ def test_a_slack_thread_of_format_1_is_private_until_its_channel_is_known(tmp_pa
 
         assert seen_by(world, world.person("speaker", slack=speaker)) == everything
         assert {*everything} - {*seen_by(world, world.person("viewer", "viewer"))} == {thread}
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "rival_is_direct", "status"),
+    [
+        ("/agents/raced/messages", {"text": "Mine.", "direct": True}, False, 409),
+        ("/agents/raced/messages", {"text": "Mine."}, True, 404),
+        ("/executions", {"code": "async () => 'Mine.'", "agent": "raced"}, True, 404),
+    ],
+)
+def test_nothing_lands_in_a_thread_that_someone_else_made_a_moment_before(
+    world, monkeypatch, path, body, rival_is_direct, status
+):
+    author, _ = world.person("author"), world.person("rival")
+    opening = Caller.opening
+
+    def lose_the_race(*args):
+        monkeypatch.undo()
+        checked = opening(*args)
+        world.send("raced", "Theirs.", person="rival", direct=rival_is_direct)
+        return checked
+
+    monkeypatch.setattr(Caller, "opening", lose_the_race)
+
+    assert world.http("POST", path, body, author).status == status
+    assert "Mine." not in str(world.events("raced"))
+
+
+def test_a_direct_thread_follows_its_person_into_a_merger(local_world):
+    world, token = local_world, local_world.person("author")
+    stranger = world.kernel.people.meet("default", Actor("slack:UBOB"), "Bob")
+    world.send("theirs", "Hello.", person=stranger.id, direct=True)
+
+    world.ok("PATCH", "/people/author", {"slack": "UBOB"})
+
+    assert seen_by(world, token) == ["theirs"]
+    world.ok("POST", "/agents/theirs/messages", {"text": "Again.", "direct": True}, token=token)
+
+
+def test_a_direct_thread_and_its_sub_agent_stay_private_when_imported(local_world):
+    world, client = local_world, client_of(local_world)
+    author, viewer = world.person("author"), world.person("viewer", "viewer")
+    world.send("mine", "Hello.", policy="dont-trigger-request", person="author", direct=True)
+    world.result("(ctx) => ctx.agents.create({ name: 'helper' })", agent="mine")
+
+    for name in ("mine", "mine.helper"):
+        text = "".join(export_lines(client, name))
+        import_file(client, f"copy.{name}", io.BytesIO(text.encode()), "")
+
+    assert seen_by(world, viewer) == []
+    assert seen_by(world, author) == ["copy.mine", "mine", "mine.helper"]
+
+
+def test_a_deleted_threads_usage_does_not_pass_to_a_new_one_of_its_name(world):
+    world.model.respond = lambda _: "Done."
+    other, _ = world.person("other"), world.person("author")
+    world.send("a", "Hello.", person="author", direct=True)
+    world.settle()
+    world.kernel.lifecycle.delete("default", "a")
+    world.settle()
+    world.send("a", "Hello.", person="other")
+    world.settle()
+
+    def usage(field, **options):
+        return [each[field] for each in world.ok("GET", "/usage", **options)["usage"]]
+
+    assert (usage("requests"), usage("requests", token=other)) == ([2], [1])
+    assert usage("person", token=other, by="person") == ["other"]

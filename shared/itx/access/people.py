@@ -31,7 +31,7 @@ class Person(Record):
     identities: list[Actor] = []
     """Who they are elsewhere, such as the actor of their chat messages."""
     former_accounts: list[str] = []
-    """The accounts of those who were merged into them, whose belongings are now theirs."""
+    """The accounts of those who were merged into them, whose threads and work are now theirs."""
 
     @property
     def ref(self) -> PersonRef:

@@ -49,6 +49,8 @@ class Opening:
     created: AgentCreated
     drafts: Sequence[Draft] = ()
     actions: Sequence[Action] = ()
+    check_existing: Callable[[Thread], None] = lambda _: None
+    """It raises if an agent that has the name by the time of the write will not do instead."""
 
     @classmethod
     def of(cls, source: str) -> "Opening":
@@ -119,6 +121,8 @@ class Agents:
             elif thread.cursor.stored is None:
                 first = [opening.created.draft(), *opening.drafts, *drafts(thread)]
                 return thread.submit(first, [*opening.actions, *actions])[-1]
+            else:
+                opening.check_existing(thread)
             return thread.submit(drafts(thread), actions)[-1]
 
         try:
@@ -220,6 +224,8 @@ class Agents:
     def _ready(self, thread: Thread, opening: Opening | None) -> Ready:
         if opening and thread.cursor.stored is None:
             thread.submit([opening.created.draft(), *opening.drafts], opening.actions)
+        elif opening:
+            opening.check_existing(thread)
 
         def commit(drafts: Sequence[Draft], actions: Sequence[Action]) -> None:
             thread.commit(drafts, actions, thread.head.due_at, thread.head.lease)

@@ -34,6 +34,7 @@ class Payer:
     @classmethod
     def of_agent(cls, ready: Ready, cause: str, person: PersonRef | None) -> "Payer":
         scope, holders = ready.scope, Holders.of(person, ready.channel, ready.preset)
+        holders = holders.replace(context=scope.context.id)
         limit = ready.settings.limits.daily_tokens
         return cls(
             scope.project, ready.project, cause, holders, scope.agent, scope.root_agent, limit

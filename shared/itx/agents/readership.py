@@ -8,6 +8,7 @@ from itx.platform.records import Record
 from itx.streams.events import Event
 
 MAX_SPEAKERS = 200
+_UNKNOWN_PLACE = "unknown:"
 
 
 class Readership(Record):
@@ -23,6 +24,9 @@ class Readership(Record):
     def after(self, event: Event, channel_kinds: Sequence[str]) -> "Readership":
         kind = event.type.partition("/")[0]
         payload = event.payload if isinstance(event.payload, dict) else {}
+        if event.type == AgentCreated.type and payload.get("parent"):
+            # A sub-agent has its root's readers. Imported alone, it may have come from a DM.
+            return self._in(_UNKNOWN_PLACE)
         if event.type == AgentCreated.type:
             return self.replace(owner=str(payload["owner"])) if payload.get("owner") else self
         if event.type == AgentImported.type:

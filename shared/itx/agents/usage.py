@@ -45,6 +45,8 @@ class Holders(Record):
     """The person's, which stays the same if their id changes."""
     channel: str | None = None
     preset: str | None = None
+    context: str | None = None
+    """The agent's, which tells it from a later agent of the same name."""
 
     @classmethod
     def of(

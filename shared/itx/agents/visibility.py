@@ -41,7 +41,7 @@ class Visibility:
         if readership is None:
             return False
         has_spoken = not {*person.identities}.isdisjoint(readership.speakers)
-        return has_spoken or readership.owner == person.account
+        return has_spoken or readership.owner in person.accounts
 
     def _summary(self, name: str, head: Head) -> Summary:
         if head.deleted:

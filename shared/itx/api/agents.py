@@ -173,13 +173,9 @@ class AgentProcedures:
         return person.ref
 
     def _owner(self, caller: Caller, name: str, person: PersonRef | None) -> PersonRef:
-        """Whoever asks for a direct thread must not have their words land in another kind."""
         if person is None:
             raise ItxError("BAD_REQUEST", "direct: use a person's token, or give `person`.")
-        thread = self.agents.thread(caller.project, name)
-        if thread.cursor.exists and thread.state.readership.owner != person.account:
-            message = f"{name} exists, and is not {person.id}'s direct thread. Choose another name."
-            raise ItxError("CONFLICT", message)
+        caller.check_direct(self.agents.thread(caller.project, name), person)
         return person
 
     @procedure(

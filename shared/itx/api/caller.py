@@ -170,11 +170,10 @@ class Caller:
             return False
         root, readership = visibility.root_of(name, head)
         if self.scope and self.scope.agent:
-            return root == self.scope.root_agent or visibility.is_shared(readership)
-        person = self._person_now
-        return bool(person and visibility.is_for(person, readership)) or visibility.is_shared(
-            readership
-        )
+            is_own = root == self.scope.root_agent
+        else:
+            is_own = bool(self._person_now and visibility.is_for(self._person_now, readership))
+        return is_own or visibility.is_shared(readership)
 
     def spans_agent(self, name: str) -> bool:
         """A token may access its own agent. A script also has descendants and granted agents."""
@@ -219,9 +218,27 @@ class Caller:
                 self.agent_name(name)
                 return None
             self._parts.check_member_name(self.project, name)
-        return Opening(
-            AgentCreated(source=source or self.source, owner=owner.account if owner else None)
-        )
+
+        def check_existing(thread: Thread) -> None:
+            """Someone else may have made it since the name was checked."""
+            if thread.cursor.exists and not self.sees_agent(name, thread.head):
+                raise ItxError("NOT_FOUND", f"There is no agent {name}.")
+            if owner:
+                self.check_direct(thread, owner)
+
+        created = AgentCreated(source=source or self.source, owner=owner.account if owner else None)
+        return Opening(created, check_existing=check_existing)
+
+    def check_direct(self, thread: Thread, person: PersonRef) -> None:
+        """Whoever asks for a direct thread must not have their words land in another kind."""
+        account = thread.state.readership.owner
+        owner = self._parts.people.of_account(self.project, account) if account else None
+        if thread.cursor.exists and not (owner and person.account in owner.accounts):
+            raise ItxError(
+                "CONFLICT",
+                f"{thread.name} exists, and is not {person.id}'s direct thread. Choose another "
+                "name.",
+            )
 
     def page(self, items: Iterable[tuple[str, R | None]], limit: int) -> tuple[list[R], str | None]:
         """A page in which None stands for what is hidden. `place` reads its cursor."""

@@ -15,6 +15,7 @@ from itx.agents.usage import DailyUsage, Holder, Holders, Item, by_agent, by_hol
 from itx.api.caller import Caller
 from itx.api.paging import MAX_PAGE, Limit, Paged, page
 from itx.api.procedure import procedure
+from itx.contexts.contexts import context_key
 from itx.executions.executions import Executions
 from itx.executions.records import EXECUTION_RAN
 from itx.platform.actors import Actor, Named, PersonRef
@@ -154,17 +155,28 @@ class ReportingProcedures:
         after = max(day, caller.place(args.after) or "")
         if args.by:
             return self._usage_by(caller, args.by, after, args.limit)
-        rows = by_agent(self.budgets.items(caller.project, after))
+        rows = by_agent(self._items(caller, after))
         spans, sees = _agent_tests(caller)
         mine = ((cursor, r if sees(r.agent) else None) for cursor, r in rows if spans(r.agent))
         usage, following = caller.page(mine, args.limit)
         return UsagePage(usage=usage, next=following)
 
+    def _items(self, caller: Caller, after: str) -> Iterator[Item]:
+        """Only admins see a deleted agent's. Its name may have gone to one with other readers."""
+
+        @cache
+        def exists(context: str) -> bool:
+            return self.store.table.get([context_key(caller.project, context)])[0] is not None
+
+        for used, holders in self.budgets.items(caller.project, after):
+            if caller.sees_all or holders.context is None or exists(holders.context):
+                yield used, holders
+
     def _usage_by(self, caller: Caller, holder: Holder, after: str, limit: int) -> UsagePage:
         """A day is added up as a whole, so a page that has read much ends with its day."""
         spans, sees = _agent_tests(caller)
         start = after if after.endswith(_END_OF_DAY) else after[:10]
-        days = groupby(self.budgets.items(caller.project, start), lambda item: item[0].day)
+        days = groupby(self._items(caller, start), lambda item: item[0].day)
         resume_after = None
 
         @cache

@@ -40,9 +40,9 @@ class Decider:
         return approver in self.groups or approver in spellings
 
     def is_among(self, actors: Iterable[Actor], people: Iterable[PersonRef]) -> bool:
-        account = self.person.account if self.person else None
+        accounts = self.person.accounts if self.person else []
         return any(each in self.actors for each in actors) or any(
-            each.account == account for each in people
+            each.account in accounts for each in people
         )
 
 
