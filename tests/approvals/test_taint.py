@@ -117,7 +117,7 @@ def test_a_definition_of_format_1_in_an_agent_may_be_its_models(local_world, age
     store, registry = local_world.backend.store, local_world.kernel.registry
     revision_key = Key(f"revisions#default#{made['owner']}", made["revision"])
     for row in store.table.get([context_key("default", made["owner"]), revision_key]):
-        older = row.data.replace('"guarded":false,"taint":null,', "")
+        older = row.data.replace('"guarded":false,"byMember":false,"taint":null,', "")
         assert older != row.data
         store.write(Put(row.key, older))
 

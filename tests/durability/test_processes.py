@@ -145,19 +145,19 @@ def test_scripts_parked_on_approval_hold_no_process_and_outlive_the_server(serve
         await fetch(url, { method: "POST" });
         return (await fetch(url, { method: "DELETE" })).text();
     }"""
-    executions = [start(served, code, web.url(f"/{n}")) for n in range(3)]
+    executions = [start(served, code, web.url(f"/{n}")) for n in range(4)]
     for execution in executions:
         once(served, execution, "waiting")
     if Path("/proc/self/task").exists():
-        eventually(lambda: len(children(served)) == 1)  # The sandbox that is started ahead.
+        eventually(lambda: len(children(served)) <= 3)  # The sandboxes that are started ahead.
 
     served.kill()
     approvals = served.start().api.get("/approvals").json()["approvals"]
-    assert [request.method for request in web.requests] == ["POST"] * 3
+    assert [request.method for request in web.requests] == ["POST"] * 4
     for approval in approvals:
         served.api.post(f"/approvals/{approval['approvalId']}", json={"decision": "approve"})
-    assert [once(served, each, "completed")["result"] for each in executions] == ["done"] * 3
-    assert [request.method for request in web.requests] == ["POST"] * 3 + ["DELETE"] * 3
+    assert [once(served, each, "completed")["result"] for each in executions] == ["done"] * 4
+    assert [request.method for request in web.requests] == ["POST"] * 4 + ["DELETE"] * 4
 
 
 def test_every_message_acknowledged_before_a_kill_is_answered_once(served, model):

@@ -67,11 +67,11 @@ class OAuthInput(OAuthSettings):
     )
 
 
-class OneConnection(Input):
+class OneOAuthConnection(Input):
     key: str
 
 
-class ConnectionSpec(OneConnection, Binding):
+class ConnectionSpec(OneOAuthConnection, Binding):
     provider: ProviderName | None = Field(None, description="It supplies the hosts and the URLs.")
     hosts: list[str] | None = Field(None, description="Where the access token may be sent.")
     per: Per | None = Field(None, description="By default `person`, if there is an authorizeUrl.")
@@ -152,7 +152,7 @@ class ConnectionPage(Record):
     next: str | None
 
 
-class OneAccount(OneConnection):
+class OneAccount(OneOAuthConnection):
     person: str | None = Field(None, description="Whose account, if it is not the caller's own.")
 
 
@@ -166,7 +166,7 @@ class Confirm(OneAccount):
     )
 
 
-class ListAccounts(OneConnection, Paged):
+class ListAccounts(OneOAuthConnection, Paged):
     pass
 
 
@@ -216,7 +216,7 @@ class ConnectionProcedures:
         return ConnectionPage(connections=connections, next=following)
 
     @procedure("connections.delete", "DELETE /connections/{key}", audit="key")
-    def delete(self, caller: Caller, args: OneConnection) -> Done:
+    def delete(self, caller: Caller, args: OneOAuthConnection) -> Done:
         """Delete a connection, with every account's tokens."""
         try:
             self.connections.require(caller.project, args.key)

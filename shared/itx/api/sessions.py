@@ -44,7 +44,7 @@ class Unlink(Input):
     id: str
 
 
-class Link(Unlink):
+class LinkIdentity(Unlink):
     subject: str = Field(min_length=1, max_length=255, description="The provider's `sub` claim.")
 
 
@@ -78,7 +78,7 @@ class SessionProcedures:
         return Done()
 
     @procedure("people.link", "PUT /people/{id}/sign-on", audit="id")
-    def link(self, caller: Caller, args: Link) -> Done:
+    def link(self, caller: Caller, args: LinkIdentity) -> Done:
         """Say which account of the OpenID provider a person is. This ends their sessions."""
         issuer = OpenIdSettings.from_env(self.env).require_issuer()
         return self._relink(caller.project, args.id, Visitor(issuer=issuer, subject=args.subject))
