@@ -797,6 +797,7 @@ class OutgoingWebhooks(Group):
         ]
         | None = UNSET,
         agents: Sequence[str] | None = UNSET,
+        private_threads: bool = UNSET,
         secret_name: str | None = UNSET,
         enabled: bool = UNSET,
         secret: str | None = UNSET,
@@ -829,6 +830,7 @@ class OutgoingWebhooks(Group):
         ]
         | None = UNSET,
         agents: Sequence[str] | None = UNSET,
+        private_threads: bool = UNSET,
         secret_name: str | None = UNSET,
         enabled: bool = UNSET,
         secret: str | None = UNSET,

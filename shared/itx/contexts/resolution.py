@@ -1,6 +1,7 @@
 """Which capability a name means in a context: the nearest definition, else the built-in one."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from itx.contexts.capability import Capability
 from itx.contexts.contexts import BUILTIN, Definition, Revision
@@ -30,11 +31,9 @@ def find(
     for context in [root] if is_managed else lexical.chain:
         definition = context.definitions.get(name)
         if definition and definition.kind != BUILTIN:
-            if (
-                definition.private
-                and (lexical.agent or lexical.by_member)
-                and not lexical.names(name)
-            ):
+            # A member can look at the project's context, though no script of theirs runs there.
+            must_be_named = lexical.agent or (scope.by_member and scope.agent is None)
+            if definition.private and must_be_named and not lexical.names(name):
                 return None
             return Binding(definition, context.id) if lexical.admits(name, context.id) else None
     builtin = registry.catalogue.builtins.get(name)
@@ -43,7 +42,12 @@ def find(
     seeded = next((context.id for context in scope.chain if name in context.definitions), None)
     if builtin.placement == "agent" and seeded is None:
         return None
-    return Binding(Definition(name=name, kind=BUILTIN), seeded or scope.project)
+    return Binding(_builtin(name), seeded or scope.project)
+
+
+@cache
+def _builtin(name: str) -> Definition:
+    return Definition(name=name, kind=BUILTIN)
 
 
 def require(registry: Registry, scope: Scope, name: str, lexical: Scope | None = None) -> Binding:
