@@ -15,7 +15,7 @@ from itx.features.workspace.paths import clean
         ("..", "file"),
         ("", "file"),
         (".git", "git"),
-        ("GIT~1", "git_1"),
+        ("GIT~1", "GIT_1"),
         ('a\n```"b\0\u202e\ud800.txt', "a ____b.txt"),
         ("é" * 400 + ".tar.gz", "é" * 75 + ".tar.gz"),
     ],

@@ -34,6 +34,7 @@ from tests.support.agent_events import (
 USAGE = Usage(input_tokens=10, output_tokens=2)
 SETTINGS = AgentSettings(instructions="Be brief.")
 CONFIGURED = e.AgentConfigured(settings=SETTINGS, actor=ALICE)
+SCAN = e.AttachedFile(name="scan.pdf")
 OUTPUT = e.OutputAdded(content="Hello.", request_id="req")
 TOO_LONG = [says(), started(), completed(ok=False, retry_below_tokens=900)]
 MAYBE_TOO_LONG = [says(), started(), completed(ok=False, retry_below_tokens=900, is_guess=True)]
@@ -44,6 +45,7 @@ NOTED = e.CapabilityNoted(name="kv", instructions="Stores values.")
 POSTPONED = e.Postponed(offset=2, until=iso_time(50))
 
 VIEWS = {
+    "viewed": lambda state: [each.viewed for each in state.executions],
     "transcript": lambda state: [each.text for each in state.transcript],
     "inbox": lambda state: [each.text for each in state.inbox],
     "origins": lambda state: [each.origin for each in state.transcript + state.inbox],
@@ -222,6 +224,10 @@ CASES = {
     "so does a post of its own, with nothing to deliver": (
         [ROUTE, runs(), runs("exe_2"), e.ScriptSpoke(execution_id="exe_1")],
         {"spoke": [True, False], "outbox": []},
+    ),
+    "a file that is viewed waits with its own script": (
+        [runs(), runs("exe_2"), e.FileViewed(execution_id="exe_2", file=SCAN)],
+        {"viewed": [[], [SCAN]], "inbox": []},
     ),
     "a stop marks all open work, and tells the model once": (
         [says(), started(), runs(), runs("exe_2"), ran(), says(), STOP, STOP],

@@ -142,7 +142,11 @@ def test_webhooks(run):
 
 
 def test_files(run):
-    assert run("files.md") == [{"sum": 1333.5, "ambiguous": [], "notes": []}, 1333.5]
+    assert run("files.md", agent="a") == [
+        {"sum": 1333.5, "ambiguous": [], "notes": []},
+        {"path": "out/check.png", "pages": 1, "shown": [1]},
+        1333.5,
+    ]
 
 
 def test_workspace(run, web, tmp_path):

@@ -10,8 +10,8 @@ SENT_FOLDER = "outbox"
 
 _MAX_STEM_BYTES = 150
 _EXTENSION = re.compile(r"(\.tar)?\.[A-Za-z0-9]{1,10}$")
-# Quotes would end a script's string, and Windows refuses the rest.
-_AWKWARD = re.compile(r"""["'`<>:|?*]""")
+# Quotes would end a script's string. Windows refuses the rest, or takes `~` for a short name.
+_AWKWARD = re.compile(r"""["'`<>:|?*~]""")
 
 
 def safe_name(given: str) -> str:
@@ -20,8 +20,7 @@ def safe_name(given: str) -> str:
     spaced = " ".join(unicodedata.normalize("NFC", last).split())
     stem, extension = split_name(_AWKWARD.sub("_", "".join(filter(str.isprintable, spaced))))
     stem = stem.encode()[:_MAX_STEM_BYTES].decode(errors="ignore").strip(". ")
-    # Windows takes `git~1` for `.git`.
-    return (re.sub(r"(?i)^git~", "git_", stem) or "file") + extension
+    return (stem or "file") + extension
 
 
 def split_name(name: str) -> tuple[str, str]:
