@@ -146,6 +146,7 @@ def test_files(run):
         {"sum": 1333.5, "ambiguous": [], "notes": []},
         {"path": "out/check.png", "pages": 1, "shown": [1]},
         1333.5,
+        None,
     ]
 
 
