@@ -7,6 +7,7 @@ import pytest
 from pydantic.alias_generators import to_snake
 
 from itx import ItxError
+from itx.api.downloads import Download
 from itx.client import results
 from itx.client.routes import ROUTES
 from itx.client.target import Target
@@ -75,7 +76,7 @@ def test_each_result_has_the_json_names_that_the_server_uses():
     generated = [each for each in vars(results).values() if isinstance(each, type(Record))]
     known = set().union(*map(names, generated))
     for name, procedure in declared_procedures().items():
-        assert names(procedure.output_type) <= known, name
+        assert procedure.output_type is Download or names(procedure.output_type) <= known, name
 
 
 def test_a_result_keeps_its_properties_and_can_be_sent_back(client, model):

@@ -24,7 +24,6 @@ from itx.streams.streams import Streams
 
 _MAX_FILES = 10
 """Chat services take about this many in one message."""
-_READ = ["workspace", "readFile"]
 
 
 class Say(Arguments):
@@ -49,9 +48,7 @@ class Chat(Builtin):
     @method(None, signature="(args: { message: string; files?: string[] }): Promise<void>")
     def send_message(self, call: Call, args: Say) -> Plan:
         """Send a message to the user, wherever the conversation lives. `files` are paths."""
-        if args.files and not any(map(call.lexical.admits, ("workspace", "files"))):
-            raise ItxError("FORBIDDEN", "This context has no workspace, so it sends no file.")
-        alias_of = _READ if args.files else None
+        alias_of = self.files.authorise_reading(call) if args.files else None
         return Plan(Effect.KEYED, partial(self._send, call, args), alias_of=alias_of)
 
     def _send(self, call: Call, args: Say) -> Outcome:

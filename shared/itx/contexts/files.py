@@ -19,6 +19,9 @@ class StoredFile(NamedTuple):
 class ContextFiles(Protocol):
     """Taint passes between the call and the files, both ways."""
 
+    def authorise_reading(self, call: Call) -> list[str]:
+        """Raise unless the context may read files. Give the call whose rules hold a read."""
+
     def read(self, call: Call, path: str, use: Callable[[StoredFile], T]) -> T:
         """`use` is called again if the file is replaced meanwhile."""
 

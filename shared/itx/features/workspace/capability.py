@@ -315,8 +315,13 @@ class Workspace(Builtin):
 
         return self._open_without_cloning(call).read(view)
 
+    def authorise_reading(self, call: Call) -> list[str]:
+        if not any(map(call.lexical.admits, (self.name, "files"))):
+            raise ItxError("FORBIDDEN", "This context has no workspace, so it reads no file.")
+        return [self.name, "readFile"]
+
     def read(self, call: Call, path: str, use: Callable[[StoredFile], T]) -> T:
-        """This and `write` are the port `ContextFiles`."""
+        """This, `authorise_reading` and `write` are the port `ContextFiles`."""
         path = clean(path)
         if attached := self.attachments.find(call.scope, path):
             call.take_in(attached.taint)
