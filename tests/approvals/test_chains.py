@@ -163,6 +163,15 @@ def sub_agents_answer(chain, holder):
     return Holder(chain.name(), f'await ctx.agents.get("{agent}").ask({{ message: "REPEAT" }})')
 
 
+def sub_agents_file(chain, holder):
+    parent = chain.name()
+    chain.tell(parent, order('await ctx.agents.create({ name: "child" }); return 1'))
+    write = "await ctx.workspace.writeFile('note', ${JSON.stringify(value)})"
+    task = f"'RUN ' + btoa(`{write}; await ctx.chat.sendMessage({{ files: ['note'] }})`)"
+    chain.run(holder, f'await ctx.agents.get("{parent}.child").sendMessage({{ message: {task} }})')
+    return Holder(parent, "await ctx.workspace.readFile('inbox/note')")
+
+
 def schedule(chain, holder):
     key = chain.name()
     chain.run(holder, _scheduling(key, f'await ctx.box.put("{key}", value)'))
@@ -265,7 +274,7 @@ SOURCES = [page, tool_result, passed_on_message, webhook]
 RELAYS = [
     *(capability_state, state_key, shared_stream, message, thread_read_through_os),
     *(execution_read_through_os, sub_agents_task, sub_agents_answer, schedule),
-    *(definition, instructions, fork, file),
+    *(definition, instructions, fork, file, sub_agents_file),
 ]
 SINKS = [
     *(query, body, header, own_definition, own_mcp_server),
