@@ -3,6 +3,7 @@
 import pytest
 
 from itx.agents import events as e
+from itx.agents.acting import payers
 from itx.agents.prompt import render
 from itx.contexts.turns import Turn
 from itx.platform.actors import RUNTIME, Actor, PersonRef
@@ -29,21 +30,22 @@ def turn_after(*events):
 
 def test_one_persons_messages_make_a_turn_that_is_theirs_alone():
     turn = turn_after(says(person=ADA), says(person=ADA))
-    assert (turn.person, turn.others_spoke, turn.payer) == (ADA, False, ADA)
+    assert (turn.person, turn.others_spoke) == (ADA, False)
 
 
 @pytest.mark.parametrize(
-    ("other", "askers", "payer"),
+    ("other", "askers", "could_pay"),
     [
-        (says("thanks", person=BEN), [ADA, BEN], BEN),
-        (says("overheard", person=BEN, policy=QUIET), [ADA, BEN], ADA),
-        (says("a plain token's"), [ADA], ADA),
-        (says("an alert", origin="webhook"), [ADA], ADA),
+        (says("thanks", person=BEN), [ADA, BEN], [BEN, ADA]),
+        (says("overheard", person=BEN, policy=QUIET), [ADA, BEN], [ADA]),
+        (says("a plain token's"), [ADA], [ADA, None]),
+        (says("an alert", origin="webhook"), [ADA], [ADA, None]),
     ],
 )
-def test_a_turn_that_carries_anyone_elses_input_acts_for_nobody(other, askers, payer):
+def test_a_turn_that_carries_anyone_elses_input_acts_for_nobody(other, askers, could_pay):
     turn = turn_after(says(person=ADA), other)
-    assert (turn.person, turn.askers, turn.payer, turn.others_spoke) == (None, askers, payer, True)
+    assert (turn.person, turn.askers, turn.others_spoke) == (None, askers, True)
+    assert payers(given(says(person=ADA), other), None) == could_pay
 
 
 @pytest.mark.parametrize(

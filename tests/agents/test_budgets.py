@@ -137,6 +137,38 @@ def test_each_person_has_the_common_budget_unless_they_have_their_own(local_worl
     assert spend(world, "x", person="ada") == "Hi."
 
 
+@pytest.fixture
+def ben_is_spent(local_world):
+    local_world.person("ada"), local_world.person("ben")
+    spend(local_world, "bens", person="ben")
+    local_world.ok("PUT", "/budgets/person:ben", {"dailyTokens": 100})
+    return local_world
+
+
+@pytest.mark.parametrize("asker", ["ada", None])
+def test_a_shared_turn_counts_to_an_asker_who_has_room(ben_is_spent, asker):
+    world = ben_is_spent
+    texts = (script('return ctx.ai.run(null, "Hi")'), "Hi.", "Done.")
+    world.model.say(*(Reply(text, input_tokens=90, output_tokens=10) for text in texts))
+    world.send("a", "go", person=asker)
+    world.send("a", "thanks", person="ben")
+    world.settle()
+
+    assert world.said("a") == ["Done."]
+    assert tokens_by(world, "person") == {asker: 300, "ben": 100}
+
+
+def test_one_persons_spent_budget_does_not_strand_anothers_parked_script(ben_is_spent):
+    world = ben_is_spent
+    world.model.say(script("await new Promise((go) => setTimeout(go, 3_600_000)); return 1"))
+    world.send("a", "go", person="ada")
+    world.settle()
+    assert "`ben` has used their daily budget" in spend(world, "a", person="ben")
+
+    world.advance(3600)
+    assert world.said("a")[-1] == "Hi." and tokens_by(world, "person")["ben"] == 100
+
+
 def test_sub_agents_and_ai_count_to_the_turns_person_and_the_familys_preset(local_world):
     world = local_world
     world.person("ada")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.model_server import script
 from tests.support.world import ADMIN_TOKEN
 
 ROLES = {"author": "member", "reviewer": "member", "lead": "admin", "auditor": "viewer"}
@@ -79,6 +80,30 @@ def test_a_token_with_no_person_is_barred_from_approving_its_own_script(local_wo
     hold(local_world, ADMIN_TOKEN, selfApproval=False)
     assert local_world.approvals()[0]["approverNames"] == ["Lead"]
     assert who_may(local_world, tokens, "approve") == ["lead"]
+
+
+def test_a_sub_agents_call_is_its_own_askers_whoever_has_spoken_since(local_world, tokens):
+    world, rule = local_world, {"path": "state.delete", "selfApproval": False}
+    world.ok("PUT", "/approval-rules", {"rules": [rule]})
+    scripts = {
+        "Have it tidied.": 'await ctx.agents.create("kid").sendMessage({ message: "Wait." })',
+        "Wait.": "await new Promise((go) => setTimeout(go, 3_600_000)); return 'rested'",
+        "result: rested": "await ctx.state.delete('a')",
+    }
+
+    def respond(request):
+        due = next((words for words in scripts if words in request.last), None)
+        return script(scripts.pop(due)) if due else "Fine."
+
+    world.model.respond = respond
+    world.send("a", "Have it tidied.")
+    world.settle()
+    world.send("a", "Thanks.", person="lead")
+    world.settle()
+    world.advance(3600)
+
+    assert world.approvals()[0]["askedBy"] == ["admin"]
+    assert who_may(world, tokens, "approve") == ["lead"]
 
 
 def test_a_check_of_the_rules_finds_an_approver_who_is_nobody(local_world, tokens):

@@ -6,7 +6,7 @@ from itx.agents.events import InputAdded, TranscriptEntry
 from itx.agents.state import AgentState
 from itx.contexts.turns import Turn, turn_id
 from itx.executions.events import ExecutionRequested
-from itx.platform.actors import AGENT
+from itx.platform.actors import AGENT, PersonRef
 from itx.streams.events import Event
 
 
@@ -25,7 +25,9 @@ def turn_of_input(added: InputAdded, event: Event) -> Turn | None:
     if added.is_history:
         return _background(own_id)
     turn = added.turn or Turn.of(added.person, own_id)
-    return turn.replace(payer=None) if added.policy == "dont-trigger-request" else turn
+    if added.policy == "dont-trigger-request":
+        return turn.replace(payer=None, senders=[])
+    return turn.sent_by(added.actor)
 
 
 def turn_of_result(state: AgentState, added: InputAdded, event: Event) -> Turn | None:
@@ -61,10 +63,23 @@ def with_script(state: AgentState, asked: ExecutionRequested) -> AgentState:
 
 def next_turn(state: AgentState, taken: Collection[int] | None) -> Turn:
     """The turn of a request that takes these entries from the inbox, or with None all of them."""
+    return Turn.joined(_carried(state, taken)).among(state.speakers)
+
+
+def payers(state: AgentState, taken: Collection[int] | None) -> list[PersonRef | None]:
+    """Whom that request could be counted to: those who asked for a reply, the latest first.
+
+    None comes last, and stands for a sender who is no person.
+    """
+    found = [turn.payer for turn in reversed(_carried(state, taken)) if turn.senders]
+    people = {each.account: each for each in found if each}
+    return [*people.values()] if found and all(found) else [*people.values(), None]
+
+
+def _carried(state: AgentState, taken: Collection[int] | None) -> list[Turn]:
     entries = [each for each in state.inbox if taken is None or each.offset in taken]
-    carried = [turn for turn in map(_turn_of_entry, entries) if turn]
-    turn = Turn.joined([state.turn, *carried] if state.turn_goes_on else carried)
-    return turn.among(state.speakers)
+    turns = [turn for turn in map(_turn_of_entry, entries) if turn]
+    return [state.turn, *turns] if state.turn_goes_on else turns
 
 
 def _background(id: str) -> Turn:

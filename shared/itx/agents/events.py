@@ -172,6 +172,8 @@ class RequestStarted(Payload):
     """The offsets of the unanswered input that it carries, unless it carries all."""
     reply_follows: bool = False
     """Some of the rest asks for a reply, so another request follows this one."""
+    payer: PersonRef | None = None
+    """Whom it is counted to, with the work that it sets going."""
 
 
 class RequestCompleted(Payload):
@@ -256,6 +258,8 @@ class Compacted(Payload):
 class Paused(Payload):
     type = "agent/paused"
     reason: str
+    is_personal: bool = False
+    """Only the budgets of those who asked have run out, so other people's work may go on."""
 
 
 class Stopped(Payload):

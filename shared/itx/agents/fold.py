@@ -119,8 +119,8 @@ def _apply(state: AgentState, payload: e.AgentPayload, event: Event) -> AgentSta
             return _output_added(state, payload, event)
         case e.Compacted():
             return _compacted(state, payload)
-        case e.Paused(reason=reason):
-            return state.replace(paused=reason, pending_request=None)
+        case e.Paused(reason=reason, is_personal=is_personal):
+            return state.replace(paused=reason, pause_is_personal=is_personal, pending_request=None)
         case e.Stopped():
             return _stopped(state, payload, event)
         case e.AsksAnswered(call_ids=answered):
@@ -200,6 +200,8 @@ def _input_added(state: AgentState, added: e.InputAdded, event: Event) -> AgentS
             ending=None,
             asks=[*state.asks, added.ask] if added.ask else state.asks,
         )
+    if added.execution_id and state.pause_is_personal:
+        state = state.replace(paused=None)
     if added.policy == "interrupt-current-request":
         state = _cancel_request(state, "interrupted")
     return _await_request(state, event, debounced=added.is_outside)
@@ -266,7 +268,7 @@ def _request_started(state: AgentState, started: e.RequestStarted) -> AgentState
         state = state.replace(requests_in_a_row=0)
     state = transcript.with_inbox_read(state, started.taken).replace(
         cause=state.cause_of(started.taken),
-        turn=acting.next_turn(state, started.taken),
+        turn=acting.next_turn(state, started.taken).replace(payer=started.payer),
         turn_goes_on=True,
         request=request,
         retry_at=None,

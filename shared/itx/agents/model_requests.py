@@ -31,7 +31,7 @@ from itx.executions.executions import Executions, Prepared
 from itx.executions.pausing import Pause, recheck_seconds
 from itx.models.catalog import Models
 from itx.models.model import Cancelled, ModelReply, ModelRequest, Usage
-from itx.platform.actors import AGENT, RUNTIME, Actor
+from itx.platform.actors import AGENT, RUNTIME, Actor, PersonRef
 from itx.platform.backend import Backend
 from itx.platform.clock import is_ahead, iso_time
 from itx.platform.errors import ItxError
@@ -123,13 +123,13 @@ class ModelRequests:
         thread, settings = self._thread, ready.settings
         state = thread.state
         cause = state.cause or thread.head.incarnation
-        payer = Payer.of_agent(ready, cause, acting.next_turn(state, None).payer)
-        if reason := self._reason_to_pause(ready) or self._budgets.refusal(payer):
-            notice = f"I have paused. {reason} Send a message to try again."
-            said = typed_answers.notice(
-                state, notice, Failure(code="LIMIT_EXCEEDED", message=reason)
-            )
-            self._lease.commit([e.Paused(reason=reason).draft(), said.draft()])
+        if reason := self._reason_to_pause(ready):
+            self._pause(e.Paused(reason=reason))
+            return
+        person, reason = self._who_pays(ready, cause, None)
+        if reason:
+            is_personal = self._budgets.refusal(Payer.of_agent(ready, cause, None)) is None
+            self._pause(e.Paused(reason=reason, is_personal=is_personal))
             return
         in_order = self._models.in_order(settings.model, settings.fallback_models)
         untried = failover.untried(state, in_order) or in_order[:1]
@@ -140,8 +140,10 @@ class ModelRequests:
             self._lease.commit([read_backlog(state, thread.backlog(), room).draft()])
             return
         batch = Batch.next(state, room)
-        person = acting.next_turn(state, batch.taken).payer
-        payer = Payer.of_agent(ready, state.cause_of(batch.taken) or cause, person)
+        if batch.taken is not None:
+            cause = state.cause_of(batch.taken) or cause
+            person, _ = self._who_pays(ready, cause, batch.taken)
+        payer = Payer.of_agent(ready, cause, person)
         state = transcript.with_inbox_read(state, batch.taken).replace(inbox=[])
         # Nothing is replaced on a guess until a shorter prompt has been answered.
         may_summarise = not (state.compaction_failed or (state.ceiling_is_guess and state.retries))
@@ -164,6 +166,7 @@ class ModelRequests:
             purpose="compaction" if compaction else "reply",
             taken=batch.taken,
             reply_follows=batch.reply_follows,
+            payer=person,
         )
         self._lease.commit([started.draft()], [self._budgets.draw(payer)], starting=True)
         cancelled, draft = threading.Event(), self._draft_writer(started.request_id)
@@ -173,6 +176,24 @@ class ModelRequests:
         self._flight = _InFlight(
             started.request_id, ready, payer, request, compaction, cancelled, draft, reply
         )
+
+    def _who_pays(
+        self, ready: Ready, cause: str, taken: list[int] | None
+    ) -> tuple[PersonRef | None, str | None]:
+        """The latest asker who has room, or else the latest of all with why they are refused."""
+        refused = []
+        for person in acting.payers(self._thread.state, taken):
+            reason = self._budgets.refusal(Payer.of_agent(ready, cause, person))
+            if reason is None:
+                return person, None
+            refused.append((person, reason))
+        return refused[0]
+
+    def _pause(self, paused: e.Paused) -> None:
+        notice = f"I have paused. {paused.reason} Send a message to try again."
+        failure = Failure(code="LIMIT_EXCEEDED", message=paused.reason)
+        said = typed_answers.notice(self._thread.state, notice, failure)
+        self._lease.commit([paused.draft(), said.draft()])
 
     def _draft_writer(self, request_id: str, *, inherited: bool = False) -> DraftWriter:
         thread = self._thread
@@ -374,13 +395,6 @@ class ModelRequests:
             text += " More messages are waiting. Send one to have me go on."
         return typed_answers.notice(self._thread.state, text, Failure.of(error)).draft()
 
-    def _asked_by(self, ready: Ready) -> list[Actor]:
-        """A sub-agent works for whoever asked the agent at the top of its family."""
-        thread, root = self._thread, ready.scope.root_agent
-        if root and root != thread.name:
-            thread = self._agents.thread(thread.project, root)
-        return thread.state.asked_by
-
     def _effect(
         self, parsed: ParsedReply, request: OpenRequest, flight: _InFlight
     ) -> e.MessageSent | list[Draft] | Prepared:
@@ -395,7 +409,6 @@ class ModelRequests:
                     actor=Actor.of(AGENT, thread.name),
                     person=turn.person,
                     turn=turn,
-                    asked_by=self._asked_by(flight.ready),
                     purpose=purpose or None,
                     taint=thread.head.taint,
                 )

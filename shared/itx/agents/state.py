@@ -161,7 +161,7 @@ class AgentState(Record):
     request: OpenRequest | None = None
     cause: str | None = None
     asked_by: list[Actor] = []
-    """Those whose input the latest turn carried."""
+    """Those who have asked for a reply since it was last idle, and so may stop it."""
     turn: Turn = Turn()
     """The turn of the latest request."""
     turn_goes_on: bool = False
@@ -184,6 +184,7 @@ class AgentState(Record):
     waiting: list[Event] = []
     """Messages that wait for a turn of their own, oldest first."""
     paused: str | None = None
+    pause_is_personal: bool = False
     executions: list[OpenExecution] = []
     pending_results: list[PendingResult] = Field(default=[], alias="unreported")
     follow_ups: list[Event] = []

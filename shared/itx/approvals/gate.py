@@ -130,7 +130,7 @@ class ApprovalGate:
         rule, terms = judgement.holding_rule, terms_of(case)
         execution, entry, now = self._attempt.execution, issued.entry, self._backend.clock.now()
         script = self._backend.store.get(execution.script_key, Script)
-        asked_by, askers = execution.asked_by or [execution.actor], execution.turn.askers
+        asked_by, askers = execution.turn.senders or [execution.actor], execution.turn.askers
         panel = self._panels.for_call(execution.project, rule, asked_by, askers)
         approval = Approval(
             approval_id=approval_id_of(execution.id, entry.call_id),

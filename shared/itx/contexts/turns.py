@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from itx.platform.actors import PersonRef
+from itx.platform.actors import AGENT, Actor, PersonRef
 from itx.platform.ids import digest
 from itx.platform.records import Record
 
@@ -20,12 +20,14 @@ class Turn(Record):
     """It changes whenever the model reads input that is not this turn's own work."""
     askers: list[PersonRef] = []
     """The people whose input it carries."""
+    senders: list[Actor] = []
+    """The identities under which a reply was asked for, those that are no person's too."""
     has_strangers: bool = True
     """Some of its input is no person's, such as a webhook's, a bot's or a plain token's."""
     others_spoke: bool = True
     """Words that are not its one person's have been in the thread, now or at any earlier time."""
     payer: PersonRef | None = None
-    """The last of the askers to ask for a reply, whose budget it draws on."""
+    """The asker whose budget it draws on."""
 
     @classmethod
     def of(cls, person: PersonRef | None, id: str) -> "Turn":
@@ -36,23 +38,30 @@ class Turn(Record):
 
     @classmethod
     def joined(cls, turns: Sequence["Turn"]) -> "Turn":
-        """The turn that carries all of these, which are given oldest first."""
+        """The turn that carries all of these, which are given oldest first. Nobody pays yet."""
         if not turns:
             return cls()
         ids = sorted({turn.id for turn in turns})
         askers = {person.account: person for turn in turns for person in turn.askers}
+        senders = dict.fromkeys(actor for turn in turns for actor in turn.senders)
         return cls(
             id=ids[0] if len(ids) == 1 else turn_id(*ids),
             askers=list(askers.values())[:MAX_ASKERS],
+            senders=list(senders)[-MAX_ASKERS:],
             has_strangers=any(turn.has_strangers for turn in turns),
             others_spoke=len(askers) != 1 or any(turn.others_spoke for turn in turns),
-            payer=next((turn.payer for turn in reversed(turns) if turn.payer), None),
         )
 
     @property
     def person(self) -> PersonRef | None:
         """Whom it acts for: the one person who sent all of its input."""
         return self.askers[0] if len(self.askers) == 1 and not self.has_strangers else None
+
+    def sent_by(self, actor: Actor) -> "Turn":
+        """An agent that passes a turn on only works for those who sent it."""
+        if actor in self.senders or (self.senders and actor.kind == AGENT):
+            return self
+        return self.replace(senders=[*self.senders, actor][-MAX_ASKERS:])
 
     def among(self, *threads: "Speakers") -> "Turn":
         """The same turn, in threads where these have spoken."""

@@ -51,9 +51,8 @@ class ExecutionRequested(MarkedPayload):
     enqueued: bool = False
     """False for a model's own script."""
     announce: Announce = "never"
-    asked_by: list[Actor] = Field([], exclude=True)
     purpose: str | None = Field(None, exclude=True)
-    """This and `asked_by` go to the execution's records. The stream has them in other events."""
+    """This goes to the execution's records. The stream has it in another event."""
     guarded: bool = True
     """False only for an operator's code."""
     by_member: bool = False
@@ -61,7 +60,7 @@ class ExecutionRequested(MarkedPayload):
 
     @property
     def its_turn(self) -> Turn:
-        return self.turn or Turn.of(self.person, self.execution_id)
+        return (self.turn or Turn.of(self.person, self.execution_id)).sent_by(self.actor)
 
 
 class ExecutionCompleted(Payload):

@@ -65,7 +65,6 @@ class Executions:
             actor=request.actor,
             person=request.person,
             turn=request.its_turn,
-            asked_by=request.asked_by,
             cause=cause,
             created_at=iso_time(now),
             seed=secrets.token_hex(32),

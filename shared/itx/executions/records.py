@@ -64,8 +64,6 @@ class Execution(Record):
     """Whom it acts for: whoever ran it, set its schedule, or alone sent the turn's input."""
     turn: Turn = Turn()
     """Whose input it descends from, and whether anyone else has spoken in its thread."""
-    asked_by: list[Actor] = []
-    """For a model's script, those whose input the turn carried."""
     cause: str
     created_at: str
     seed: str
