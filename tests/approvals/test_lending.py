@@ -262,3 +262,25 @@ def test_a_members_own_script_asks_them_in_a_thread_where_others_have_spoken(tea
 
     (held,) = team.waiting()
     assert (reasons([held]), team.decide("author", held), team.sent) == ([[USE]], 200, ["author"])
+
+
+@on_sqlite
+def test_a_call_that_only_a_deleted_person_could_confirm_fails_at_once(team):
+    (alone,) = team.turn(f"await {team.call('POST')}", "author")
+    team.world.model.respond = lambda _: "Done."
+    team.world.ok("DELETE", "/people/bystander")
+    assert team.waiting() == [alone]
+
+    team.world.ok("DELETE", "/people/author")
+    assert (team.waiting(), team.sent) == ([], [])
+    error = team.world.execution(alone["executionId"])["error"]
+    assert "author, who has been deleted" in error["message"]
+
+
+@on_sqlite
+def test_a_viewer_is_not_asked_to_lend(team):
+    team.world.model.say(script(f"await {team.call()}"))
+    for each in ("author", "bystander"):
+        team.world.send("a", "Go on.", person=each)
+    team.world.ok("PATCH", "/people/bystander", {"role": "viewer"})
+    assert [lenders(each) for each in team.waiting()] == [["author"]]

@@ -13,6 +13,7 @@ def departures(kernel: Kernel) -> Departures:
 def belongings(kernel: Kernel) -> list[Belongings]:
     return [
         kernel.tokens,
+        kernel.approvals,
         kernel.invitations,
         kernel.grants,
         schedules(kernel),

@@ -17,7 +17,7 @@ from itx.contexts.reach import Credential
 from itx.executions.events import ApprovalDecided, ApprovalRequested, Verdict
 from itx.executions.executions import Executions
 from itx.executions.records import Execution
-from itx.platform.actors import Actor, Named, PersonRef
+from itx.platform.actors import RUNTIME, Actor, Named, PersonRef
 from itx.platform.backend import Backend
 from itx.platform.clock import epoch_seconds, iso_time
 from itx.platform.errors import ItxError
@@ -300,6 +300,19 @@ class Approvals:
                 self.close(
                     execution.project, approval.approval_id, "withdrawn", execution.cancelled_by
                 )
+
+    def forget_person(self, project: str, person: PersonRef) -> None:
+        """Deny the calls that only their credential could serve, since nobody can approve those."""
+
+        def deny(stored: Stored[Approval]) -> Approval:
+            reason = f"It needed the credential of {person.id}, who has been deleted."
+            denied = replace(stored, value=stored.value.replace(reason=reason))
+            return self._close(project, denied, "denied", RUNTIME)
+
+        for _, each in list(self.pending(project)):
+            loans = [each.loan] if each.loan else each.lenders
+            if {loan.person.account for loan in loans} == {person.account}:
+                self._if_pending(project, each.approval_id, deny)
 
     def close(
         self,

@@ -211,7 +211,8 @@ class Guard:
             return case.trail is not None and case.trail.is_confirmed(call.turn.id, loan)
 
         lending = Lending(self.secrets, case.requester, case.destination, own_connection)
-        return lending.lenders(call, case.secret_keys, is_agreed)
+        askers = [call.person] if call.person else self.panels.able(call.project, call.turn.askers)
+        return lending.lenders(call, askers, case.secret_keys, is_agreed)
 
     def source_of(self, case: Case, url: Url) -> Literal["typed", "linked"] | None:
         """Where an exact URL came from, unless the script made it up."""

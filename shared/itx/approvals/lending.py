@@ -32,13 +32,17 @@ class Lending:
     """As in `Plan`. Anyone can lend this, since they are asked to connect it if need be."""
 
     def lenders(
-        self, call: Call, keys: list[str], is_agreed: Callable[[Loan], bool]
+        self,
+        call: Call,
+        askers: list[PersonRef],
+        keys: list[str],
+        is_agreed: Callable[[Loan], bool],
     ) -> Lenders | None:
         """None if every key is the project's. Raises if the only own values may not go there."""
         if call.loan:
             return Lenders([call.loan], call.loan)
         loans, refusals = [], []
-        for person in [call.person] if call.person else call.turn.askers:
+        for person in askers:
             try:
                 loans.append(Loan(person=person, keys=self._own(person, keys)))
             except ItxError as error:

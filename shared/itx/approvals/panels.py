@@ -54,6 +54,11 @@ class Panels:
         names = [self._name(project, each) for each in left]
         return Panel(None if rule.approvers is None else left, names)
 
+    def able(self, project: str, askers: Sequence[PersonRef]) -> list[PersonRef]:
+        """Those who could confirm a call, which a viewer or a deleted person cannot."""
+        now = (self.people.of_account(project, each.account) for each in askers)
+        return [each.ref for each in now if each and each.role != "viewer"]
+
     def names_of(
         self, project: str, actors: Sequence[Actor], askers: Sequence[PersonRef]
     ) -> list[str]:
