@@ -4,6 +4,7 @@ from itx.app.setup_format import FORMAT
 from itx.apply.reading import Setup
 from itx.apply.sections import PRESETS, Format
 from tests.support.applying import applied, run_apply, write
+from tests.support.slack_server import SlackServer
 
 
 def test_limits_are_made_first_and_what_starts_work_last():
@@ -40,3 +41,12 @@ def test_a_budget_is_made_with_its_preset_and_pruned_and_a_misspelt_one_stops_al
     assert keys() == ["person:*", "preset:chat"]
     applied(local_world, folder("preset:chat"), "--prune")
     assert keys() == ["preset:chat"]
+
+
+def test_someone_who_has_only_spoken_in_slack_can_be_given_a_budget(local_world, tmp_path):
+    with SlackServer() as slack:
+        slack.attach(local_world).say("<@UBOT> hello", user="UBOB")
+        local_world.model.say("Hello.")
+        local_world.settle()
+        folder = write(tmp_path, 'name: a\nbudgets: [{key: "person:slack-ubob", dailyTokens: 9}]')
+        assert "person:slack-ubob" in applied(local_world, folder)

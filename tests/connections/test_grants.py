@@ -263,3 +263,19 @@ def test_the_doctor_names_an_account_of_the_projects_that_is_not_connected(local
     assert "itx connections connect SVC" in finding()["detail"]
     service.connect(local_world, "team", ADMIN_TOKEN)
     assert finding()["status"] == "ok"
+
+
+def test_client_credentials_that_are_refused_show_as_ended_until_they_work(local_world, service):
+    world = local_world
+    service.set_up(world, per="project", oauth={"authorizeUrl": None, "clientSecret": "wrong"})
+    assert "invalid_client" in world.run(service.call())["error"]["message"]
+    assert status(world) == "ended"
+    assert world.ok("GET", "/doctor", only="connections")["checks"][0]["status"] == "failed"
+
+    service.set_up(world, per="project", oauth={"authorizeUrl": None})
+    assert (world.result(service.call()), status(world)) == ("robot", "connected")
+
+
+def test_the_doctor_asks_for_no_audience_for_each_persons_own(local_world, service):
+    service.set_up(local_world)
+    assert local_world.ok("GET", "/ungranted")["ungranted"] == []

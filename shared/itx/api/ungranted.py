@@ -13,6 +13,7 @@ from itx.api.procedure import Nothing, procedure
 from itx.approvals.explanations import Ungranted
 from itx.approvals.permits import Permits
 from itx.approvals.rules import read_rules
+from itx.connections.connections import Connections
 from itx.contexts.contexts import Definition
 from itx.contexts.reach import SECRET, SERVER, Credential, secrets_in
 from itx.contexts.registry import Registry
@@ -30,6 +31,7 @@ class UngrantedProcedures:
     registry: Registry
     definitions: Definitions
     secrets: Secrets
+    connections: Connections
     tokens: Tokens
     of_features: Sequence[Callable[[str], Iterable[Ungranted]]]
 
@@ -60,6 +62,8 @@ class UngrantedProcedures:
             for name, given in defined.items()
             if given and (given.mcp or name in named)
         ]
+        # An OAuth client's secret is for no agent, so binding it would be bad advice.
+        texts += [each.client_secret_name or "" for each in self.connections.all(project)]
         found = [
             *(_secret(each) for each in secrets if _is_unmeant(each, texts, allowed)),
             *(
@@ -101,7 +105,7 @@ class UngrantedProcedures:
 
 def _is_unmeant(secret: SecretInfo, texts: list[str], allowed: list[Credential]) -> bool:
     is_never_sent = all(host.endswith(".invalid") for host in secret.hosts)
-    if secret.agents or secret.capabilities or is_never_sent:
+    if secret.agents or secret.capabilities or is_never_sent or secret.per == "person":
         return False
     is_written = any(secret.key in re.findall(r"[\w.-]+", text) for text in texts)
     return not is_written and Credential(kind=SECRET, name=secret.key) not in allowed

@@ -103,6 +103,7 @@ def _of_kernel(kernel: Kernel) -> list[object]:
             kernel.registry,
             kernel.definitions,
             kernel.secrets,
+            kernel.connections,
             kernel.tokens,
             [schedules(kernel).ungranted],
         ),

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from itx.agents.settings import AgentSettings, Preset, ProjectSettings
+from itx.apply import connections
 from itx.apply.kinds import BINDING, CAPABILITY, PRESET, Fields, Kind
 from itx.apply.planning import ChangePlan, ProjectState
 from itx.apply.reading import Setup
@@ -34,12 +35,14 @@ def outlines(setup: Setup, project: ProjectState, plan: ChangePlan) -> list[Pres
     settings = ProjectSettings(presets=[Preset.parse(each) for each in afterwards(PRESET)])
     bindings: dict[str, Fields] = {key: {} for key in project.secrets}
     bindings |= {each["key"]: each for each in afterwards(BINDING)}
+    own = [each for each in afterwards(connections.SECTION.kind) if each["per"] == "person"]
     rules = RuleSet(rules=[Rule.parse(each) for each in plan.rules])
     return [
         _Agent(
             settings.for_agent(preset.prefix or "", preset.name, AgentSettings()),
             afterwards(CAPABILITY),
             bindings,
+            own,
             rules,
             setup.format.held_calls,
         ).outline(preset.name)
@@ -53,6 +56,7 @@ class _Agent:
         settings: AgentSettings,
         definitions: list[Fields],
         bindings: dict[str, Fields],
+        own_connections: list[Fields],
         rules: RuleSet,
         held_calls: Sequence[HeldCalls],
     ) -> None:
@@ -60,6 +64,7 @@ class _Agent:
         self._granted = (settings.grants or Grants()).capabilities
         self._guard = settings.guard is not False
         self._bindings, self._rules, self._held_calls = bindings, rules, held_calls
+        self._own = {each["key"]: each for each in own_connections}
         self._private = {each["name"] for each in definitions if each.get("private")}
         self._definitions = [each for each in definitions if self._has(each["name"])]
 
@@ -67,6 +72,7 @@ class _Agent:
         rules = [each for each in self._rules.rules if self._may_meet(each)]
         asks = [_in_words(each) for each in rules if each.hold]
         asks += [each.words for each in self._held_calls if self._is_asked_about(each)]
+        asks += self._of_own_connections()
         if self._guard:
             asks += [*self._of_definitions(), *self._of_secrets()]
         exempt = [_in_words(each) for each in rules if self._guard and not each.guard]
@@ -114,8 +120,16 @@ class _Agent:
             elif not self._names(name) and re.search(r"\bfetch\b", each["source"]):
                 yield f"writes that {name} makes with a secret, since the preset does not name it"
 
+    def _of_own_connections(self) -> Iterator[str]:
+        written = re.findall(r"[\w.-]+", str(self._definitions))
+        for key, each in self._own.items():
+            if key in written or (self._has("fetch") and not each.get("capabilities")):
+                yield f"using a person's own {key} where others have spoken, for them to confirm"
+
     def _of_secrets(self) -> Iterator[str]:
-        unbound = sorted(key for key, binding in self._bindings.items() if not binding)
+        unbound = sorted(
+            key for key, binding in self._bindings.items() if not (binding or key in self._own)
+        )
         if unbound and self._has("fetch"):
             yield f"its first use of a secret that is bound to nobody: {', '.join(unbound)}"
 

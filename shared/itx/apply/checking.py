@@ -146,9 +146,9 @@ def _budgets_of_nobody(
         if kind is None or budget.name == EACH or kind in setup.incomplete:
             continue
         label = f"{kind.noun} {budget.name}"
-        if label not in setup.entries and label not in project.things[kind]:
-            having = " with a role" if budget.holder == "person" else ""
-            yield entry.problem(f"There is no {label}{having}.", "key")
+        is_person = budget.holder == "person" and budget.name in project.people
+        if not (is_person or label in setup.entries or label in project.things[kind]):
+            yield entry.problem(f"There is no {label}.", "key")
 
 
 def _too_many(setup: Setup, project: ProjectState, plan: ChangePlan) -> Iterator[Problem]:

@@ -24,6 +24,8 @@ class ProjectState:
     secrets: dict[str, list[str]]
     """The fields that each may fill, by key."""
     applied: Applied
+    people: set[str]
+    """Everyone's id. `things` leaves out those with no role, whom no set-up can hold."""
 
     @classmethod
     def read(cls, client: JsonClient, kinds: list[Kind]) -> Self:
@@ -31,6 +33,7 @@ class ProjectState:
             applied=Applied.model_validate(client.call("applied.get")),
             things={kind: kind.existing(client) for kind in kinds},
             rules=RULE.in_order(client),
+            people={each["id"] for each in client.items("people.list")},
             secrets={
                 each["key"]: each.get("fields") or [] for each in client.items("secrets.list")
             },

@@ -130,7 +130,7 @@ class Grants:
     def _usable(self, slot: Slot, stored: Stored[Grant] | None) -> Grant:
         grant = stored.value if stored else None
         if grant and grant.generation == slot.connection.generation:
-            if grant.has_ended:
+            if grant.has_ended and not slot.connection.is_client_credentials:
                 raise NotConnected(slot, has_ended=True)
             return grant
         if slot.connection.is_client_credentials:
@@ -147,10 +147,11 @@ class Grants:
         try:
             tokens = self.connections.server(slot.project, slot.connection).renew(old.refresh_token)
         except ItxError as error:
-            has_ended = isinstance(error, TokenRefusal) and error.is_of_grant
-            has_ended = has_ended and not slot.connection.is_client_credentials
+            # Refused client credentials are shown as ended too, but each call tries them again.
+            is_client = slot.connection.is_client_credentials
+            has_ended = isinstance(error, TokenRefusal) and (error.is_of_grant or is_client)
             self._change(slot, grant.id, partial(release, has_ended=has_ended))
-            if has_ended:
+            if has_ended and not is_client:
                 return None
             if old.is_valid(self.backend.clock.now()):
                 return old.access_token
