@@ -132,6 +132,20 @@ def test_a_script_parks_for_a_long_rate_limit_and_then_posts_once(app, slack):
     assert app.execution(parked)["ok"] and slack.texts() == ["hi"]
 
 
+def test_an_approved_write_that_is_put_off_is_approved_once_and_made_once(app, slack):
+    app.ok("PUT", "/approval-rules", {"rules": [{"path": "slack.chat.postMessage"}]})
+    parked = app.start("ctx.slack.chat.postMessage({ channel: 'C100', text: 'hi' })")
+    app.settle()
+    slack.plan("chat.postMessage", rate_limited("60"))
+    (held,) = app.approvals()
+    app.ok("POST", f"/approvals/{held['approvalId']}", {"decision": "approve"})
+    app.step(app.backend.executions)
+    assert (app.execution(parked)["status"], slack.texts()) == ("waiting", [])
+
+    app.restart().advance(61)
+    assert app.execution(parked)["ok"] and (slack.texts(), app.approvals()) == (["hi"], [])
+
+
 def test_a_write_that_waits_for_a_rate_limit_is_known_not_to_have_been_made(app, slack):
     parked = post_until_parked(app, slack, 1)
     app.ok("POST", f"/executions/{parked}/cancel")
