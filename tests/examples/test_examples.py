@@ -9,7 +9,7 @@ from datetime import datetime
 import boto3
 import pytest
 
-from tests.support.applying import EXAMPLES, applied, run_apply
+from tests.support.applying import apply_example
 from tests.support.gmail_server import GmailServer
 from tests.support.model_server import script
 from tests.support.slack_server import CHANNEL, SlackServer, buttons
@@ -26,14 +26,6 @@ def world(local_world):
 def slack(world):
     with SlackServer() as server:
         yield server.attach(world)
-
-
-def apply_example(world, name, **env):
-    ran = run_apply(world, EXAMPLES / name, **env)
-    assert (ran.code, ran.err) == (0, "")
-    assert applied(world, EXAMPLES / name, **env) == "No changes.\n"
-    assert world.ok("GET", "/ungranted")["ungranted"] == []
-    return ran.out
 
 
 def approvals_asked(world):

@@ -38,3 +38,11 @@ def write(folder, text, name="itx.yaml"):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / name).write_text(dedent(text).lstrip("\n"), encoding="utf-8")
     return folder
+
+
+def apply_example(world, name, **env):
+    ran = run_apply(world, EXAMPLES / name, **env)
+    assert (ran.code, ran.err) == (0, "")
+    assert applied(world, EXAMPLES / name, **env) == "No changes.\n"
+    assert world.ok("GET", "/ungranted")["ungranted"] == []
+    return ran.out
