@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 from python_calamine import CalamineWorkbook
 
-from tests.support.applying import EXAMPLES, applied, run_apply
+from tests.support.applying import apply_example
 from tests.support.gmail_server import GmailServer
 from tests.support.model_server import script
 from tests.support.sample_files import image, opened, pdf, xlsx
@@ -30,14 +30,6 @@ def world(local_world):
 def slack(world):
     with SlackServer() as server:
         yield server.attach(world)
-
-
-def apply_example(world, name, **env):
-    ran = run_apply(world, EXAMPLES / name, **env)
-    assert (ran.code, ran.err) == (0, "")
-    assert applied(world, EXAMPLES / name, **env) == "No changes.\n"
-    assert world.ok("GET", "/ungranted")["ungranted"] == []
-    return ran.out
 
 
 def approvals_asked(world):
