@@ -20,7 +20,7 @@ class GitServer:
         self.git("config", "receive.fsckObjects", "true")
         web.route("/git/*", self._answer)
 
-    def git(self, *arguments, stdin=b"", **env):
+    def git(self, *arguments, stdin=b"", check=True, **env):
         who = {f"GIT_{r}_{f}": "t" for r in ("AUTHOR", "COMMITTER") for f in ("NAME", "EMAIL")}
         env = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", **who, **env}
         return subprocess.run(
@@ -29,7 +29,7 @@ class GitServer:
             env=env,
             input=stdin,
             capture_output=True,
-            check=True,
+            check=check,
         ).stdout
 
     def text(self, *arguments):
@@ -66,6 +66,7 @@ class GitServer:
         output = self.git(
             "http-backend",
             stdin=request.body,
+            check=False,  # A refusal is in the output, which a web server passes on.
             GIT_PROJECT_ROOT=str(self._root),
             GIT_HTTP_EXPORT_ALL="1",
             GIT_PROTOCOL=request.headers.get("git-protocol", ""),

@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from itx.features.workspace.lines import merged
+from itx.features.workspace.manifest import Checkout
 from tests.features.workspace.test_git import CLONE, SAVE, TOKEN, protect, result, run
 from tests.support.git_server import GitServer
 from tests.support.model_server import script
@@ -171,3 +172,55 @@ def test_a_pull_from_a_host_that_is_not_trusted_taints_as_a_clone_does(local_wor
 )
 def test_edits_merge_only_where_they_are_apart(ours, theirs, expected):
     assert merged(b"1\n2\n3\n", ours, theirs) == expected
+
+
+def force_back(remote, commit, *, is_pruned):
+    remote.git("update-ref", "refs/heads/trunk", commit)
+    if is_pruned:
+        remote.git("prune", "--expire=now")
+
+
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_a_pull_keeps_the_commits_that_a_force_push_dropped(local_world, remote, is_pruned):
+    first = remote.commit({"a": "A"})
+    mine = f"await w.writeFile('mine', 'M'); {SAVE} await git.push()"
+    result(local_world, CLONE + mine, url=remote.url)
+    force_back(remote, first, is_pruned=is_pruned)
+    remote.commit({"a": "A1"})
+    remote.commit({"a": "A2"})
+
+    files = result(local_world, FILES + "await git.pull(); await git.push(); return files()")
+
+    assert files == {"a": "A2", "mine": "M"}
+    remote.git("fsck", "--strict")
+
+
+def test_no_merge_brings_back_a_history_that_was_rewritten(local_world, remote):
+    first = remote.commit({"a": "A"})
+    remote.commit({"a": "A", "password": "P"})
+    result(local_world, CLONE + "await w.writeFile('mine', 'M');" + SAVE, url=remote.url)
+    result(local_world, CLONE, agent="reader", url=remote.url)
+    force_back(remote, first, is_pruned=False)
+    remote.commit({"a": "A1"})
+
+    assert "may have been rewritten" in run(local_world, "await git.pull()")["error"]["message"]
+    assert result(local_world, FILES + "return git.pull().then(files)", agent="reader") == {
+        "a": "A1"
+    }
+
+
+@pytest.mark.parametrize("where", ["trunk", "fix"])
+def test_a_pull_starts_from_what_was_pushed(local_world, remote, monkeypatch, where):
+    remote.commit({"a": "A"})
+    with monkeypatch.context() as patch:
+        if where == "trunk":  # Format 1 did not record where a push went.
+            patch.setattr(Checkout, "having_seen", lambda self, *_: self)
+        mine = f"await w.writeFile('mine', 'M'); {SAVE} return git.push({{ branch: '{where}' }})"
+        pushed = result(local_world, CLONE + mine, url=remote.url)["commit"]
+    remote.git("update-ref", "refs/heads/trunk", pushed)
+    remote.commit({"a": "A"})
+    tip = remote.commit({"a": "A1"})
+
+    pulled, files = result(local_world, FILES + "return [await git.pull(), await files()]")
+
+    assert (pulled["commit"], files) == (tip, {"a": "A1"})

@@ -16,6 +16,8 @@ from itx.platform.errors import ItxError
 from itx.platform.texts import clip
 
 _MAX_BRANCHES = 100
+_MAX_ASKED = 5
+"""The remote is asked about this many commits, with two requests for each."""
 _MAX_SHOWN = 20
 _SHOWN_CHARS = 5_000
 
@@ -70,16 +72,15 @@ class Move:
         ancestors = self._objects.ancestors(head)
         if tip is None or tip.sha is None or tip.sha in ancestors:
             return self._moved(checkout)
-        # No history is fetched, so the remote's branch is taken to descend from where it was.
-        earlier = reversed(checkout.tips[tip.branch])
-        base = next((each for each in earlier if each in ancestors), None)
+        base = self._base(tip, ancestors)
         if base == head:
             return self._moved(checkout.replace(history=[Commit(sha=tip.sha)], pushed=1))
         if base is None or head is None:
             raise ItxError(
                 "CONFLICT",
                 f"This clone knows of no commit that {checkout.branch} shares with the remote's "
-                f"{tip.branch}, so it cannot merge them. Use git.checkout, or clone again.",
+                f"{tip.branch}, so it cannot merge them. That branch may have been rewritten. "
+                "Push this one under a new name, or clone again.",
             )
         files = self._objects.files
         changes = self._merge(files(base), files(head), files(tip.sha), resolve)
@@ -87,6 +88,21 @@ class Move:
         message = f"Merge {tip.branch} of the remote into {checkout.branch}"
         sha = self._objects.commit(tree, [head, tip.sha], author, call.issued_at, message)
         return self._moved(self._tree.with_commit(checkout, self._objects, sha, call))
+
+    def _base(self, tip: Tip, ancestors: set[str]) -> str | None:
+        """The latest commit that the branch is known to share with the tip."""
+        checkout = self._checkout
+        shared = [each for each in reversed(checkout.tips[tip.branch]) if each in ancestors]
+        if not any(each.call_id for each in checkout.history) and checkout.head in shared:
+            return checkout.head  # Nothing was made here, so it follows even a rewritten branch.
+        # What was pushed to another branch, or by an older release, may have reached this one.
+        pushed = checkout.history[checkout.pushed - 1].sha if checkout.pushed else None
+        if pushed and not (shared and shared[0] not in self._objects.ancestors(pushed)):
+            shared.insert(0, pushed)
+        known, candidates = self._objects.ancestors(tip.sha), list(dict.fromkeys(shared))
+        return next(
+            (it for it in candidates[:_MAX_ASKED] if it in known or tip.descends_from(it)), None
+        )
 
     def _merge(
         self, base: Entries, ours: Entries, theirs: Entries, resolve: Mapping[str, Side]

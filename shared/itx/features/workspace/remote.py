@@ -3,11 +3,13 @@
 import io
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 from dulwich.client import AbstractHttpGitClient
-from dulwich.errors import SendPackError
+from dulwich.errors import GitProtocolError, SendPackError
 from dulwich.object_format import SHA1
 from dulwich.object_store import ObjectStoreGraphWalker
 from dulwich.objects import ObjectID, ShaFile
@@ -41,6 +43,8 @@ class Tip:
     sha: str | None = None
     """None if the repository is empty."""
     bundle: Bundle | None = None
+    descends_from: Callable[[str], bool] = lambda _: False
+    """This asks the remote, since no history is fetched."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +70,29 @@ class GitRemote(AbstractHttpGitClient):
 
     def fetch_tip(self, branch: str | None) -> Tip:
         """The branch's last commit, without its history."""
-        try:
+        with self._reading():
             return self._fetch_tip(branch)
+
+    def _descends(self, tip: str, commit: str) -> bool:
+        """Whoever has the tip needs no object of an ancestor, so the pack for one is empty."""
+        pack = io.BytesIO()
+        with self._reading():
+            try:
+                self.fetch_pack(
+                    self._url.target,
+                    lambda refs, depth=None: [ObjectID(commit.encode())],
+                    ObjectStoreGraphWalker([ObjectID(tip.encode())], lambda _: []),
+                    pack.write,
+                    ref_prefix=[HEADREF],
+                )
+            except GitProtocolError:  # The remote no longer has the commit.
+                return False
+        return pack.getvalue()[_HEADER_BYTES - 4 : _HEADER_BYTES] == bytes(4)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
         except ItxError as error:
             if error.code != "OUTCOME_UNKNOWN":
                 raise
@@ -116,7 +141,8 @@ class GitRemote(AbstractHttpGitClient):
             raise ItxError("UPSTREAM", "Only repositories with SHA-1 object ids can be cloned.")
         default = result.symrefs.get(HEADREF, b"main").removeprefix(_BRANCHES).decode()
         if sha := result.refs.get(ref):
-            return Tip(branch or default, sha.decode(), _unpack(pack.getvalue(), self._limits))
+            tip, bundle = sha.decode(), _unpack(pack.getvalue(), self._limits)
+            return Tip(branch or default, tip, bundle, cache(partial(self._descends, tip)))
         offered = [r.removeprefix(_BRANCHES).decode() for r in result.refs if r != HEADREF]
         if offered:
             raise ItxError(
