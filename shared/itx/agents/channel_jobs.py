@@ -28,6 +28,7 @@ from itx.executions.events import ExecutionRequested
 from itx.executions.executions import Executions, Prepared
 from itx.executions.journal import latest_calls
 from itx.executions.pausing import read_pause
+from itx.platform.actors import RUNTIME
 from itx.platform.backend import Backend
 from itx.platform.clock import epoch_seconds, iso_time
 from itx.platform.errors import ItxError
@@ -190,7 +191,8 @@ class ChannelJobs:
         else:
             return self._record(done, reading or Reading(), future)
         logger.error("Gave up on event %s of %s: %s", event.offset, self._thread.name, error.code)
-        return self._lease.commit([done.replace(error=Failure.of(error)).draft()], ending=future)
+        drafts = [done.replace(error=Failure.of(error)).draft(), *_of_lost_files(event, error)]
+        return self._lease.commit(drafts, ending=future)
 
     def _postpone(self, event: Event, future: Future[Reading | None], seconds: float) -> None:
         """The time goes on the stream, so that every later worker keeps to a Retry-After too."""
@@ -239,6 +241,17 @@ class ChannelJobs:
         scope = self._ready().scope
         asked = asked.replace(turn=self._thread.turn_here(asked.its_turn, scope.lineage))
         return self._executions.prepare(scope, asked, new_id("cause"), self._thread.head.offset)
+
+
+def _of_lost_files(event: Event, error: ItxError) -> list[Draft]:
+    """The call that sent them has long succeeded, so the model would go on as if they arrived."""
+    if event.type != e.MessageSent.type or not e.MessageSent.parse(event.payload).files:
+        return []
+    content = f"Not all the files that you sent reached the user. {error.message}"
+    note = e.InputAdded(
+        content=content, policy="dont-trigger-request", actor=RUNTIME, origin="runtime"
+    )
+    return [note.draft()]
 
 
 _RENEW_SECONDS = 45

@@ -30,6 +30,8 @@ class _Progress(Record):
     failures: int = 0
     in_doubt: bool = False
     """An earlier try may have shared the files."""
+    has_waited: bool = False
+    """Slack has had time to show that it did."""
     is_settled: bool = False
 
 
@@ -77,7 +79,10 @@ class Uploading:
         ready = [{"id": slot.id, "title": file.name} for file, slot in pairs if slot.id]
         try:
             if ready and not (in_doubt and self._is_shared(ready[0]["id"])):
-                self._record(in_doubt=True)
+                if in_doubt and not self._progress.has_waited:
+                    self._record(has_waited=True)
+                    raise TryLater(_SETTLE_SECONDS)
+                self._record(in_doubt=True, has_waited=False)
                 self.posting.api.call(
                     "files.completeUploadExternal",
                     files=ready,
@@ -108,7 +113,7 @@ class Uploading:
             error.is_temporary or error.reason == "file_update_failed"
         )
         if (in_doubt or not is_refusal) and self._progress.failures < _MAX_FAILURES:
-            self._record(failures=self._progress.failures + 1)
+            self._record(failures=self._progress.failures + 1, has_waited=True)
             raise TryLater(_SETTLE_SECONDS) from error
 
     def _record(self, **changes: object) -> None:

@@ -54,7 +54,7 @@ function inputEntry(
   agent,
 ) {
   if (origin === "script") return null; // The script's card shows its outcome.
-  if (origin === "runtime") return aside("Told the model to try again", content);
+  if (origin === "runtime") return aside("Told the model", content);
   // What a person typed is shown as they typed it: `__init__` is not emphasis.
   const body = origin === "person" ? plainText(content) : markdown(content);
   return message(
