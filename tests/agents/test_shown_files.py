@@ -105,3 +105,11 @@ def test_viewing_needs_a_model_and_a_picture(local_world):
     view = "async (ctx) => { await ctx.workspace.writeFile('a', 'x'); await ctx.files.view('a') }"
     assert "Only an agent's script" in local_world.error(view)["message"]
     assert "not an image or a PDF" in local_world.error(view, agent="a")["message"]
+
+
+def test_an_image_that_a_model_cannot_see_is_offered_to_it_once(local_world, model):
+    model.respond = lambda request: NO_VISION[0] if request.images else "I cannot see it."
+    show(local_world, square())
+    assert "a model that cannot see images" in show(local_world).text
+    show(local_world, square("blue"), agent="b")
+    assert [len(each.images) for each in model.requests] == [1, 0, 0, 1, 0]

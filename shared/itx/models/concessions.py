@@ -1,7 +1,7 @@
 """What a request does without, because its model or server has refused it."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from itx.models.failures import TOO_LONG
 from itx.models.model import ModelRequest, Part, TextPart
@@ -21,6 +21,7 @@ _NO_VISION = re.compile(
     r"|not a (multi-?modal|vision)|unknown variant .image_url|mmproj",
     re.IGNORECASE,
 )
+_KEPT_IMAGES = 1_000
 _FOR_NO_VISION = (
     "[An image is left out here, because you are a model that cannot see images. If it matters, "
     "say so, and do not guess what it shows.]"
@@ -39,11 +40,18 @@ class Concessions:
     images: int | None = None
     """How many of the latest images are sent, if not all."""
     has_vision: bool = True
+    unseen: tuple[int, ...] = field(default=(), repr=False)
+    """These are hashes of the latest images to which the model has said that it has no vision."""
 
-    @property
-    def lasting(self) -> "Concessions":
-        """One thread's image may be what was refused, and that must not blind the others."""
-        return replace(self, images=None, has_vision=True)
+    def kept_after(self, request: ModelRequest) -> "Concessions":
+        """One thread's image may be what was refused, so only those very images stay left out."""
+        refused = [] if self.has_vision else _hashes(request)
+        unseen = tuple(dict.fromkeys([*refused, *self.unseen]))[:_KEPT_IMAGES]
+        return replace(self, images=None, has_vision=True, unseen=unseen)
+
+    def starting(self, request: ModelRequest) -> "Concessions":
+        is_unseen = request.image_count and set(_hashes(request)) <= set(self.unseen)
+        return replace(self, images=0, has_vision=False) if is_unseen else self
 
     def applied_to(self, request: ModelRequest) -> ModelRequest:
         if self.images is not None:
@@ -85,6 +93,11 @@ class Concessions:
         if self.streaming != "off" and _STREAM.search(words):
             return replace(self, streaming="off")
         return None
+
+
+def _hashes(request: ModelRequest) -> list[int]:
+    parts = (part for each in request.messages for part in each.content)
+    return [hash(part.base64) for part in parts if part.kind == "image"]
 
 
 def _with_latest_images(request: ModelRequest, most: int, note: str) -> ModelRequest:

@@ -114,7 +114,7 @@ class RemoteModel:
     ) -> ModelReply:
         # A model may refuse one effort and take another, or a temperature only while it reasons.
         options = (request.reasoning_effort, request.temperature)
-        concessions = self._concessions.get(options, Concessions())
+        concessions = self._concessions.get(options, Concessions()).starting(request)
         spent = unreachable = 0.0
         attempt = 0
         while True:
@@ -147,7 +147,7 @@ class RemoteModel:
                 # Scripts choose temperatures too, so what is kept must be bounded.
                 if len(self._concessions) >= _KEPT_CONCESSIONS:
                     self._concessions = {}
-                self._concessions[options] = concessions.lasting
+                self._concessions[options] = concessions.kept_after(request)
                 return reply
 
     def _attempt(
