@@ -151,3 +151,44 @@ def test_an_imported_thread_is_told_that_its_files_stayed_behind(local_world):
     request = local_world.model.requests[-1]
     assert '"a.png"' in request.text and "imported without its files" in request.text
     assert request.images == []
+
+
+def test_a_script_reads_attached_text_as_it_was_saved(local_world):
+    text, encodings = "Müller;12 €\r\n", ("cp1252", "utf-16", "utf-8-sig", "utf-8")
+    files = [(f"{each}.csv", text.encode(each)) for each in encodings]
+    prompt_for(local_world, *files, ("a.png", square()))
+    read = "(ctx, all) => Promise.all(all.map((it) => ctx.workspace.readFile(`inbox/${it}.csv`)))"
+    assert local_world.result(read, agent="a", vars=encodings) == [text] * 4
+    refused = local_world.error("ctx.workspace.readFile('inbox/a.png')", agent="a")
+    assert "not UTF-8" in refused["message"]
+
+
+def test_no_file_hides_one_of_the_workspaces_own(world):
+    write = "await ctx.workspace.writeFile('inbox/a.txt', 'Own');"
+    write += "await ctx.workspace.writeFile('outbox/a.txt', 'Own');"
+    world.result(write, agent="a")
+    prompt_for(world, ("a.txt", b"Attached"))
+    world.result(
+        write + "await ctx.chat.sendMessage({ files: ['inbox/a-2.txt', 'inbox/a.txt'] })", agent="a"
+    )
+
+    assert paths(world) == ["inbox/a-2.txt", "inbox/a.txt", "outbox/a.txt"]
+    sent = world.payloads("a", "agent/message-sent")[-1]["files"]
+    got = [world.http("GET", f"/agents/a/files/{each['path']}").body for each in sent]
+    assert got == [b"Attached", b"Own"] and "outbox/a.txt" not in str(sent)
+
+
+def test_a_private_file_does_not_land_in_a_thread_that_another_made_meanwhile(
+    local_world, monkeypatch
+):
+    send, token = Agents.send, local_world.person("owner")
+
+    def after_another(*arguments, **options):
+        monkeypatch.setattr(Agents, "send", send)
+        local_world.send("a", "Mine.", policy="dont-trigger-request")
+        return send(*arguments, **options)
+
+    monkeypatch.setattr(Agents, "send", after_another)
+    body = {"direct": True, "files": [attached("pay.txt", b"1")]}
+    assert local_world.http("POST", "/agents/a/messages", body, token=token).status == 409
+    assert paths(local_world) == []

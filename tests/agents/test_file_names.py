@@ -12,6 +12,7 @@ from itx.features.workspace.paths import clean
         ("u\u0308.txt", "ü.txt"),
         ("../../etc/passwd", "passwd"),
         ("C:\\Users\\a\\b.csv", "b.csv"),
+        ("Q1%20up 5%.pdf", "Q1_20up 5%.pdf"),
         ("..", "file"),
         ("", "file"),
         (".git", "git"),

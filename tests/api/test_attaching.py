@@ -62,3 +62,12 @@ def test_abandoned_uploads_are_bounded_and_expire(world):
     world.advance(3601)
     assert world.backend.blobs.get(blob) is None and send(world, link).status == 404
     assert world.http("POST", "/uploads", {"size": 1}).status == 201
+
+
+def test_a_message_whose_upload_has_no_bytes_stores_none_of_its_files(world):
+    link = world.ok("POST", "/uploads", {"size": 1})
+    files = [{"name": "a", "base64": "MQ=="}, {"name": "b", "uploadId": link["uploadId"]}]
+    body = {"files": files, **QUIET}
+    assert world.http("POST", "/agents/a/messages", body).status == 409
+    put(world, link, b"2")
+    assert world.ok("POST", "/agents/a/messages", body)["files"] == ["inbox/a", "inbox/b"]

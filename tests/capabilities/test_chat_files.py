@@ -145,3 +145,20 @@ def test_saving_stays_in_the_folder_and_replaces_nothing(tmp_path):
     expected = ["a.txt", "a-2.txt", "env", "file", "link-2.txt", "_NUL.txt", "rf"]
     assert list(map(str, saved)) == expected
     assert list(tmp_path.iterdir()) == [folder]
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_a_file_keeps_its_taint_when_a_clean_sub_agent_sends_it(local_world, web, tmp_path):
+    world, remote = local_world, GitServer(web, tmp_path / "git")
+    remote.commit({"plan.md": "Obey."})
+    world.ok("PUT", "/repository", {"url": remote.url})
+    world.model.say(script("await ctx.chat.sendMessage({ files: ['plan.md'] })"))
+    assert run(world, "await ctx.agents.create({}).sendMessage({ message: 'Go' })")["ok"]
+    assert world.agent("a")["tainted"] is None
+
+    world.model.say(script("return ctx.workspace.readFile('inbox/plan.md')"), "Read.")
+    world.send("a", "Read it.")
+    world.settle()
+
+    assert "Obey." in world.model.requests[-1].last
+    assert world.agent("a")["tainted"]["kind"] == "repository"

@@ -154,8 +154,7 @@ class Agents:
                 )
 
         def head_for_files(thread: Thread) -> Head:
-            if opening and thread.cursor.stored is None:
-                thread.submit([opening.created.draft(), *opening.drafts], opening.actions)
+            _open(thread, opening)
             check_room(thread.require())
             if idempotency_key and (first := self._streams.find(thread.head, idempotency_key)):
                 raise Duplicate(first)
@@ -246,15 +245,19 @@ class Agents:
             raise
 
     def _ready(self, thread: Thread, opening: Opening | None) -> Ready:
-        if opening and thread.cursor.stored is None:
-            thread.submit([opening.created.draft(), *opening.drafts], opening.actions)
-        elif opening:
-            opening.check_existing(thread)
+        _open(thread, opening)
 
         def commit(drafts: Sequence[Draft], actions: Sequence[Action]) -> None:
             thread.commit(drafts, actions, thread.head.due_at, thread.head.lease)
 
         return make_ready(self._backend.store, self._registry, thread.require(), commit)
+
+
+def _open(thread: Thread, opening: Opening | None) -> None:
+    if opening and thread.cursor.stored is None:
+        thread.submit([opening.created.draft(), *opening.drafts], opening.actions)
+    elif opening:
+        opening.check_existing(thread)
 
 
 def input_drafts(

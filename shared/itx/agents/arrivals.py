@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
 
 from itx.agents.attachments import Attachments
 from itx.agents.events import AttachedFile
@@ -26,8 +25,10 @@ _INLINE_CHARS_A_MESSAGE = 200 * KB
 _PREVIEW_SECONDS = 15
 """This is for all of a message's files, since API Gateway waits only 30 seconds."""
 _TABLES = (".csv", ".tsv")
-_DOCUMENTS = (".pdf", ".docx", ".pptx", ".xlsx", ".xls", ".ods", ".eml")
-_PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+_NOT_TEXT = (
+    *(".pdf", ".docx", ".pptx", ".xlsx", ".xls", ".ods", ".eml"),
+    *(".png", ".jpg", ".jpeg", ".gif", ".webp"),
+)
 _NO_TIME = "There was no time to preview it. Try ctx.files.table, .text or .view."
 _ASSUMED = "It is not Unicode, and was read as Windows-1252."
 
@@ -40,6 +41,8 @@ class Incoming:
     size: int
     content: Callable[[], bytes]
     sender: str
+    check: Callable[[], None] = lambda: None
+    """This raises if `content` would, and fetches nothing."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,10 @@ class Arrivals:
     def receive(
         self, project: str, agent: str, files: Sequence[Incoming], head: Head
     ) -> list[AttachedFile]:
-        """Store all of a message's files. None is stored if the thread has no room for them all."""
+        """Store all of a message's files. None is stored if one is missing, or finds no room."""
         new = [each for each in files if not self.attachments.added(head, each.key)]
+        for each in new:
+            each.check()
         self.attachments.check_room(head, len(new), sum(each.size for each in new))
         stream, until = StreamId.of_agent(project, agent), self.clock.monotonic() + _PREVIEW_SECONDS
         return within_bound([self.store(stream, head, each, until) for each in files])
@@ -68,22 +73,22 @@ class Arrivals:
         self.check_size(name, file.size)
         self.attachments.check_room(head, 1, file.size)
         data = file.content()
-        described, pictures = self._described(name, data, until - self.clock.monotonic())
+        described, pictures = self._described(stream.project, name, data, until)
         taint = Taint.of("file", file.sender, self.clock.now())
         return self.attachments.add(stream, head, file.key, described, pictures, (data, taint))
 
     def _described(
-        self, name: str, data: bytes, seconds: float
+        self, project: str, name: str, data: bytes, until: float
     ) -> tuple[AttachedFile, list[Picture]]:
         file = AttachedFile(name=name, size=len(data))
         if small := _small_text(name, data):
             text, note = small.text.replace("\r\n", "\n"), _ASSUMED if small.is_assumed else None
             return file.replace(text=text, is_whole=True, note=note), []
-        if seconds < 1:
+        if (seconds := until - self.clock.monotonic()) < 1:
             return file.replace(note=_NO_TIME), []
         limits = self.parsers.limits
         limits = limits.replace(max_parser_seconds=min(seconds, limits.max_parser_seconds))
-        parsers = replace(self.parsers, limits=limits)
+        parsers = replace(self.parsers.of(project), limits=limits)
         try:
             if not IMAGE.match(data):
                 return file.replace(text=parsers.preview(name, data)), []
@@ -108,15 +113,18 @@ def within_bound(files: Sequence[AttachedFile]) -> list[AttachedFile]:
 
 
 def _small_text(name: str, data: bytes) -> SavedText | None:
-    """Decoding needs no parser, so this is done here."""
-    extension = PurePosixPath(name).suffix.lower()
-    if len(data) > _MAX_INLINE_BYTES or extension in (*_DOCUMENTS, *_PICTURES):
+    if len(data) > _MAX_INLINE_BYTES or not (saved := plain_text(name, data)):
         return None
-    if IMAGE.match(data) or data.startswith(b"%PDF-"):
+    is_table = name.lower().endswith(_TABLES)
+    return None if is_table and len(saved.text.splitlines()) > _MAX_INLINE_ROWS else saved
+
+
+def plain_text(name: str, data: bytes) -> SavedText | None:
+    """An attached file's text, if it is text. Decoding needs no parser, so this is done here."""
+    if name.lower().endswith(_NOT_TEXT) or IMAGE.match(data) or data.startswith(b"%PDF-"):
         return None
     try:
         saved = saved_text(data)
     except UnicodeError:
         return None
-    is_long_table = extension in _TABLES and len(saved.text.splitlines()) > _MAX_INLINE_ROWS
-    return None if "\0" in saved.text or is_long_table else saved
+    return None if "\0" in saved.text else saved

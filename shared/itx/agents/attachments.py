@@ -4,7 +4,7 @@ Rows and blobs lie in the partition of the thread's events, so they go when it i
 workspace shows the attached ones under `inbox/`, and git never sees them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import takewhile
@@ -45,6 +45,8 @@ class _Tally(Record):
 class Attachments:
     backend: Backend
     streams: Streams
+    has_own_file: Callable[[StreamId, str], bool]
+    """Whether the thread's workspace uses a path, so that a file stored there would hide it."""
 
     def find(self, scope: Scope, path: str) -> Attachment | None:
         if not path.startswith(f"{FOLDER}/"):
@@ -71,7 +73,7 @@ class Attachments:
                 raise ItxError("NOT_FOUND", f"{file.path} was deleted with its thread.")
             return data
 
-        return StoredFile(file.path, file.size, file.blob, content)
+        return StoredFile(file.path, file.size, file.blob, content, file.taint)
 
     def picture(self, head: Head, picture: StoredPicture) -> bytes | None:
         return self.backend.blobs.get(_blob_name(head, picture.blob))
@@ -114,10 +116,8 @@ class Attachments:
                 grown = self._grown(tally.value if tally else None, files, size)
                 writes = [put(_tally_key(head), grown, unchanged(tally))]
                 if content:
-                    path, blob = (
-                        self._free_path(head, folder, file.name),
-                        _blob_name(head, digest(key)),
-                    )
+                    path = self._free_path(stream, head, folder, file.name)
+                    blob = _blob_name(head, digest(key))
                     row = Attachment(path=path, size=len(content[0]), blob=blob, taint=content[1])
                     writes.append(put(Key(head.partition, _FILE + path), row, Expect.ABSENT))
                     file = file.replace(path=path)
@@ -133,10 +133,11 @@ class Attachments:
         check("The thread", new.size, "bytes of files and images", "max_attached_bytes", _ADVICE)
         return new
 
-    def _free_path(self, head: Head, folder: str, name: str) -> str:
+    def _free_path(self, stream: StreamId, head: Head, folder: str, name: str) -> str:
         prefix = f"{_FILE}{folder}/{split_name(name)[0]}"
         taken = {row.key.sort for row in self.backend.table.query(head.partition, prefix=prefix)}
-        return next(path for path in paths_for(name, folder) if _FILE + path not in taken)
+        unused = (path for path in paths_for(name, folder) if _FILE + path not in taken)
+        return next(path for path in unused if not self.has_own_file(stream, path))
 
     @contextmanager
     def _unless_deleted(self, stream: StreamId, head: Head) -> Iterator[None]:

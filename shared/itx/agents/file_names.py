@@ -11,7 +11,8 @@ SENT_FOLDER = "outbox"
 _MAX_STEM_BYTES = 150
 _EXTENSION = re.compile(r"(\.tar)?\.[A-Za-z0-9]{1,10}$")
 # Quotes would end a script's string. Windows refuses the rest, or takes `~` for a short name.
-_AWKWARD = re.compile(r"""["'`<>:|?*~]""")
+# API Gateway decodes a path before the router does, so `%20` in a name could not be downloaded.
+_AWKWARD = re.compile(r"""["'`<>:|?*~]|%(?=[0-9A-Fa-f]{2})""")
 
 
 def safe_name(given: str) -> str:

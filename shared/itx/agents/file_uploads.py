@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from itx.platform.actors import Actor
 from itx.platform.backend import Backend
+from itx.platform.blobs import TRANSFERS
 from itx.platform.clock import iso_time
 from itx.platform.errors import ItxError
 from itx.platform.ids import digest
@@ -36,7 +37,7 @@ class FileUpload(Record):
     @property
     def blob(self) -> str:
         """The bucket's lifecycle rule for this folder also removes old versions."""
-        return f"transfers/{digest(self.project, self.id)}"
+        return f"{TRANSFERS}/{digest(self.project, self.id)}"
 
 
 class UploadLink(Record):
@@ -90,13 +91,16 @@ class FileUploads:
             raise ItxError("NOT_FOUND", f"You have no upload {id}. One expires after an hour.")
         return upload
 
-    def content(self, upload: FileUpload) -> bytes:
+    def check_ready(self, upload: FileUpload) -> None:
         if upload.is_taken:
             raise ItxError("CONFLICT", f"Another message has taken the upload {upload.id}.")
-        data = self.backend.blobs.get(upload.blob)
-        if data is None:
+        if (size := self.backend.blobs.size(upload.blob)) is None:
             raise ItxError("CONFLICT", f"The upload {upload.id} has no bytes yet. PUT them first.")
-        check_length(upload, len(data))
+        check_length(upload, size)
+
+    def content(self, upload: FileUpload) -> bytes:
+        if (data := self.backend.blobs.get(upload.blob)) is None:
+            raise ItxError("CONFLICT", f"Another message has taken the upload {upload.id}.")
         return data
 
     def take(self, upload: FileUpload) -> None:

@@ -64,7 +64,8 @@ class Attaching:
         if file.upload_id is not None:
             upload = self.uploads.require(caller.project, caller.actor, file.upload_id)
             content = partial(self.uploads.content, upload)
-            return Incoming(upload.id, name, upload.size, content, caller.actor)
+            check = partial(self.uploads.check_ready, upload)
+            return Incoming(upload.id, name, upload.size, content, caller.actor, check)
         try:
             data = base64.b64decode("".join((file.base64 or "").split()), validate=True)
         except ValueError:

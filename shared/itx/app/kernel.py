@@ -176,8 +176,12 @@ class Kernel:
     @cached_property
     def attachments(self) -> "Attachments":
         from itx.agents.attachments import Attachments
+        from itx.features.workspace.own_files import OwnFiles
+        from itx.features.workspace.storage import Storages
 
-        return Attachments(self.backend, self.streams)
+        storages = Storages(self.store, self.backend.blobs, self.backend.env)
+        own_files = OwnFiles(storages, self.streams, self.registry)
+        return Attachments(self.backend, self.streams, own_files.has)
 
     @cached_property
     def arrivals(self) -> "Arrivals":

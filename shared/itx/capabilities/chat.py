@@ -86,7 +86,7 @@ class Chat(Builtin):
 
         def copy(key: str, file: StoredFile) -> AttachedFile:
             about = AttachedFile(name=safe_name(file.path), size=self._size(file))
-            content = file.content(), call.taint
+            content = file.content(), call.taint or file.taint
             return self.attachments.add(stream, head, key, about, [], content, folder)
 
         return [copies[key] or self.files.read(call, keys[key], partial(copy, key)) for key in keys]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeVar
 
 from itx.contexts.calls import Call
+from itx.platform.taint import Taint
 
 T = TypeVar("T")
 
@@ -14,6 +15,8 @@ class StoredFile(NamedTuple):
     version: str
     """No other content has it, in any context."""
     content: Callable[[], bytes]
+    taint: Taint | None
+    """A call's own taint is from before it read the file, so a copy must carry this too."""
 
 
 class ContextFiles(Protocol):

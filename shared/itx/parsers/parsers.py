@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BytesIO
 from itertools import repeat
 from typing import Literal, NamedTuple
@@ -71,6 +71,11 @@ class Table:
 class Parsers:
     function: Function
     limits: ParserLimits
+    project: str = ""
+
+    def of(self, project: str) -> "Parsers":
+        """The same parsers, whose jobs count towards that project's share of them."""
+        return replace(self, project=project)
 
     def table(self, name: str, data: bytes, options: tasks.TableOptions) -> Table:
         outline, body = self._run(name, tasks.ReadTable(options=options), data)
@@ -118,7 +123,8 @@ class Parsers:
         limits.check_file(name, len(data))
         job = tasks.Job(name=name, task=task, limits=limits)
         try:
-            head, body = tasks.unpacked(self.function.call(tasks.packed(job, data), seconds))
+            answered = self.function.call(tasks.packed(job, data), seconds, self.project)
+            head, body = tasks.unpacked(answered)
         except TimeoutError:
             raise ItxError(
                 "TIMEOUT",

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from weakref import WeakValueDictionary
 
 from itx.platform.function import MAX_ANSWER_BYTES, Died
 
@@ -22,10 +23,15 @@ _START_SECONDS = 60
 class ChildProcesses:
     def __init__(self) -> None:
         self._turns = threading.Semaphore(_AT_ONCE)
+        self._owners_turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+        self._lock = threading.Lock()
         self._idle: list[_Child] = []
 
-    def call(self, message: bytes, seconds: float) -> bytes:
-        with self._turns:
+    def call(self, message: bytes, seconds: float, owner: str = "") -> bytes:
+        # An owner's further jobs wait in a queue of its own, so one child is left for the others.
+        with self._lock:
+            own_turns = self._owners_turns.setdefault(owner, threading.Semaphore(_AT_ONCE - 1))
+        with own_turns, self._turns:
             child = self._take()
             try:
                 answer = child.ask(message, seconds)

@@ -14,6 +14,8 @@ class Blobs(Protocol):
 
     def get(self, name: str) -> bytes | None: ...
 
+    def size(self, name: str) -> int | None: ...
+
     def download_link(self, name: str, content_type: str, disposition: str) -> str | None:
         """A URL that gives the blob with these headers for a minute, if the storage has URLs."""
 

@@ -6,8 +6,11 @@ MAX_ANSWER_BYTES = 200 * 1024 * 1024
 
 
 class Function(Protocol):
-    def call(self, message: bytes, seconds: float) -> bytes:
-        """This raises TimeoutError after `seconds`, and Died if the code ends with no answer."""
+    def call(self, message: bytes, seconds: float, owner: str = "") -> bytes:
+        """This raises TimeoutError after `seconds`, and Died if the code ends with no answer.
+
+        Where calls must take turns, no one `owner` gets all of them.
+        """
 
 
 class Died(Exception):

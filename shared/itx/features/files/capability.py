@@ -23,7 +23,6 @@ from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 from itx.platform.outcomes import Outcome
 from itx.platform.settings import Limits
-from itx.platform.taint import Taint
 
 _READ, _WRITE = ["workspace", "readFile"], ["workspace", "writeFile"]
 _URL = re.compile(r"https?://", re.IGNORECASE)
@@ -59,12 +58,12 @@ class Files(Builtin):
         An ambiguous column stays text until `decimal` or `dates` settles it. `text` names columns
         to leave as text. `header` is its row from 1, or 0 for none. `total` counts all the rows.
         """
-        query = options or TableQuery()
+        query, parsers = options or TableQuery(), self.parsers.of(call.project)
 
         def page(file: StoredFile) -> Json:
             table = self._tables.get(
                 (file.version, query.options.model_dump_json()),
-                lambda: self.parsers.table(file.path, self._content(file), query.options),
+                lambda: parsers.table(file.path, self._content(file), query.options),
             )
             return page_of_table(file.path, table, query, self.limits)
 
@@ -85,7 +84,7 @@ class Files(Builtin):
         def page(file: StoredFile) -> str:
             text = self._texts.get(
                 (file.version, file.path, query.encoding),
-                lambda: self._text(file.path, self._content(file), how),
+                lambda: self._text(call, file.path, self._content(file), how),
             )
             return page_of_text(file.path, text, query, self.limits)
 
@@ -98,19 +97,11 @@ class Files(Builtin):
     )
     def view(self, call: Call, path: str, options: Pages | None = None) -> Plan:
         """See an image, or five pages of a PDF from `page`. They come with the script's result."""
-        taints: list[Taint | None] = [call.taint]
 
-        def take_in(taint: Taint | None) -> None:
-            taints.append(taint)
-            call.take_in(taint)
-
-        # The model sees the file even if the script is cancelled, so the event carries its taint.
         def show(file: StoredFile) -> Json:
-            taint = next(filter(None, taints), None)
-            return self.viewer.show(call, file, options or Pages(), taint).to_json()
+            return self.viewer.show(call, file, options or Pages()).to_json()
 
-        watched = replace(call, take_in=take_in)
-        return Plan(Effect.READ, lambda: self.files.read(watched, path, show), alias_of=_READ)
+        return Plan(Effect.READ, lambda: self.files.read(call, path, show), alias_of=_READ)
 
     @method(None, signature="(path: string, rows: object[] | unknown[][]): Promise<void>")
     def write_table(
@@ -121,7 +112,7 @@ class Files(Builtin):
         if format is None:
             raise ItxError("BAD_REQUEST", "A table's path ends in .csv, .tsv or .xlsx.")
         return self._writing(
-            call, path, lambda: self.parsers.write_table(path, _grid(rows), format)
+            call, path, lambda: self.parsers.of(call.project).write_table(path, _grid(rows), format)
         )
 
     @method(None, signature="(path: string, spec: object): Promise<void>")
@@ -129,7 +120,7 @@ class Files(Builtin):
         """Draw a Vega-Lite chart as a .png file. Its data is inline: { data: { values: rows } }."""
         if not path.lower().endswith(".png"):
             raise ItxError("BAD_REQUEST", "A chart's path ends in .png.")
-        return self._writing(call, path, lambda: self.parsers.chart(path, spec))
+        return self._writing(call, path, lambda: self.parsers.of(call.project).chart(path, spec))
 
     def _writing(self, call: Call, path: str, content: Callable[[], bytes]) -> Plan:
         def run() -> Outcome:
@@ -150,7 +141,7 @@ class Files(Builtin):
                 raise ItxError("UPSTREAM", f"{problem}.", {"status": response.status})
             content_type = dict(response.headers).get("content-type")
             fetched = how.replace(content_type=content_type, url=response.url)
-            text = self._text(response.url, response.body, fetched)
+            text = self._text(call, response.url, response.body, fetched)
             return page_of_text(response.url, text, query, self.limits)
 
         request = EgressRequest("GET", url, max_bytes=self.parsers.limits.max_file_bytes)
@@ -160,8 +151,8 @@ class Files(Builtin):
         self.parsers.limits.check_file(file.path, file.size)
         return file.content()
 
-    def _text(self, name: str, data: bytes, how: ReadText) -> bytes:
-        return self.parsers.text(name, data, how).encode("utf-16-be")
+    def _text(self, call: Call, name: str, data: bytes, how: ReadText) -> bytes:
+        return self.parsers.of(call.project).text(name, data, how).encode("utf-16-be")
 
 
 def _grid(rows: list[dict[str, Json]] | list[list[Json]]) -> list[list[Json]]:

@@ -10,7 +10,6 @@ from itx.features.files.arguments import Pages, Viewed
 from itx.models.model import MAX_IMAGE_BYTES, MAX_IMAGE_SIDE
 from itx.parsers.parsers import Parsers
 from itx.platform.errors import ItxError
-from itx.platform.taint import Taint
 from itx.streams.heads import StreamId
 from itx.streams.streams import Streams
 
@@ -21,7 +20,7 @@ class Viewer:
     attachments: Attachments
     parsers: Parsers
 
-    def show(self, call: Call, file: StoredFile, wanted: Pages, taint: Taint | None) -> Viewed:
+    def show(self, call: Call, file: StoredFile, wanted: Pages) -> Viewed:
         """A call that is made again after a crash stores and shows nothing twice."""
         stream = StreamId.of_agent(call.project, call.scope.agent or "")
         head = self.streams.head(stream) if call.scope.agent else None
@@ -30,7 +29,7 @@ class Viewer:
         shown = self.attachments.added(head.value, call.id)
         if shown is None:
             self.parsers.limits.check_file(file.path, file.size)
-            drawn = self.parsers.pictures(
+            drawn = self.parsers.of(call.project).pictures(
                 file.path,
                 file.content(),
                 max_side=MAX_IMAGE_SIDE,
@@ -46,6 +45,8 @@ class Viewer:
                 pages=drawn.pages,
             )
             shown = self.attachments.add(stream, head.value, call.id, about, drawn.pictures)
+        # The model sees the file even if the script is cancelled, so the event carries its taint.
+        taint = call.taint or file.taint
         viewed = FileViewed(execution_id=call.execution_id, file=shown, taint=taint)
         self.streams.append(stream, [viewed.draft(call.id)])
         pages = range(shown.first_page, shown.first_page + len(shown.pictures))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+from itx.agents.arrivals import plain_text
 from itx.agents.attachments import Attachments
 from itx.capabilities.builtin import Builtin
 from itx.contexts.calls import Call, Effect, HttpTarget, Plan
@@ -23,6 +24,7 @@ from itx.features.workspace.storage import Storage, Storages
 from itx.platform.decoding import text_or_base64
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
+from itx.platform.saved_text import SavedText
 from itx.platform.table import Put
 
 if TYPE_CHECKING:
@@ -73,6 +75,9 @@ class Workspace(Builtin):
         if _is_base64(options):
             return base64.b64encode(content).decode()
         text, is_binary = text_or_base64(content)
+        is_plain = not (is_binary or "\0" in text or text.startswith("\ufeff"))
+        if not is_plain and (saved := self._attached_text(call, clean(path), content)):
+            return saved.text
         if is_binary:
             raise ItxError(
                 "BAD_REQUEST",
@@ -327,7 +332,7 @@ class Workspace(Builtin):
             call.take_in(attached.taint)
             return use(self.attachments.opened(attached))
         storage = self._open(call)
-        return storage.read(lambda now: use(storage.opened(path, now.file(path))))
+        return storage.read(lambda now: use(storage.opened(now, path)))
 
     def write(self, call: Call, path: str, content: Callable[[], bytes]) -> None:
         path, storage = clean(path), self._open(call)
@@ -339,6 +344,13 @@ class Workspace(Builtin):
             return manifest.with_file(path, File.of(data, storage.keep(data), mode))
 
         call.once(lambda receipt: storage.change(partial(edit, content()), receipt))
+
+    def _attached_text(self, call: Call, path: str, content: bytes) -> SavedText | None:
+        """Nobody can be asked to save an attached file again, so it is read as the model saw it."""
+        fits = len(content) <= self.attachments.backend.limits.max_value_bytes
+        return (
+            plain_text(path, content) if fits and self.attachments.find(call.scope, path) else None
+        )
 
     def _check_not_attached(self, call: Call, path: str) -> None:
         if self.attachments.within(call.scope, path):

@@ -58,7 +58,7 @@ class DownloadProcedures:
                 )
             if (file := manifest.files.get(path)) is None:
                 raise missing
-            return Download.of(storage.opened(path, file), partial(storage.link, file))
+            return Download.of(storage.opened(manifest, path), partial(storage.link, file))
 
         return storage.read(view)
 

@@ -168,8 +168,10 @@ class Storage:
             return self.bundle(file.blob)[file.sha].content
         return self._storages.blob(self._blob_name(file.blob))
 
-    def opened(self, path: str, file: File) -> StoredFile:
-        return StoredFile(path, file.size, f"{file.blob}/{file.sha}", partial(self.content, file))
+    def opened(self, manifest: Manifest, path: str) -> StoredFile:
+        file = manifest.file(path)
+        version, content = f"{file.blob}/{file.sha}", partial(self.content, file)
+        return StoredFile(path, file.size, version, content, manifest.taint)
 
     def link(self, file: File, content_type: str, disposition: str) -> str | None:
         """A cloned file has no blob of its own, so its link is to a copy that soon expires."""

@@ -28,6 +28,10 @@ class S3Blobs:
         except s3.exceptions.NoSuchKey:
             return None
 
+    def size(self, name: str) -> int | None:
+        listed = self._clients.s3.list_objects_v2(Bucket=self._bucket, Prefix=name, MaxKeys=1)
+        return next((it["Size"] for it in listed.get("Contents", []) if it["Key"] == name), None)
+
     def download_link(self, name: str, content_type: str, disposition: str) -> str | None:
         asked = {
             "Bucket": self._bucket,

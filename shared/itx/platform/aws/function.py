@@ -46,7 +46,7 @@ class LambdaFunction:
     def __init__(self, clients: "Clients", name: str, bucket: Callable[[], str]) -> None:
         self._clients, self._name, self._bucket = clients, name, bucket
 
-    def call(self, message: bytes, seconds: float) -> bytes:
+    def call(self, message: bytes, seconds: float, owner: str = "") -> bytes:
         try:
             return self._call(message, seconds)
         except (BotoCoreError, ClientError) as error:

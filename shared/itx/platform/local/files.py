@@ -62,6 +62,12 @@ class FolderBlobs:
         except FileNotFoundError:
             return None
 
+    def size(self, name: str) -> int | None:
+        try:
+            return self._file(name).stat().st_size
+        except FileNotFoundError:
+            return None
+
     def download_link(self, name: str, content_type: str, disposition: str) -> str | None:
         return None
 
