@@ -26,7 +26,7 @@ class TableOptions(Record):
     sheet: str | NonNegativeInt | None = Field(None, description="A name, or an index from 0.")
     header: NonNegativeInt | None = Field(None, description="Its row, from 1. 0 if there is none.")
     decimal: Literal[".", ","] | None = Field(None, description="It settles 1.234 and 1,234.")
-    dates: Literal["dmy", "mdy"] | None = Field(None, description="It settles 03/04/2026.")
+    dates: Literal["dmy", "mdy", "ymd"] | None = Field(None, description="It settles 03/04/2026.")
     text: list[str] = Field([], description="The columns to leave as they are written.")
     delimiter: str | None = Field(None, pattern=r'^[^"\r\n]$')
     encoding: str | None = Field(None, description='Such as "windows-1250" or "shift_jis".')

@@ -2,7 +2,8 @@
 
 from typing import Protocol
 
-MAX_ANSWER_BYTES = 200 * 1024 * 1024
+MAX_ANSWER_BYTES = 256 * 1024 * 1024
+"""A CSV file of empty cells is five times as large in JSON."""
 
 
 class Function(Protocol):

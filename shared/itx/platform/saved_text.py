@@ -6,7 +6,16 @@ This is apart from `decoding.py`, so that a function which meets no such file ha
 from typing import NamedTuple
 
 # With more candidates, a short Western file is often taken for Polish, Russian or Hebrew.
-_CANDIDATES = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_CANDIDATES = (
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "cp1252",
+)
 
 
 class SavedText(NamedTuple):

@@ -30,8 +30,9 @@ _URL = re.compile(r"https?://", re.IGNORECASE)
 _FORMATS: dict[str, Literal["csv", "tsv", "xlsx"]] = {".csv": "csv", ".tsv": "tsv", ".xlsx": "xlsx"}
 _MAX_CELLS = 2_000_000
 _TABLE = """(path: string, options?: { sheet?: string | number; columns?: string[]; \
-offset?: number; limit?: number; decimal?: "." | ","; dates?: "dmy" | "mdy"; text?: string[]; \
-header?: number; delimiter?: string; encoding?: string }): Promise<{ columns: string[]; \
+offset?: number; limit?: number; decimal?: "." | ","; dates?: "dmy" | "mdy" | "ymd"; \
+text?: string[]; header?: number; delimiter?: string; encoding?: string }): \
+Promise<{ columns: string[]; \
 rows: Record<string, string | number | boolean | null>[]; total: number; sheet?: string; \
 sheets?: string[]; ambiguous: { column: string; example: string; settle: string }[]; \
 units: Record<string, string>; notes: string[] }>"""

@@ -2,20 +2,24 @@
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from io import StringIO
 from itertools import islice
 
 from itx.parsers.formats.plain import read_plain
-from itx.parsers.tables.grid import Grid
+from itx.parsers.tables.grid import MISSING, Grid
+from itx.parsers.tables.numbers import read_number
 from itx.parsers.tasks import TableOptions, unreadable
 
 # Of two that fit equally, the earlier is taken, since it is less often part of a value.
 _DELIMITERS = "\t;,|"
 _DECLARED = re.compile(r'"?sep=(.)"?\r?\n', re.IGNORECASE)
-_NUMBER_WITH_COMMA = re.compile(r"[-+]?[\d.]+(,\d+)*(\.\d+)?( ?[€%])?")
+_NO_DELIMITER = "\x1f"
+_TIGHT_COMMA = re.compile(r",(?! )")
+_ASSUMED = "The file is not Unicode, and was read as Windows-1252. If not, give { encoding }."
+_MAY_BE_NUMBERS = 'If the commas are decimal marks in one column, give { delimiter: ";" }.'
 _SAMPLE_CHARS, _SAMPLE_ROWS = 200_000, 200
 _GUARDED = re.compile(r"""'('*[=+\-@\t\r].*)|="([^"]*)\"""", re.DOTALL)
 """The two ways of making a spreadsheet take a cell for text: `'=1+1` and `="007"`."""
@@ -32,23 +36,38 @@ def read_delimited(name: str, data: bytes, options: TableOptions) -> Grid:
     text = text[declared.end() if declared else 0 :].removesuffix("\x1a")
     delimiter = options.delimiter or (declared[1] if declared else _delimiter_of(text))
     rows = _rows(name, text, delimiter)
-    if _ANY_GUARDED.search(text):
-        rows = [[_unguarded(cell) for cell in row] for row in rows]
-    note = "The file is not Unicode, and was read as Windows-1252. If not, give { encoding }."
-    return Grid(rows, notes=[note] if is_assumed else [])
+    if ("'" in text or '="' in text) and _ANY_GUARDED.search(text):
+        rows = ([_unguarded(cell) if cell[:1] in "'=" else cell for cell in row] for row in rows)
+    notes = [_ASSUMED] if is_assumed else []
+    if delimiter == "," and not (options.delimiter or declared) and _may_be_numbers(text):
+        notes.append(_MAY_BE_NUMBERS)
+    height = max(text.count("\n"), text.count("\r")) + (not text.endswith(("\n", "\r")))
+    return Grid(rows, height, notes=notes)
 
 
-def _rows(name: str, text: str, delimiter: str) -> list[list[str]]:
-    rows: list[list[str]] = []
+def _rows(name: str, text: str, delimiter: str) -> Iterator[list[str]]:
+    # Many programs write TSV with no quoting, so that a quote is an ordinary character.
+    if delimiter == "\t" and not _is_well_quoted(text):
+        yield from csv.reader(StringIO(text, newline=""), "excel-tab", quoting=csv.QUOTE_NONE)
+        return
     try:
-        rows.extend(_reader(text, delimiter, strict=True))
+        yield from _reader(text, delimiter, strict=True)
     except csv.Error:
-        # Many programs write TSV with no quoting, so that a quote is an ordinary character.
-        if delimiter == "\t":
-            return list(csv.reader(StringIO(text, newline=""), "excel-tab", quoting=csv.QUOTE_NONE))
-        why = f"has a quote in row {len(rows) + 1:,} that does not close at the end of its cell."
-        raise unreadable(name, why) from None
-    return rows
+        why = f"has a quote in row {_bad_row(text, delimiter):,} that does not close"
+        raise unreadable(name, f"{why} at the end of its cell.") from None
+
+
+def _is_well_quoted(text: str) -> bool:
+    return '"' not in text or not _bad_row(text, "\t")
+
+
+def _bad_row(text: str, delimiter: str) -> int | None:
+    last: deque[tuple[int, list[str]]] = deque([(0, [])], maxlen=1)
+    try:
+        last.extend(enumerate(_reader(text, delimiter, strict=True), 1))
+    except csv.Error:
+        return last[0][0] + 1
+    return None
 
 
 def _reader(text: str, delimiter: str, strict: bool = False) -> Iterator[list[str]]:
@@ -58,13 +77,33 @@ def _reader(text: str, delimiter: str, strict: bool = False) -> Iterator[list[st
 
 def _delimiter_of(text: str) -> str:
     """The one that splits the most rows evenly. `csv.Sniffer` fails on titles and on `1,5;2,5`."""
-    sample = text[:_SAMPLE_CHARS]
+    sample = text.lstrip("\r\n")[:_SAMPLE_CHARS]
     best = max(_DELIMITERS, key=lambda each: _even_rows(sample, each))
-    first, *rest = [line for line in sample.splitlines()[:_SAMPLE_ROWS] if line.strip()] or [""]
+    first, *rest = _first_lines(sample)
     is_one_column = not _even_rows(sample, best) or (
-        best == "," and "," not in first and all(map(_NUMBER_WITH_COMMA.fullmatch, rest))
+        best == "," and "," not in first and (_are_numbers(rest) or _are_phrases(rest))
     )
-    return ";" if is_one_column else best
+    return _NO_DELIMITER if is_one_column else best
+
+
+def _first_lines(text: str) -> list[str]:
+    lines = text[:_SAMPLE_CHARS].splitlines()[:_SAMPLE_ROWS]
+    return list(filter(None, map(str.strip, lines))) or [""]
+
+
+def _are_numbers(lines: list[str]) -> bool:
+    return all(read_number(line) or MISSING.fullmatch(line) for line in lines)
+
+
+def _are_phrases(lines: list[str]) -> bool:
+    """As in `Smith, John`, a space follows each comma and no number does."""
+    parts = (part for line in lines for part in line.split(", ")[1:])
+    return not any(map(_TIGHT_COMMA.search, lines)) and not any(map(read_number, parts))
+
+
+def _may_be_numbers(text: str) -> bool:
+    first, *rest = _first_lines(text)
+    return bool(rest) and (", " in first or _are_numbers([first])) and _are_numbers(rest)
 
 
 def _even_rows(sample: str, delimiter: str) -> int:

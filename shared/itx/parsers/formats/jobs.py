@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from itertools import chain, islice
 
 from PIL.Image import Image
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from itx.parsers import tasks
 from itx.parsers.formats import charts, documents, images, pdf, writing
@@ -13,10 +15,9 @@ from itx.parsers.formats.delimited import read_delimited
 from itx.parsers.formats.kinds import Kind, kind_of
 from itx.parsers.formats.plain import declared_encoding, read_plain
 from itx.parsers.formats.workbooks import read_workbook
-from itx.parsers.tables.columns import Column
-from itx.parsers.tables.grid import plain
+from itx.parsers.tables.grid import Grid, plain
 from itx.parsers.tables.table import table_of
-from itx.parsers.tasks import BLOCK_ROWS, Answer, Job, TableOptions, TableOutline, unreadable
+from itx.parsers.tasks import BLOCK_ROWS, Answer, Job, TableOptions, unreadable
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import dump_json
 from itx.platform.records import Record
@@ -52,10 +53,10 @@ def warm_up() -> None:
 def _do(job: Job, data: bytes) -> tuple[Record | None, bytes]:
     match task := job.task:
         case tasks.ReadTable():
-            outline, columns = _table(job.name, kind_of(job, data), data, task.options)
-            starts = range(0, outline.total, BLOCK_ROWS)
-            blocks = (each.values[at : at + BLOCK_ROWS] for at in starts for each in columns)
-            return outline, b"\n".join(to_json(each, inf_nan_mode="null") for each in blocks)
+            grid = _grid(job.name, kind_of(job, data), data, task.options)
+            outline, columns = table_of(grid, task.options)
+            blocks = zip(*(each.lines for each in columns), strict=True)
+            return outline, b"\n".join(chain.from_iterable(blocks))
         case tasks.ReadText():
             return None, _text(job.name, kind_of(job, data), data, task).encode(errors="replace")
         case tasks.Preview():
@@ -72,13 +73,11 @@ def _do(job: Job, data: bytes) -> tuple[Record | None, bytes]:
             return None, writing.delimited(from_json(data), "," if task.format == "csv" else "\t")
 
 
-def _table(
-    name: str, kind: Kind, data: bytes, options: TableOptions
-) -> tuple[TableOutline, list[Column]]:
+def _grid(name: str, kind: Kind, data: bytes, options: TableOptions) -> Grid:
     if kind is Kind.WORKBOOK:
-        return table_of(read_workbook(name, data, options.sheet), options)
+        return read_workbook(name, data, options.sheet)
     if kind in (Kind.DELIMITED, Kind.TEXT):
-        return table_of(read_delimited(name, data, options), options)
+        return read_delimited(name, data, options)
     raise unreadable(name, f"is {kind.value}, not a CSV, TSV, XLSX, XLS or ODS file.")
 
 
@@ -112,18 +111,28 @@ def _encoding(how: tasks.ReadText, meta: str = "") -> str | None:
 def _preview(name: str, kind: Kind, data: bytes) -> str:
     match kind:
         case Kind.WORKBOOK | Kind.DELIMITED:
-            outline, columns = _table(name, kind, data, TableOptions())
-            rows = zip(*(each.values[:_PREVIEW_ROWS] for each in columns), strict=True)
-            shown = ([cell if cell is None else plain(cell) for cell in row] for row in rows)
-            sheets = f" in the first of the sheets {dump_json(outline.sheets)}"
-            head = f"{outline.total:,} rows{sheets if len(outline.sheets) > 1 else ''}:"
-            return "\n".join([head, *map(dump_json, [outline.columns, *shown])])
+            return _table_preview(_grid(name, kind, data, TableOptions()))
         case Kind.IMAGE:
             return "An image of {} by {} pixels.".format(*images.open_image(name, data).size)
         case Kind.PDF:
             document = pdf.open_pdf(name, data)
             return f"{len(document):,} page(s):\n{pdf.pdf_text(document, _PREVIEW_PAGES)}"
     return _text(name, kind, data, tasks.ReadText())
+
+
+def _table_preview(grid: Grid) -> str:
+    """Only the first rows are read, and the others are counted as lines."""
+    rest = iter(grid.rows)
+    first = list(islice(rest, BLOCK_ROWS))
+    outline, columns = table_of(replace(grid, rows=first), TableOptions())
+    values = (from_json(line)[:_PREVIEW_ROWS] for each in columns for line in each.lines)
+    rows = zip(*values, strict=True)
+    shown = ([cell if cell is None else plain(cell) for cell in row] for row in rows)
+    is_whole = next(rest, None) is None
+    total = outline.total if is_whole else outline.total + grid.height - len(first)
+    sheets = f" in the first of the sheets {dump_json(outline.sheets)}"
+    head = f"{'' if is_whole else 'About '}{total:,} rows{sheets * (len(outline.sheets) > 1)}:"
+    return "\n".join([head, *map(dump_json, [outline.columns, *shown])])
 
 
 def _pictures(name: str, kind: Kind, data: bytes, task: tasks.DrawPictures) -> tuple[Record, bytes]:

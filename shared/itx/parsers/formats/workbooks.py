@@ -1,18 +1,24 @@
 """XLSX, XLS and ODS, to a grid of cells."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date
 from io import BytesIO
 
 from python_calamine import (
     CalamineError,
     CalamineSheet,
     CalamineWorkbook,
+    MergedCellsNotSupported,
     PasswordError,
     SheetTypeEnum,
     SheetVisibleEnum,
 )
 
 from itx.parsers.formats.kinds import ENCRYPTED
-from itx.parsers.tables.grid import Grid
+from itx.parsers.tables.grid import Cell, Grid, Row
+from itx.parsers.tables.numbers import read_number
 from itx.parsers.tasks import unreadable
 from itx.platform.errors import ItxError
 
@@ -32,9 +38,41 @@ def read_workbook(name: str, data: bytes, wanted: str | int | None) -> Grid:
         if "limit exceeded" not in str(error):
             raise
         raise ItxError("TOO_LARGE", f"{name} has a sheet that is too large: {error}.") from None
-    top = sheet.start[0] if sheet.start else 0
-    rows = sheet.to_python(preserve_errors=True)
-    return Grid(rows, first_row=top + 1, sheet=sheet.name, sheets=names)
+    height = sheet.end[0] + 1 if sheet.end else 0
+    return Grid(_rows(sheet), height, sheet=sheet.name, sheets=names)
+
+
+def _rows(sheet: CalamineSheet) -> Iterator[Row]:
+    """From the sheet's first row, and from its first column that has a cell."""
+    if not sheet.start:
+        return iter([])
+    rows = sheet.iter_rows(preserve_errors=True)
+    with suppress(MergedCellsNotSupported):
+        if tall := [(top, end[0]) for top, end in sheet.merged_cell_ranges if end[0] > top[0]]:
+            return _filled_down(rows, tall, sheet.start[1])
+    return rows
+
+
+def _filled_down(
+    rows: Iterator[Row], merged: list[tuple[tuple[int, int], int]], left: int
+) -> Iterator[Row]:
+    """A label that spans rows belongs to each. A number does not, or a sum would count it twice."""
+    starting = defaultdict(list)
+    for (top, column), bottom in merged:
+        starting[top].append((column - left, bottom))
+    spanning: dict[int, tuple[str | date, int]] = {}
+    for at, row in enumerate(rows):
+        spanning = {column: span for column, span in spanning.items() if at <= span[1]}
+        for column, (label, _) in spanning.items():
+            row[column] = label
+        for column, bottom in starting.get(at, ()):
+            if 0 <= column < len(row) and _is_label(row[column]):
+                spanning[column] = row[column], bottom
+        yield row
+
+
+def _is_label(cell: Cell) -> bool:
+    return isinstance(cell, date) or (isinstance(cell, str) and not read_number(cell.strip()))
 
 
 def _first_with_cells(book: CalamineWorkbook, names: list[str]) -> CalamineSheet:

@@ -3,157 +3,204 @@
 Another column is never taken as evidence, since a version such as 1.10 would mislead.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import date, datetime
-from typing import TypeVar
+
+from pydantic_core import to_json
 
 from itx.parsers.tables import dates, numbers
-from itx.parsers.tables.grid import MISSING, Cell, plain, written
+from itx.parsers.tables.blocks import BETWEEN, Block, cells_of, joined, shapes_of
+from itx.parsers.tables.grid import plain, written
+from itx.parsers.tables.survey import FEW_WORDS, STORED, Survey
 from itx.parsers.tasks import Ambiguity, TableOptions
 from itx.platform.jsontext import Json
 
-T = TypeVar("T")
+Reader = Callable[[str], Json]
+"""It gives the value of any text of one shape, or None if the text has none."""
 
 _BOOLEANS = {"true": True, "false": False}
 _SETTLE_NUMBERS = 'Give { decimal: "." } or { decimal: "," } to read this column as numbers.'
-_SETTLE_DATES = 'Give { dates: "dmy" } or { dates: "mdy" } to read this column as dates.'
+_SETTLE_DATES = 'Give { dates: "dmy" }, "mdy" or "ymd" to read this column as dates.'
+_EXAMPLES = 3
 
 
 @dataclass
 class Column:
     name: str
-    values: list[Json] = field(default_factory=list)
-    """A workbook's dates are left for pydantic to write, which is faster."""
+    lines: list[bytes] = field(default_factory=list)
+    """Each block's values, as a JSON array."""
     ambiguity: Ambiguity | None = None
     unit: str | None = None
+    total_label: str | None = None
     notes: list[str] = field(default_factory=list)
 
 
-def read_column(name: str, cells: Sequence[Cell], options: TableOptions, typed: bool) -> Column:
+def read_column(name: str, blocks: list[Block], options: TableOptions, typed: bool) -> Column:
     """With `typed`, the file has a type for each cell, so text in it was saved as text."""
-    column = Column(name)
     if name in options.text:
-        column.values = [written(cell) or None for cell in cells]
-        return column
-    kinds = set(map(type, cells))
-    if float in kinds and _has_long_numbers(cells, kinds):
-        column.notes.append(
-            f"The column {name!r} has numbers of over 15 digits. A workbook keeps only the first "
-            "15 of a number, so if they are ids, their ends were lost when it was saved."
-        )
-    if kinds <= {float, int, bool, date, datetime}:
-        column.values = list(cells)
-        return column
-    # An error's text, such as #DIV/0!, is then judged with the rest.
-    values: list[Json] = list(map(str.strip if kinds == {str} else plain, cells))
-    texts = dict.fromkeys(values if kinds == {str} else (v for v in values if isinstance(v, str)))
-    reader = _Reader(column, list(filter(None, texts)), options, typed)
-    meanings = reader.meanings(values, has_numbers=bool(kinds & {float, int}))
-    if "" in texts:
-        meanings[""] = None
-    column.values = list(map(meanings.get, values, values)) if meanings else values
-    return column
-
-
-def _has_long_numbers(cells: Sequence[Cell], kinds: set[type]) -> bool:
-    floats = cells if kinds == {float} else [cell for cell in cells if type(cell) is float]
-    return bool(max(floats) >= numbers.FIRST_TOO_LONG)
+        texts = ([written(cell) or None for cell in cells_of(block)] for block in blocks)
+        return Column(name, list(map(to_json, texts)))
+    survey = Survey()
+    for block in blocks:
+        survey.add(block)
+    reading = _Reading(Column(name, total_label=survey.total_label), survey, options, typed)
+    return reading.of(blocks)
 
 
 @dataclass
-class _Reader:
-    """It reads each distinct text once, and records on the column whatever a person should know."""
+class _Reading:
+    """It records on the column whatever a person should know."""
 
     column: Column
-    texts: list[str]
+    survey: Survey
     options: TableOptions
     typed: bool
+    readers: Mapping[str, Reader] | None = None
+    """By shape. It is None if the column's texts stay as they are."""
+    misfits: dict[str, None] = field(default_factory=dict)
 
-    def meanings(self, values: list[Json], has_numbers: bool) -> dict[Json, Json]:
-        texts = self.texts
-        if not texts:
-            return {}
-        if not self.typed and self._are_plain_numbers():
-            return {text: float(text) if "." in text else int(text) for text in texts}
-        if len(texts) <= 6 and not self.typed and all(t.lower() in _BOOLEANS for t in texts):
-            return {text: _BOOLEANS[text.lower()] for text in texts}
-        missing = set(filter(MISSING.fullmatch, texts))
-        like_numbers = set(filter(numbers.NUMBER.fullmatch, texts))
-        like_dates = set(filter(dates.DATE.fullmatch, texts))
-        like_numbers -= like_dates
-        if not (has_numbers or like_numbers or like_dates):
-            return {}
-        filled = len(values) - sum(map({"", *missing}.__contains__, values))
-        stored = sum(not isinstance(each, str) for each in values) if has_numbers else 0
-        if 2 * (stored + sum(map(like_numbers.__contains__, values))) >= filled:
-            found, kind = self._numbers([t for t in texts if t in like_numbers], stored), "numbers"
-        elif 2 * sum(map(like_dates.__contains__, values)) >= filled:
-            found, kind = self._dates([t for t in texts if t in like_dates]), "dates"
-        else:
-            return {}
-        if found is None:
-            return {}
-        self._note_the_rest(
-            kind, missing, [t for t in texts if t not in found and t not in missing]
-        )
-        return {**found, **dict.fromkeys(missing)}
+    def of(self, blocks: list[Block]) -> Column:
+        survey, kind = self.survey, "numbers"
+        self._note_stored_numbers()
+        if self._is_json():
+            self.column.lines = list(map(_as_written, survey.texts))
+            return self.column
+        numeric = survey.stored_numbers + survey.numbers.total()
+        dated = survey.dates.total() + survey.stored_dates
+        if numeric and 2 * numeric >= survey.filled:
+            self.readers = self._numbers()
+        elif dated and 2 * dated >= survey.filled:
+            self.readers, kind = self._dates(), "dates"
+        elif self._is_boolean():
+            self.readers = dict.fromkeys(survey.words, lambda text: _BOOLEANS[text.lower()])
+        self.column.lines = [to_json(self._values(each), inf_nan_mode="null") for each in blocks]
+        if self.readers is not None and survey.missing:
+            missing = [survey.example_of(shape) for shape in sorted(survey.missing)[:_EXAMPLES]]
+            self._note(f"has cells that are given as null: {_examples(missing)}.")
+        if self.misfits:
+            self._note(
+                f"has cells that are not {kind}, and stay text: {_examples([*self.misfits])}."
+            )
+        return self.column
 
-    def _are_plain_numbers(self) -> bool:
-        """Most columns of numbers are like this, and need no closer look."""
-        if not all(map(numbers.PLAIN.fullmatch, self.texts)):
+    def _is_json(self) -> bool:
+        """Most columns of numbers are written by a program, and need no closer look."""
+        survey = self.survey
+        if self.typed or survey.missing or survey.numbers.total() != survey.filled:
             return False
-        pointed = [text for text in self.texts if "." in text]
-        return not pointed or not all(map(numbers.GROUP_OR_FRACTION.fullmatch, pointed))
+        pointed = [shape for shape in survey.numbers if "." in shape]
+        is_clear = not pointed or not all(map(numbers.GROUP_OR_FRACTION.fullmatch, pointed))
+        return is_clear and all(map(numbers.PLAIN.fullmatch, survey.numbers))
 
-    def _numbers(self, texts: list[str], stored: int) -> Mapping[str, Json] | None:
-        if any(map(numbers.IDENTIFIER.fullmatch, texts)):
+    def _is_boolean(self) -> bool:
+        survey = self.survey
+        if self.typed or survey.numbers or survey.dates or not 0 < len(survey.words) < FEW_WORDS:
+            return False
+        return all(word.lower() in _BOOLEANS for word in survey.words)
+
+    def _values(self, block: Block) -> Json:
+        if isinstance(block, str):
+            values = cells_of(block)
+            if self.readers is None:
+                return values if all(values) else [text or None for text in values]
+            texts = list(dict.fromkeys(values))
+        elif set(map(type, block)) <= STORED:
+            return block
+        else:
+            values = [cell if type(cell) in STORED else plain(cell) for cell in block]
+            texts = [text for text in dict.fromkeys(values) if isinstance(text, str)]
+        return list(map(self._meanings(texts).get, values, values))
+
+    def _meanings(self, texts: list[str]) -> dict[Json, Json]:
+        meanings: dict[Json, Json] = {"": None}
+        if self.readers is None or not texts:
+            return meanings
+        for text, shape in zip(texts, shapes_of(joined(texts)), strict=True):
+            if (read := self.readers.get(shape)) and (value := read(text)) is not None:
+                meanings[text] = value
+            elif shape in self.survey.missing:
+                meanings[text] = None
+            elif text and len(self.misfits) <= _EXAMPLES:
+                self.misfits[text] = None
+        return meanings
+
+    def _numbers(self) -> Mapping[str, Reader] | None:
+        shapes, stored, given = (
+            self.survey.numbers,
+            self.survey.stored_numbers,
+            self.options.decimal,
+        )
+        read = {shape: number for shape in shapes if (number := numbers.read_number(shape))}
+        if not read or any(map(numbers.IDENTIFIER.fullmatch, shapes)):
             return {} if stored else None
-        read = {text: number for text in texts if (number := numbers.read_number(text))}
-        if not read:
-            return {} if stored else None
-        if self.typed and not stored and not self.options.decimal:
-            self._ambiguous(next(iter(read)), f"The cells are saved as text. {_SETTLE_NUMBERS}")
+        example = self.survey.example_of
+        if not stored and not given and (self.typed or set(read) == {numbers.LIKE_AN_ADDRESS}):
+            why = "The cells are saved as text." if self.typed else "They may be IP addresses."
+            self._ambiguous(example(next(iter(read))), f"{why} {_SETTLE_NUMBERS}")
             return None
         units = sorted({number.unit for number in read.values()} - {""})
         if len(units) > 1:
             self._note(f"has several units ({', '.join(units)}), so it is left as text.")
             return None
-        readings = {text: number.readings for text, number in read.items()}
-        found = self._settled(readings, self.options.decimal, _SETTLE_NUMBERS)
-        if found is None:
+        readings = {shape: number.readings for shape, number in read.items()}
+        if not (mark := self._way(readings, given, _SETTLE_NUMBERS, example)):
             return None
         if units == ["%"]:
             self._note("has percentages, which are given as fractions: 12% is 0.12.")
         elif units:
             self.column.unit = units[0]
-        return found
+        if rounded := next(filter(numbers.ROUNDED_BY_EXCEL.fullmatch, read), None):
+            self._note(f"has numbers such as {example(rounded)}. If they are ids, digits are lost.")
+        return {shape: numbers.reader(shape, mark) for shape in read if mark in readings[shape]}
 
-    def _dates(self, texts: list[str]) -> Mapping[str, Json] | None:
-        readings = {text: found for text in texts if (found := dates.read_date(text))}
-        order = self.options.dates or ("dmy" if all(map(dates.is_dotted, readings)) else None)
-        return self._settled(readings, order, _SETTLE_DATES) if readings else None
+    def _dates(self) -> Mapping[str, Reader] | None:
+        readings = {day: found for day in self._days() if (found := dates.read_day(day))}
+        given = self.options.dates or ("dmy" if all(map(dates.is_dotted, readings)) else None)
+        if not readings:
+            return {} if self.survey.stored_dates else None
+        if not (order := self._way(readings, given, _SETTLE_DATES, str)):
+            return None
+        days = {day: found[order] for day, found in readings.items() if order in found}
+        if short := next(filter(dates.has_short_year, days), None):
+            self._note(f"has years of two digits: {short!r} is read as {days[short]}.")
+        return {shape: dates.reader(shape, days) for shape in self.survey.dates}
 
-    def _settled(
-        self, readings: dict[str, dict[str, T]], given: str | None, advice: str
-    ) -> dict[str, T] | None:
-        """Read every text in the one way that fits them all, or else in the way that was given."""
+    def _days(self) -> dict[str, None]:
+        """Each different text that could be a date, without its time. Days are few."""
+        days: dict[str, None] = {}
+        for texts in self.survey.texts:
+            different = dict.fromkeys(dates.CLOCK.sub("", texts).split(BETWEEN))
+            days |= dict.fromkeys(filter(dates.DATE.fullmatch, different))
+        return days
+
+    def _way(
+        self,
+        readings: Mapping[str, Mapping[str, object]],
+        given: str | None,
+        advice: str,
+        example: Callable[[str], str],
+    ) -> str | None:
+        """The one way of reading that fits every text, or else the way that was given."""
         fitting = set.intersection(*map(set, {tuple(each) for each in readings.values()}))
-        way = next(iter(fitting)) if len(fitting) == 1 else given
-        if way is None:
-            doubtful = next((t for t, each in readings.items() if len({*each.values()}) > 1), None)
-            if doubtful or not fitting:
-                mixed = "" if fitting else "The cells are not all written in one way. "
-                self._ambiguous(doubtful or next(iter(readings)), mixed + advice)
-                return None
-            way = min(fitting)
-        return {text: each[way] for text, each in readings.items() if way in each}
+        if len(fitting) == 1:
+            return fitting.pop()
+        if given:
+            return given
+        doubtful = next((t for t, each in readings.items() if len({*each.values()}) > 1), None)
+        if fitting and not doubtful:
+            return min(fitting)
+        mixed = "" if fitting else "The cells are not all written in one way. "
+        self._ambiguous(example(doubtful or next(iter(readings))), mixed + advice)
+        return None
 
-    def _note_the_rest(self, kind: str, missing: Collection[str], others: list[str]) -> None:
-        if missing:
-            self._note(f"has cells that are given as null: {_examples(sorted(missing))}.")
-        if others:
-            self._note(f"has cells that are not {kind}, and stay text: {_examples(others)}.")
+    def _note_stored_numbers(self) -> None:
+        if self.survey.has_long_numbers:
+            self._note(
+                "has numbers of over 15 digits. A workbook keeps only the first 15 of a number, "
+                "so if they are ids, their ends were lost when it was saved."
+            )
+        if self.survey.stored_numbers and self.survey.stored_dates:
+            self._note("has both dates and numbers, as when some cells have the wrong format.")
 
     def _note(self, what: str) -> None:
         self.column.notes.append(f"The column {self.column.name!r} {what}")
@@ -162,6 +209,12 @@ class _Reader:
         self.column.ambiguity = Ambiguity(column=self.column.name, example=example, settle=advice)
 
 
+def _as_written(texts: str) -> bytes:
+    """Joined numbers that JSON writes in the same way. Empty cells in a run share their commas."""
+    line = f",{texts},".replace(BETWEEN, ",").replace(",,", ",null,").replace(",,", ",null,")
+    return f"[{line[1:-1]}]".encode()
+
+
 def _examples(texts: list[str]) -> str:
-    shown = ", ".join(repr(text[:40]) for text in texts[:3])
-    return f"{shown} and {len(texts) - 3:,} more" if len(texts) > 3 else shown
+    shown = ", ".join(repr(text[:40]) for text in texts[:_EXAMPLES])
+    return f"{shown} and more" if len(texts) > _EXAMPLES else shown

@@ -2,8 +2,10 @@
 
 import calendar
 import re
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import date, time
+from functools import lru_cache
 
 _MONTHS = {
     name.lower(): number
@@ -11,43 +13,59 @@ _MONTHS = {
     for number, name in enumerate(names)
 } | {"sept": 9}
 
+CLOCK = re.compile(
+    r"(?:T|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:\.(?P<part>\d{1,6}))?)?"
+    r"(?:[ \u202f]?(?P<half>[ap])m)?",
+    re.IGNORECASE | re.ASCII,
+)
 DATE = re.compile(
-    r"(?:(?P<iso>\d{4}([-/.])\d\d?\2\d\d?)"
+    r"(?P<day>(?P<iso>\d{4}([-/.])\d\d?\3\d\d?)"
     r"|(?P<dotted>\d\d?\. ?\d\d?\. ?\d{4}|\d\d\.\d\d\.\d\d)"
-    r"|(?P<either>\d\d?([-/])\d\d?\5(?:\d{4}|\d\d))"
+    r"|(?P<either>\d\d?([-/])\d\d?\6(?:\d{4}|\d\d))"
     r"|(?P<named>\d\d?[- ][a-z]{3,9}\.?[- ](?:\d{4}|\d\d)|[a-z]{3,9}\.? \d\d?,? \d{4}))"
-    r"(?:(?:T|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:\.(?P<part>\d{1,6}))?)?"
-    r"(?:[ \u202f]?(?P<half>[ap])m)?)?",
+    rf"(?:{CLOCK.pattern})?",
     re.IGNORECASE | re.ASCII,
 )
 _NUMBERS, _WORD = re.compile(r"\d+"), re.compile(r"[a-z]+")
+_ORDERS = ("dmy", "mdy", "ymd")
+_SHORT_ISO = re.compile(r"\d\d-\d\d-\d\d")
+_SECONDS_A_DAY = 86_400
 _LAST_YEAR_OF_THIS_CENTURY = 68
 """A year of two digits is read as POSIX reads it."""
 
 
-def read_date(text: str) -> dict[str, str]:
-    """Its value under each order that it could have been written in. Empty if it is no date."""
+def is_date(text: str) -> bool:
+    return bool(read_day(text))
+
+
+def read_day(text: str) -> dict[str, str]:
+    """Its day under each order that it could have been written in. Empty if it is no date."""
     if not (found := DATE.fullmatch(text)):
         return {}
     readings = {}
     for order, (year, month, day) in _candidates(found).items():
         with suppress(ValueError):
-            readings[order] = _iso(date(_in_full(year), int(month), int(day)), found)
+            readings[order] = date(_in_full(year), int(month), int(day)).isoformat()
     return readings
 
 
 def _candidates(found: re.Match[str]) -> dict[str, tuple[str, str | int, str]]:
     if found["iso"]:
         year, month, day = _NUMBERS.findall(found["iso"])
-        return dict.fromkeys(("dmy", "mdy"), (year, month, day))
+        return dict.fromkeys(_ORDERS, (year, month, day))
     if found["named"]:
         (word,), (day, year) = (
             _WORD.findall(found["named"].lower()),
             _NUMBERS.findall(found["named"]),
         )
-        return dict.fromkeys(("dmy", "mdy"), (year, _MONTHS.get(word, 0), day))
+        return dict.fromkeys(_ORDERS, (year, _MONTHS.get(word, 0), day))
     first, second, year = _NUMBERS.findall(found["dotted"] or found["either"])
-    return {"dmy": (year, second, first), "mdy": (year, first, second)}
+    year_first = {"ymd": (first, second, year)} if _SHORT_ISO.fullmatch(found["day"]) else {}
+    return {"dmy": (year, second, first), "mdy": (year, first, second), **year_first}
+
+
+def has_short_year(day: str) -> bool:
+    return max(map(len, _NUMBERS.findall(day))) < 4
 
 
 def is_dotted(text: str) -> bool:
@@ -62,12 +80,26 @@ def _in_full(year: str) -> int:
     return int(year) + (2000 if int(year) <= _LAST_YEAR_OF_THIS_CENTURY else 1900)
 
 
-def _iso(day: date, found: re.Match[str]) -> str:
-    if not found["hour"]:
-        return day.isoformat()
-    hour = int(found["hour"])
-    if found["half"]:
-        hour = hour % 12 + 12 * (found["half"].lower() == "p")
-    microseconds = int((found["part"] or "").ljust(6, "0"))
-    at = time(hour, int(found["minute"]), int(found["second"] or 0), microseconds)
-    return datetime.combine(day, at).isoformat()
+def reader(shape: str, days: Mapping[str, str]) -> Callable[[str], str | None]:
+    """It reads any date of this shape, given the value of each day."""
+    if not (clock := CLOCK.search(shape)):
+        return days.get
+    cut = clock.start()
+
+    def read(text: str) -> str | None:
+        day, at = days.get(text[:cut]), _time_of(text[cut:])
+        return day and at and f"{day}T{at}"
+
+    return read
+
+
+@lru_cache(_SECONDS_A_DAY)
+def _time_of(text: str) -> str | None:
+    if not (found := CLOCK.fullmatch(text)):
+        return None
+    hour, minute, second, part, half = found.groups("")
+    hours = int(hour) % 12 + 12 * (half.lower() == "p") if half else int(hour)
+    try:
+        return time(hours, int(minute), int(second or 0), int(part.ljust(6, "0"))).isoformat()
+    except ValueError:
+        return None

@@ -1,22 +1,30 @@
 """Cells as a file holds them."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
 from typing import Any
 
 MISSING = re.compile(r"[-–—?]|n/?a|null|none|nan|#[A-Z/0]+[!?]?", re.IGNORECASE)
 """What people and spreadsheets write where a number is missing."""
+TOTAL = re.compile(
+    r"(sub-?|\w++ )?(totals?|totaal|totale|sum|summe|summa|somme|suma|gesamt(summe|ergebnis)?)"
+    r"([: ].{0,30})?",
+    re.IGNORECASE,
+)
 
 Cell = Any
 """Text, or in a workbook also a number, a boolean, a date, a time, a duration or an error."""
+Row = list[Cell]
 
 
 @dataclass(frozen=True)
 class Grid:
-    rows: list[list[Cell]]
+    rows: Iterable[Row]
     """An empty cell is empty text. The rows of a delimited file may differ in length."""
-    first_row: int = 1
+    height: int
+    """About how many rows there are, which is known before they are read."""
     sheet: str | None = None
     sheets: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -24,6 +32,15 @@ class Grid:
 
 def is_filled(cell: Cell) -> bool:
     return not isinstance(cell, str) or bool(cell.strip())
+
+
+def count_filled(row: Row) -> int:
+    return sum(map(is_filled, row))
+
+
+def has_cells(rows: list[Row]) -> bool:
+    """A sheet whose whole columns were formatted is saved with a million empty rows."""
+    return any(row.count("") < len(row) and count_filled(row) for row in rows)
 
 
 def is_missing(cell: Cell) -> bool:
@@ -50,3 +67,9 @@ def plain(cell: Cell) -> str | float | bool:
 
 def written(cell: Cell) -> str:
     return str(plain(cell))
+
+
+def quoted(rows: list[Row]) -> str:
+    filled = filter(count_filled, rows[:20])
+    text = " / ".join(" | ".join(map(written, filter(is_filled, row))) for row in filled)
+    return repr(text if len(text) <= 300 else f"{text[:300]}…")
