@@ -1,13 +1,17 @@
 """Tables as people really save them."""
 
+import zipfile
+from dataclasses import replace
 from datetime import date, datetime, time
+from io import BytesIO
 from types import SimpleNamespace
 
 import pytest
+import xlsxwriter
 
 from itx import ItxError
-from itx.parsers.tasks import TableOptions
-from tests.support.sample_files import ods, xls, xlsx
+from itx.parsers.tasks import BLOCK_ROWS, ParserLimits, TableOptions
+from tests.support.sample_files import ods, xls, xlsx, zipped
 
 SALES = [
     {"Name": "Müller", "Id": "007", "Amount": 1234.5, "Day": "2026-03-24"},
@@ -35,6 +39,10 @@ SAVED = {
     "a repeated header": f"{HEAD}{FIRST}\ufeff{HEAD}{SECOND}",
     "a remark below": f"{GERMAN}\r\nExported by the shop\r\n",
     "a total": f"{GERMAN}Summe;;1.232,50;\r\n",
+    "a named total with a remark below": f"{GERMAN}Summe netto;;1.232,50;\r\nSource: the shop",
+    "a total with no label": f"{GERMAN};;1.232,50;\r\n",
+    "a fact below, then many empty rows": f"{GERMAN}\r\nExported:;01.05.2026\r\n" + ";;;\n" * 5000,
+    "a repeated header with padding": f"{HEAD}{FIRST}{HEAD.replace(';', ' ;')}{SECOND}",
     "American": 'Name,Id,Amount,Day\nMüller,="007","$1,234.50",3/24/26\nŒuvre €,12,($2.00),4/3/26',
     "XLSX": xlsx([HEADER, *CELLS]),
     "XLSX with a title, empty rows and a repeated header": xlsx(UNTIDY),
@@ -93,6 +101,10 @@ def test_what_is_left_out_or_assumed_is_said(read, form, words):
     [
         (["1", "-2.5", ""], [1, -2.5, None]),
         (["1.234", "12,5"], [1234, 12.5]),
+        (
+            ["", "", "-€1.000,5", "", "", "", "0,25 €", ""],
+            [None, None, -1000.5, *[None] * 3, 0.25, None],
+        ),
         (["1.234", "12.5"], [1.234, 12.5]),
         (["1,234", "1,234,567"], [1234, 1234567]),
         (["0.125", "1.234"], [0.125, 1.234]),
@@ -138,6 +150,8 @@ def test_what_a_number_would_damage_stays_text(column, cells):
         (["1,234 €"], {"decimal": "."}, [1234]),
         (["1,5", "2.5"], {"decimal": ","}, [1.5, "2.5"]),
         (["03/04/2026", "05/05/2026"], {"dates": "dmy"}, ["2026-04-03", "2026-05-05"]),
+        (["26-03-24", "26-03-25"], {"dates": "ymd"}, ["2026-03-24", "2026-03-25"]),
+        (["192.168.100.200"], {"decimal": ","}, [192168100200]),
         (["03/04/2026"], {"dates": "mdy"}, ["2026-03-04"]),
         (["24/03/2026", "03/24/2026"], {"dates": "mdy"}, ["24/03/2026", "2026-03-24"]),
     ],
@@ -162,6 +176,8 @@ def test_an_option_does_not_overrule_a_column_that_is_clear(column):
         (["1", "2", "soon"], [1, 2, "soon"], "not numbers, and stay text: 'soon'"),
         (["31.02.2026", "01.03.2026"], ["31.02.2026", "2026-03-01"], "not dates"),
         (["1", "n/a"], [1, None], "null: 'n/a'"),
+        (["1.23457E+15"], [1.23457e15], "If they are ids"),
+        (["3/24/55"], ["2055-03-24"], "'3/24/55' is read as 2055-03-24"),
     ],
 )
 def test_a_cell_that_does_not_fit_its_column_is_named(column, cells, values, words):
@@ -195,6 +211,13 @@ def test_one_line_from_excel_keeps_its_letters_and_its_currency(read):
         ("Account;Savings\nFrom;01.02.2026\n\nn;v\nA;1", [{"n": "A", "v": 1}]),
         ("n,v\nA,n/a\nB,2", [{"n": "A", "v": None}, {"n": "B", "v": 2}]),
         ("n,v\n\nA,n/a\nB,2", [{"n": "A", "v": None}, {"n": "B", "v": 2}]),
+        ("Amount\n-1,5\nn/a\n€ 2,5", [{"Amount": each} for each in (-1.5, None, 2.5)]),
+        ("Name\nDoe, Jo\nRoe, Al", [{"Name": "Doe, Jo"}, {"Name": "Roe, Al"}]),
+        ("Note\nfine\nyes; but", [{"Note": "fine"}, {"Note": "yes; but"}]),
+        ("n,2025,2026\nA,2000,1999", [{"n": "A", "2025": 2000, "2026": 1999}]),
+        ("n,NA,EU\nA,1,2", [{"n": "A", "NA": 1, "EU": 2}]),
+        ("A,n/a\nB,2", [{"column1": "A", "column2": None}, {"column1": "B", "column2": 2}]),
+        ("n,v\nA,1\n\nNew York,", [{"n": "A", "v": 1}, {"n": "New York", "v": None}]),
         ("a,b\n", []),
         ("", []),
     ],
@@ -245,3 +268,94 @@ def test_the_content_decides_before_the_name(read):
 def test_a_quote_that_never_closes_is_an_error_and_not_one_long_cell(read):
     with pytest.raises(ItxError, match="quote in row 3"):
         read('a,b\n1,2\n"3,4\n5,6')
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "total"),
+    [
+        ("n,city,\nA,Rome,\nB,Oslo,x\nC,Bern,y", ["n", "city", "column3"], 3),
+        ("n,city,age\n\nA,Rome,unknown\nB,Oslo,4", ["n", "city", "age"], 2),
+        ("n,v,sites\nBP,10,1\nEni,20,1\nTotal,95,2", ["n", "v", "sites"], 3),
+        ("n,kind,v\nA,part,1\nB,part,2\nC,total,3", ["n", "kind", "v"], 3),
+        ("n,v,mean\nA,1,10\nB,2,20\nTotal,3,15", ["n", "v", "mean"], 2),
+    ],
+)
+def test_data_is_not_taken_for_a_header_or_a_total(read, text, columns, total):
+    found = read(text)
+    assert (found.columns, found.total) == (columns, total)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("1,5\n2,25", "decimal marks"),
+        ("Amount, EUR\n1,5\n2,25", "decimal marks"),
+        ("A,1999\nB,1500", "{ header: 0 }"),
+        ("id,n,v\n1,A,1\n2,B,2\n,Total,9", "labelled 'Total'"),
+    ],
+)
+def test_a_layout_that_has_another_reading_says_so(read, text, words):
+    assert words in read(text).said
+
+
+def test_plain_ascii_is_not_said_to_be_windows_1252(read):
+    assert read("Name\nSmith\nDoe").notes == []
+
+
+def drawn(draw, **options):
+    output = BytesIO()
+    settings = {"in_memory": True, "default_date_format": "yyyy-mm-dd", **options}
+    with xlsxwriter.Workbook(output, settings) as book:
+        draw(book.add_worksheet())
+    return output.getvalue()
+
+
+def test_a_merged_label_is_in_each_of_its_rows_and_a_merged_number_in_one(read):
+    def draw(sheet):
+        sheet.write_row("C3", ["region", "city", "budget"])
+        sheet.merge_range("C4:C5", "North")
+        sheet.merge_range("E4:E5", 100)
+        sheet.write_column("D4", ["Oslo", "Bergen", "Rome"])
+
+    rows = [["North", "Oslo", 100], ["North", "Bergen", None], [None, "Rome", None]]
+    for found in (read(drawn(draw)), read(drawn(draw), header=3)):
+        assert [list(row.values()) for row in found.rows] == rows
+
+
+def test_dates_count_from_1904_in_a_workbook_that_says_so(read):
+    cells = ["d", date(2026, 3, 4), "n/a", date(2026, 3, 5)]
+    found = read(drawn(lambda sheet: sheet.write_column("A1", cells), date_1904=True))
+    assert [row["d"] for row in found.rows] == ["2026-03-04", None, "2026-03-05"]
+
+
+def test_a_workbook_says_when_its_values_cannot_be_trusted(read):
+    assert "both dates and numbers" in read(xlsx([["d"], [date(2026, 1, 1)], [46_000]])).said
+    assert "never computed" in read(drawn(lambda it: it.write_column("A1", ["v", 2, "=A2"]))).said
+
+
+@pytest.mark.parametrize("count", [BLOCK_ROWS - 1, BLOCK_ROWS, 2 * BLOCK_ROWS + 1])
+def test_the_last_rows_of_a_long_table_count_as_much_as_the_first(read, count):
+    rows = "A;1.000;03/04/2026;1\n" * (count - 1)
+    found = read(f"n;v;d;id\n{rows}B;0,5;24/04/2026;007;x\nTotal;{count - 1}000,5")
+    first = {"n": "A", "v": 1000, "d": "2026-04-03", "id": "1", "column5": None}
+    last = {"n": "B", "v": 0.5, "d": "2026-04-24", "id": "007", "column5": "x"}
+    assert found.rows == [first] * (count - 1) + [last]
+
+
+def test_a_table_of_many_short_rows_fits_in_little_memory(parsers):
+    small = replace(parsers, limits=ParserLimits(max_parser_memory_mb=200))
+    table = small.table("a.csv", b"a,b,c\n" + b"10,xy,2.5\n" * 600_000, TableOptions())
+    assert table.rows(["a", "c"], 599_999, 600_000) == [{"a": 10, "c": 2.5}]
+
+
+def test_a_preview_reads_only_the_first_rows(parsers):
+    data = b"a,b\n" + b"1,2\n" * 9_999 + b'"3,4'
+    assert parsers.preview("a.csv", data).startswith('About 10,000 rows:\n["a","b"]\n[1,2]')
+
+
+def test_a_preview_reads_only_the_start_of_a_long_sheet(parsers):
+    with zipfile.ZipFile(BytesIO(xlsx([["n"], [1]]))) as book:
+        parts = {name: book.read(name).decode() for name in book.namelist()}
+    sheet = "xl/worksheets/sheet1.xml"
+    parts[sheet] = parts[sheet].replace("</sheetData>", " " * 11_000_000 + "<row><damaged")
+    assert parsers.preview("a.xlsx", zipped(parts)) == 'At least 1 rows:\n["n"]\n[1]'

@@ -15,6 +15,7 @@ from itx.parsers.formats.delimited import read_delimited
 from itx.parsers.formats.kinds import Kind, kind_of
 from itx.parsers.formats.plain import declared_encoding, read_plain
 from itx.parsers.formats.workbooks import read_workbook
+from itx.parsers.formats.xlsx_markup import shortened
 from itx.parsers.tables.grid import Grid, plain
 from itx.parsers.tables.table import table_of
 from itx.parsers.tasks import BLOCK_ROWS, Answer, Job, TableOptions, unreadable
@@ -111,7 +112,8 @@ def _encoding(how: tasks.ReadText, meta: str = "") -> str | None:
 def _preview(name: str, kind: Kind, data: bytes) -> str:
     match kind:
         case Kind.WORKBOOK | Kind.DELIMITED:
-            return _table_preview(_grid(name, kind, data, TableOptions()))
+            short = shortened(data) if kind is Kind.WORKBOOK else None
+            return _table_preview(_grid(name, kind, short or data, TableOptions()), bool(short))
         case Kind.IMAGE:
             return "An image of {} by {} pixels.".format(*images.open_image(name, data).size)
         case Kind.PDF:
@@ -120,7 +122,7 @@ def _preview(name: str, kind: Kind, data: bytes) -> str:
     return _text(name, kind, data, tasks.ReadText())
 
 
-def _table_preview(grid: Grid) -> str:
+def _table_preview(grid: Grid, is_shortened: bool) -> str:
     """Only the first rows are read, and the others are counted as lines."""
     rest = iter(grid.rows)
     first = list(islice(rest, BLOCK_ROWS))
@@ -131,7 +133,8 @@ def _table_preview(grid: Grid) -> str:
     is_whole = next(rest, None) is None
     total = outline.total if is_whole else outline.total + grid.height - len(first)
     sheets = f" in the first of the sheets {dump_json(outline.sheets)}"
-    head = f"{'' if is_whole else 'About '}{total:,} rows{sheets * (len(outline.sheets) > 1)}:"
+    roughly = "At least " if is_shortened else "" if is_whole else "About "
+    head = f"{roughly}{total:,} rows{sheets * (len(outline.sheets) > 1)}:"
     return "\n".join([head, *map(dump_json, [outline.columns, *shown])])
 
 

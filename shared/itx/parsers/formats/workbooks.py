@@ -1,26 +1,31 @@
 """XLSX, XLS and ODS, to a grid of cells."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from datetime import date
+from functools import partial
 from io import BytesIO
 
 from python_calamine import (
     CalamineError,
     CalamineSheet,
     CalamineWorkbook,
-    MergedCellsNotSupported,
     PasswordError,
     SheetTypeEnum,
     SheetVisibleEnum,
 )
 
 from itx.parsers.formats.kinds import ENCRYPTED
+from itx.parsers.formats.xlsx_markup import marks_of
 from itx.parsers.tables.grid import Cell, Grid, Row
 from itx.parsers.tables.numbers import read_number
 from itx.parsers.tasks import unreadable
 from itx.platform.errors import ItxError
+
+_UNCOMPUTED = (
+    "The workbook has formulas that were never computed, so their cells are null or 0. To compute "
+    "them, someone must open it in a spreadsheet and save it."
+)
 
 
 def read_workbook(name: str, data: bytes, wanted: str | int | None) -> Grid:
@@ -29,28 +34,24 @@ def read_workbook(name: str, data: bytes, wanted: str | int | None) -> Grid:
     except PasswordError:
         raise unreadable(name, ENCRYPTED) from None
     names = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    marks = marks_of(data)
+    load = partial(book.get_sheet_by_name, load_merged_cells=marks.may_have_merges)
     try:
         if wanted is None:
-            sheet = _first_with_cells(book, names)
+            sheet = _first_with_cells(book, names, load)
         else:
-            sheet = book.get_sheet_by_name(_name_of(wanted, names, name))
+            sheet = load(_name_of(wanted, names, name))
     except CalamineError as error:
         if "limit exceeded" not in str(error):
             raise
         raise ItxError("TOO_LARGE", f"{name} has a sheet that is too large: {error}.") from None
     height = sheet.end[0] + 1 if sheet.end else 0
-    return Grid(_rows(sheet), height, sheet=sheet.name, sheets=names)
-
-
-def _rows(sheet: CalamineSheet) -> Iterator[Row]:
-    """From the sheet's first row, and from its first column that has a cell."""
-    if not sheet.start:
-        return iter([])
-    rows = sheet.iter_rows(preserve_errors=True)
-    with suppress(MergedCellsNotSupported):
-        if tall := [(top, end[0]) for top, end in sheet.merged_cell_ranges if end[0] > top[0]]:
-            return _filled_down(rows, tall, sheet.start[1])
-    return rows
+    rows: Iterator[Row] = sheet.iter_rows(preserve_errors=True) if sheet.start else iter([])
+    if marks.may_have_merges and sheet.start:
+        tall = [(top, end[0]) for top, end in sheet.merged_cell_ranges if end[0] > top[0]]
+        rows = _filled_down(rows, tall, sheet.start[1])
+    notes = [_UNCOMPUTED] if marks.has_uncomputed_formulas else []
+    return Grid(rows, height, sheet=sheet.name, sheets=names, notes=notes)
 
 
 def _filled_down(
@@ -75,10 +76,12 @@ def _is_label(cell: Cell) -> bool:
     return isinstance(cell, date) or (isinstance(cell, str) and not read_number(cell.strip()))
 
 
-def _first_with_cells(book: CalamineWorkbook, names: list[str]) -> CalamineSheet:
+def _first_with_cells(
+    book: CalamineWorkbook, names: list[str], load: Callable[[str], CalamineSheet]
+) -> CalamineSheet:
     shown = {each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible}
-    sheets = (book.get_sheet_by_name(name) for name in names if name in shown)
-    return next((each for each in sheets if each.start), None) or book.get_sheet_by_name(names[0])
+    sheets = (load(name) for name in names if name in shown)
+    return next((each for each in sheets if each.start), None) or load(names[0])
 
 
 def _name_of(wanted: str | int, names: list[str], file: str) -> str:

@@ -9,7 +9,6 @@ from itertools import islice, zip_longest
 
 from itx.parsers.tables.grid import Cell, Row
 from itx.parsers.tasks import BLOCK_ROWS
-from itx.platform.errors import ItxError
 
 BETWEEN = "\0"
 """It separates joined cells. A file that has one is not text."""
@@ -17,7 +16,6 @@ BETWEEN = "\0"
 Block = str | Sequence[Cell]
 """It is joined if all its cells are text."""
 
-_MAX_COLUMNS = 16_384
 _LEADING_ZERO = re.compile(rb"0(?<![0-9]0)")
 _TO_SHAPE = bytes.maketrans(b"023456789\xff", b"1111111110")
 
@@ -27,8 +25,7 @@ def columns_of(rows: Iterable[Row], width: int) -> tuple[list[list[Block]], int]
     columns: list[list[Block]] = [[] for _ in range(width)]
     rest, total = iter(rows), 0
     while part := list(islice(rest, BLOCK_ROWS)):
-        if (width := max(width, *map(len, part))) > _MAX_COLUMNS:
-            raise ItxError("TOO_LARGE", f"A table may have at most {_MAX_COLUMNS:,} columns.")
+        width = max(width, *map(len, part))
         while len(columns) < width:
             columns.append([BETWEEN * (BLOCK_ROWS - 1)] * (total // BLOCK_ROWS))
         transposed = zip_longest(*part, fillvalue="")
@@ -39,6 +36,8 @@ def columns_of(rows: Iterable[Row], width: int) -> tuple[list[list[Block]], int]
 
 
 def _packed(cells: Sequence[Cell]) -> Block:
+    if cells[0] == "" and cells.count("") == len(cells):
+        return BETWEEN * (len(cells) - 1)
     try:
         return joined(cells)
     except TypeError:

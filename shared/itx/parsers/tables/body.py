@@ -48,7 +48,7 @@ class Body:
         """Most rows begin with a value that is no label, which spares a look at the rest."""
         part = list(filter(None, part))
         firsts = set(map(itemgetter(0), part))
-        firsts.update([first.strip() for first in firsts if isinstance(first, str)])
+        firsts.update([first.strip() for first in firsts if type(first) is str])
         label = self.header[0] if self.header else ""
         doubtful = {"", label, written(label), f"\ufeff{label}"}
         if firsts.isdisjoint(doubtful):

@@ -57,14 +57,14 @@ class _Reading:
     typed: bool
     readers: Mapping[str, Reader] | None = None
     """By shape. It is None if the column's texts stay as they are."""
+    mark: str = "."
+    simple: set[str] = field(default_factory=set)
+    """The shapes of the numbers that can be read a whole block at a time."""
     misfits: dict[str, None] = field(default_factory=dict)
 
     def of(self, blocks: list[Block]) -> Column:
         survey, kind = self.survey, "numbers"
         self._note_stored_numbers()
-        if self._is_json():
-            self.column.lines = list(map(_as_written, survey.texts))
-            return self.column
         numeric = survey.stored_numbers + survey.numbers.total()
         dated = survey.dates.total() + survey.stored_dates
         if numeric and 2 * numeric >= survey.filled:
@@ -73,7 +73,7 @@ class _Reading:
             self.readers, kind = self._dates(), "dates"
         elif self._is_boolean():
             self.readers = dict.fromkeys(survey.words, lambda text: _BOOLEANS[text.lower()])
-        self.column.lines = [to_json(self._values(each), inf_nan_mode="null") for each in blocks]
+        self.column.lines = list(map(self._line, blocks))
         if self.readers is not None and survey.missing:
             missing = [survey.example_of(shape) for shape in sorted(survey.missing)[:_EXAMPLES]]
             self._note(f"has cells that are given as null: {_examples(missing)}.")
@@ -83,20 +83,25 @@ class _Reading:
             )
         return self.column
 
-    def _is_json(self) -> bool:
-        """Most columns of numbers are written by a program, and need no closer look."""
-        survey = self.survey
-        if self.typed or survey.missing or survey.numbers.total() != survey.filled:
-            return False
-        pointed = [shape for shape in survey.numbers if "." in shape]
-        is_clear = not pointed or not all(map(numbers.GROUP_OR_FRACTION.fullmatch, pointed))
-        return is_clear and all(map(numbers.PLAIN.fullmatch, survey.numbers))
-
     def _is_boolean(self) -> bool:
         survey = self.survey
         if self.typed or survey.numbers or survey.dates or not 0 < len(survey.words) < FEW_WORDS:
             return False
         return all(word.lower() in _BOOLEANS for word in survey.words)
+
+    def _line(self, block: Block) -> bytes:
+        if isinstance(block, str) and (not block.strip(BETWEEN) or self._is_simple(block)):
+            return _json_array(numbers.as_json(block, self.mark))
+        return to_json(self._values(block), inf_nan_mode="null")
+
+    def _is_simple(self, block: str) -> bool:
+        if not self.simple:
+            return False
+        survey = self.survey
+        has_others = survey.words or survey.missing or survey.dates
+        if not has_others and len(self.simple) == len(survey.numbers):
+            return True
+        return self.simple.issuperset(filter(None, shapes_of(block)))
 
     def _values(self, block: Block) -> Json:
         if isinstance(block, str):
@@ -151,7 +156,9 @@ class _Reading:
             self.column.unit = units[0]
         if rounded := next(filter(numbers.ROUNDED_BY_EXCEL.fullmatch, read), None):
             self._note(f"has numbers such as {example(rounded)}. If they are ids, digits are lost.")
-        return {shape: numbers.reader(shape, mark) for shape in read if mark in readings[shape]}
+        fitting = [shape for shape in read if mark in readings[shape]]
+        self.mark, self.simple = mark, {each for each in fitting if numbers.is_simple(each, mark)}
+        return {shape: numbers.reader(shape, mark) for shape in fitting}
 
     def _dates(self) -> Mapping[str, Reader] | None:
         readings = {day: found for day in self._days() if (found := dates.read_day(day))}
@@ -169,8 +176,9 @@ class _Reading:
         """Each different text that could be a date, without its time. Days are few."""
         days: dict[str, None] = {}
         for texts in self.survey.texts:
-            different = dict.fromkeys(dates.CLOCK.sub("", texts).split(BETWEEN))
-            days |= dict.fromkeys(filter(dates.DATE.fullmatch, different))
+            timeless = dates.CLOCK.sub("", texts) if ":" in texts else texts
+            different = dict.fromkeys(cells_of(timeless))
+            days |= {t: None for t in different if t not in days and dates.DATE.fullmatch(t)}
         return days
 
     def _way(
@@ -209,8 +217,8 @@ class _Reading:
         self.column.ambiguity = Ambiguity(column=self.column.name, example=example, settle=advice)
 
 
-def _as_written(texts: str) -> bytes:
-    """Joined numbers that JSON writes in the same way. Empty cells in a run share their commas."""
+def _json_array(texts: str) -> bytes:
+    """It replaces twice, since empty cells in a run share their commas."""
     line = f",{texts},".replace(BETWEEN, ",").replace(",,", ",null,").replace(",,", ",null,")
     return f"[{line[1:-1]}]".encode()
 

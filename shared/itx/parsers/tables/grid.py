@@ -22,7 +22,7 @@ Row = list[Cell]
 @dataclass(frozen=True)
 class Grid:
     rows: Iterable[Row]
-    """An empty cell is empty text. The rows of a delimited file may differ in length."""
+    """From the file's first row. An empty cell is empty text, and rows may differ in length."""
     height: int
     """About how many rows there are, which is known before they are read."""
     sheet: str | None = None

@@ -16,8 +16,8 @@ NUMBER = re.compile(
     r"(?P<power>[eE][-+]?[0-9]{1,3})?"
     rf"(?P<trailing>-)?(?:\s?(?P<after>%|{_UNIT}))?(?P<close>\))?"
 )
-PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?")
-"""A number as a program writes it. It means only one thing, unless it matches GROUP_OR_FRACTION."""
+_PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?")
+"""A number as JSON writes it."""
 GROUP_OR_FRACTION = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 IDENTIFIER = re.compile(r"0[0-9][0-9 .,]*|-?[0-9]{16,}|\+[0-9][0-9 ]{6,}|(?:[0-9]{4} ){2,}[0-9]+")
 """Digits that a number would damage: `007`, a long id, or a telephone's or a card's number."""
@@ -68,6 +68,18 @@ def reader(shape: str, mark: str) -> Callable[[str], float | None]:
     """It reads any number that has the shape of one which `read_number` took with this mark."""
     found = NUMBER.fullmatch(shape)
     return _reader(found, mark) if found else lambda _: None
+
+
+def as_json(texts: str, mark: str) -> str:
+    """Numbers without their groups and currency signs, and with a point for their decimal mark."""
+    for each in f".,{_GROUP_MARKS}$€£".replace(mark, ""):
+        texts = texts.replace(each, "")
+    return texts.replace(mark, ".")
+
+
+def is_simple(shape: str, mark: str) -> bool:
+    """`as_json` is all that it needs."""
+    return bool(_PLAIN.fullmatch(as_json(shape, mark)))
 
 
 def _reader(found: re.Match[str], mark: str) -> Callable[[str], float | None]:

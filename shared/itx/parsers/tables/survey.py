@@ -12,6 +12,7 @@ from itx.parsers.tables.grid import MISSING, TOTAL, written
 STORED = {float, int, bool, date, datetime}
 """A workbook's cells of these types need no reading."""
 
+_NUMERIC = {float, int}
 FEW_WORDS = 7
 
 
@@ -38,7 +39,7 @@ class Survey:
         kinds = Counter(map(type, block))
         self.stored_numbers += (count := kinds[float] + kinds[int])
         self.stored_dates += kinds[date] + kinds[datetime]
-        stored = block if count == len(block) else [c for c in block if type(c) in (float, int)]
+        stored = block if count == len(block) else [c for c in block if type(c) in _NUMERIC]
         self.has_long_numbers |= max(stored, default=0) >= numbers.FIRST_TOO_LONG
         # An error's text, such as #DIV/0!, is judged with the rest.
         texts = [] if set(kinds) <= STORED else [written(c) for c in block if type(c) not in STORED]
@@ -48,8 +49,7 @@ class Survey:
 
     def _add_texts(self, texts: str) -> None:
         self.texts.append(texts)
-        counts = Counter(shapes_of(texts))
-        del counts[""]
+        counts = Counter(filter(None, shapes_of(texts)))
         self.missing.update(_taken(counts, filter(MISSING.fullmatch, counts)))
         self.filled += counts.total()
         self.dates.update(_taken(counts, filter(dates.DATE.fullmatch, counts)))
