@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 from itx.platform.errors import ItxError
 
 if TYPE_CHECKING:
-    from itx.client.asking import Answer, Draft, Progress
+    from itx.client.asking import Answer, Draft, Progress, Question
     from itx.client.async_client import AsyncClient
     from itx.client.client import Client
 
-__all__ = ["Answer", "AsyncClient", "Client", "Draft", "ItxError", "Progress"]
+__all__ = ["Answer", "AsyncClient", "Client", "Draft", "ItxError", "Progress", "Question"]
 
 
 def __getattr__(name: str) -> object:
@@ -22,7 +22,7 @@ def __getattr__(name: str) -> object:
         from itx.client.async_client import AsyncClient
 
         return AsyncClient
-    if name in ("Answer", "Draft", "Progress"):
+    if name in ("Answer", "Draft", "Progress", "Question"):
         from itx.client import asking
 
         return getattr(asking, name)

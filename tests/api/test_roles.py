@@ -41,7 +41,7 @@ LEAVES_TRACES = f"""
     await ctx.schedules.set({{ key: text, every: "1d", message: text }});
     await ctx.agents.create({{ name: "helper", instructions: text }});
     await ctx.chat.sendMessage({{ message: text }});
-    await ctx.state.delete(text);
+    await Promise.all([ctx.chat.ask(text), ctx.state.delete(text)]);
 """
 
 
@@ -69,6 +69,7 @@ class Scene:
             "context": [context],
             "executionId": [execution, operators["executionId"]],
             "approvalId": [approval["approvalId"]],
+            "questionId": [world.questions()[0]["questionId"]],
             "approvalIds": [[approval["approvalId"]]],
             "permalink": [f"https://x.slack.com/archives/D100/p{ts.replace('.', '')}"],
             "path": [
@@ -147,6 +148,7 @@ def test_no_route_gives_a_role_more_than_its_due_or_shows_anothers_dm(scene):
         *("agents.list", "agents.get", "agents.events", "agents.getSettings", "agents.byPermalink"),
         *("executions.calls", "executions.script", "approvals.list", "approvals.get"),
         *("streams.read", "streams.list", "contexts.list", "caps.list", "caps.get"),
+        *("questions.list", "questions.get"),
     }
 
 

@@ -172,6 +172,16 @@ def sub_agents_file(chain, holder):
     return Holder(parent, "await ctx.workspace.readFile('inbox/note')")
 
 
+def sub_agents_question(chain, holder):
+    parent = chain.name()
+    chain.tell(parent, order('await ctx.agents.create({ name: "child" }); return 1'))
+    task = "'RUN ' + btoa(`await ctx.chat.ask(${JSON.stringify(value)})`)"
+    chain.run(holder, f'await ctx.agents.get("{parent}.child").sendMessage({{ message: {task} }})')
+    for question in chain.world.questions(agent=parent):
+        chain.world.ok("POST", f"/questions/{question['questionId']}", {"answer": "Yes"})
+    return Holder(parent, chain.retyped)
+
+
 def schedule(chain, holder):
     key = chain.name()
     chain.run(holder, _scheduling(key, f'await ctx.box.put("{key}", value)'))

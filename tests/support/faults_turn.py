@@ -23,8 +23,10 @@ const [left, right, read] = await Promise.all(
 );
 await ctx.chat.sendMessage({ message: "Asking." });
 const held = await send("DELETE", "held");
-await ctx.sleep(3_600_000);
-return { left, right, read, held };
+const [{ answer }] = await Promise.all(
+  [ctx.chat.ask({ question: "Colour?", timeoutMs: 30 * 86_400_000 }), ctx.sleep(3_600_000)],
+);
+return { left, right, read, held, answer };
 """
 WRITES = ("left", "right", "held")
 _MAX_STEPS = 300
@@ -82,6 +84,8 @@ class Turn:
             self.post("/agents/a/messages", {"text": "Are you there?"})
             self.sent_before_approval = self.web.received("/held")
             self.post(f"/approvals/{approvals[0]['approvalId']}", {"decision": "approve"})
+        elif self.observer.questions():
+            self.post("/agents/a/messages", {"text": "Blue."})
         elif timers := self.timers():
             self.backend.clock.advance(max(0, min(timers) - self.backend.clock.now()) + 0.01)
             self.attempt(lambda world: tick(world.backend))
@@ -179,6 +183,9 @@ class Turn:
         assert counts["itx/execution-completed"] == 1, "The execution did not complete once."
         for type in ("itx/execution-requested", "approval/requested", "approval/decided"):
             assert counts[type] == 1, type
+        assert (counts["itx/question-asked"], counts["itx/question-closed"]) == (1, 1)
+        inputs = world.payloads("a", "agent/input-added")
+        assert [bool(it["answers"]) for it in inputs if it["content"] == "Blue."] == [True]
         ended = counts["agent/llm-request-completed"] + counts["agent/llm-request-cancelled"]
         assert ended == counts["agent/llm-request-started"]
 
@@ -189,7 +196,7 @@ class Turn:
 
         (completed,) = world.payloads("a", "itx/execution-completed")
         assert completed["ok"], completed
-        assert completed["result"]["read"] == "done"
+        assert (completed["result"]["read"], completed["result"]["answer"]) == ("done", "Blue.")
         for name in WRITES:
             if completed["result"][name] == "done":
                 assert seen[name] == 1, name

@@ -126,6 +126,9 @@ class World:
     def approvals(self):
         return self.ok("GET", "/approvals")["approvals"]
 
+    def questions(self, **options):
+        return self.ok("GET", "/questions", **options)["questions"]
+
     def stored_texts(self):
         return stored_texts(self.backend)
 

@@ -140,8 +140,12 @@ class Agents:
         idempotency_key: str | None = None,
         actions: Sequence[Action] = (),
         attach: Callable[[Head], list[AttachedFile]] | None = None,
+        as_answer: Callable[[InputAdded], Event | None] | None = None,
     ) -> Event:
-        """`attach` stores the message's files, once the thread exists and has room for it."""
+        """`attach` stores the message's files, once the thread exists and has room for it.
+
+        If the thread has open questions, `as_answer` may append the message as an answer instead.
+        """
         self._backend.limits.check_size("The message", added.content, "max_message_bytes")
         if not (added.content.strip() or attach):
             raise ItxError("BAD_REQUEST", "The message's text is empty.")
@@ -170,8 +174,12 @@ class Agents:
             added = added.replace(files=attach(head))
 
         def drafts(thread: Thread) -> list[Draft]:
+            nonlocal as_answer
             if head and head.incarnation != thread.head.incarnation:
                 raise ItxError("CONFLICT", f"The agent {name} was deleted as the files arrived.")
+            if as_answer and thread.state.questions and (answer := as_answer(added)):
+                raise Duplicate(answer)
+            as_answer = None  # After a lost race it would meet questions that it was not meant for.
             check_room(thread)
             received = acting.as_received(added, thread.name, thread.state)
             return input_drafts(thread.state, [received], idempotency_key)
@@ -273,13 +281,16 @@ def input_drafts(
     return [*drafts, *(each.draft() for each in caused[:-1]), caused[-1].draft(idempotency_key)]
 
 
-def input_audit(project: str, agent: str, added: InputAdded, now: float) -> list[Put]:
+def input_audit(
+    project: str, agent: str | None, added: InputAdded, now: float, question_id: str | None = None
+) -> list[Put]:
     entry = AuditEntry(
         id=new_id("aud"),
         at=iso_time(now),
         actor=added.actor,
         person=added.person,
-        action="message.sent",
+        action="question.answered" if question_id else "message.sent",
+        subject=question_id,
         agent=agent,
     )
     return entry.rows(project)

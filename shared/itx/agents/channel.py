@@ -104,7 +104,7 @@ class Channel(Protocol[Address]):
         uncertain: bool,
         check: Callable[[], None],
     ) -> None:
-        """Show people a message, an approval, its verdict or the archiving of the thread.
+        """Show people a message, an approval, a question, how either ended, or an archiving.
 
         If `uncertain`, an earlier try may have posted some of it: look before posting. Call `check`
         just before each post; it raises if another worker has taken over.
@@ -135,12 +135,20 @@ class ShowsDrafts(Protocol[Address]):
         """
 
 
+@runtime_checkable
+class ShowsQuestions(Protocol):
+    """A channel that also has this method keeps a card for each open question."""
+
+    def withdraw_questions(self, project: str, incarnation: str) -> None:
+        """Close the cards of a deleted thread. Best effort, and it may be repeated."""
+
+
 class ScriptProgress(Record):
     execution_id: str
     purpose: str | None = None
     """What its author said it is for."""
     status: Literal[
-        "queued", "running", "sleeping", "held", "connecting", "done", "failed", "stopped"
+        "queued", "running", "sleeping", "held", "connecting", "asking", "done", "failed", "stopped"
     ]
     calls: list[str] = []
     """The paths of the calls that it is in, or else of its last one. Never their arguments."""

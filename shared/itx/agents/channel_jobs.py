@@ -18,12 +18,13 @@ from itx.agents.channel import (
     ReplyDraft,
     ShowsDrafts,
     ShowsProgress,
+    ShowsQuestions,
     TryLater,
 )
 from itx.agents.progress import ShowProgress
 from itx.agents.seeding import Ready
 from itx.agents.state import Delivery
-from itx.agents.thread import Thread
+from itx.agents.thread import Summary, Thread
 from itx.executions.events import ExecutionRequested
 from itx.executions.executions import Executions, Prepared
 from itx.executions.journal import latest_calls
@@ -102,6 +103,18 @@ def progress_shower(thread: Thread, channels: Channels) -> ShowProgress | None:
         return None
     has_room = channel.has_room_for_progress(conversation)
     return partial(channel.show_progress, conversation) if has_room else None
+
+
+def close_question_cards(thread: Thread, channels: Channels) -> None:
+    """A deleted thread delivers nothing more, so its channels are told directly."""
+    readership = Summary.stored_in(thread.head).readership
+    kinds = {place.partition(":")[0] for place in readership.places} if readership else set()
+    for kind in kinds & channels.keys():
+        try:
+            if isinstance(channel := channels[kind](), ShowsQuestions):
+                channel.withdraw_questions(thread.project, thread.head.incarnation)
+        except Exception:
+            logger.info("Could not close the questions of %s", thread.name, exc_info=True)
 
 
 class ChannelJobs:
@@ -328,7 +341,7 @@ class StatusIndicator:
         if state.request or state.wants_request or any(models_own):
             return "thinking"
         ids = [execution.id for execution in state.executions]
-        if not ids:
+        if not ids or len(state.questions) >= len(ids):  # It is a person's turn to speak.
             return None
         # Once an approval or a long sleep has parked every script, nobody is using tools.
         later = self._backend.clock.now() + _LONG_WAIT_SECONDS

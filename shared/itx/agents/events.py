@@ -12,6 +12,8 @@ from itx.executions.events import (
     ConnectionAwaited,
     ExecutionCompleted,
     ExecutionRequested,
+    QuestionAsked,
+    QuestionClosed,
 )
 from itx.models.model import Usage
 from itx.platform.actors import UNKNOWN, Actor, PersonRef
@@ -147,6 +149,13 @@ class Ask(Record):
     """The agents that are waiting for the answer, directly or through others."""
 
 
+class Answered(Record):
+    """The question of a script that a message answers."""
+
+    question_id: str
+    question: str
+
+
 class InputAdded(MarkedPayload):
     type = "agent/input-added"
     content: str
@@ -158,7 +167,8 @@ class InputAdded(MarkedPayload):
     turn: Turn | None = None
     """The turn of the script or the schedule that sent it, if one did."""
     is_history: bool = False
-    """It was said before the agent was called in, and so is no part of any turn."""
+    """It was said before the agent was called in, or to a script, and so is no part of any turn."""
+    answers: Answered | None = None
     origin: Origin = "person"
     cause: str | None = None
     """The allowance that the work which follows draws on."""
@@ -407,6 +417,8 @@ AgentPayload = (
     | ApprovalRequested
     | ApprovalDecided
     | ConnectionAwaited
+    | QuestionAsked
+    | QuestionClosed
     | Skipped
 )
 """Every event that the fold has a rule for, apart from those of a channel."""

@@ -15,6 +15,7 @@ from itx.agents.state import (
     Delivery,
     Note,
     OpenExecution,
+    OpenQuestion,
     OpenRequest,
     PendingRequest,
     PendingResult,
@@ -29,6 +30,8 @@ from itx.executions.events import (
     ConnectionAwaited,
     ExecutionCompleted,
     ExecutionRequested,
+    QuestionAsked,
+    QuestionClosed,
 )
 from itx.models.model import MAX_IMAGES
 from itx.platform.actors import RUNTIME, Actor
@@ -56,7 +59,7 @@ _STOPPED_UNREAD = (
 
 
 def agent_fold(channel_kinds: Sequence[str]) -> Fold[AgentState]:
-    return Fold(AgentState, partial(fold, channel_kinds=channel_kinds), version=5)
+    return Fold(AgentState, partial(fold, channel_kinds=channel_kinds), version=6)
 
 
 def fold(state: AgentState, event: Event, channel_kinds: Sequence[str] = ()) -> AgentState:
@@ -147,6 +150,12 @@ def _apply(state: AgentState, payload: e.AgentPayload, event: Event) -> AgentSta
             return _message_sent(state, payload, event)
         case ApprovalRequested() | ApprovalDecided():
             return _deliver(state, event)
+        case QuestionAsked(question_id=question_id):
+            asked = OpenQuestion(id=question_id, offset=event.offset)
+            return _deliver(state.replace(questions=[*state.questions, asked]), event)
+        case QuestionClosed(question_id=question_id):
+            rest = [each for each in state.questions if each.id != question_id]
+            return _deliver(state.replace(questions=rest), event)
         case e.DeliveryStarted():
             return _delivery_started(state, payload)
         case e.Postponed(offset=offset, until=until):
@@ -162,7 +171,8 @@ def _apply(state: AgentState, payload: e.AgentPayload, event: Event) -> AgentSta
         case e.Archived():
             state = _cancel_request(state, "archived")
             state = state.replace(archived=True, archive_by=None, retry_at=None)
-            return _deliver(state, event)
+            may_have_asked = state.questions or (state.created.parent and state.executions)
+            return _deliver(_follow_up(state, event) if may_have_asked else state, event)
         case e.Unarchived():
             return _follow_up(state.replace(archived=False), event)
 
@@ -187,6 +197,8 @@ def _input_added(state: AgentState, added: e.InputAdded, event: Event) -> AgentS
         state = state.replace(
             title=title, last_input_offset=event.offset, last_input_at=event.created_at
         )
+    if added.answers:  # A model that keeps asking is not running away while a person answers.
+        state = state.replace(answered_at=event.offset, requests_in_a_row=0)
     if added.policy == "dont-trigger-request":
         return state
     if added.json_schema is not None:

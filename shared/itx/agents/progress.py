@@ -153,10 +153,10 @@ class _Seen:
         is_under_way = execution.status in ("running", "waiting")
         self._calls = latest_calls(backend.store, execution) if is_under_way else []
         self._open = [each for each in self._calls if not each.outcome]
-        self._held = [each for each in self._open if each.is_held]
+        self._held = [each for each in self._open if each.is_held or each.is_question]
         self._is_parked = execution.status == "waiting" and (execution.due_at or 0) > now
         # Time spent waiting for a person is not the script's slowness.
-        releases = (each.released_at or 0 for each in self._calls)
+        releases = (each.at if each.is_question else each.released_at or 0 for each in self._calls)
         self._since = max([execution.started_at or epoch_seconds(execution.created_at), *releases])
 
     @property
@@ -186,6 +186,8 @@ class _Seen:
             done = self._executions.completion(execution)
             failure = "stopped" if execution.cancelled_by else "failed"
             return told.replace(status="done" if done and done.ok else failure)
+        if self._held and not any(each.is_held for each in self._held):
+            return told.replace(status="asking")
         if self._held:
             is_connecting = all(each.awaited for each in self._held)
             return told.replace(

@@ -88,6 +88,11 @@ class OpenExecution(Record):
         return not (self.enqueued or self.stopped)
 
 
+class OpenQuestion(Record):
+    id: str
+    offset: int
+
+
 class PendingResult(Record):
     execution: OpenExecution
     completion: ExecutionCompleted
@@ -196,6 +201,10 @@ class AgentState(Record):
     pause_is_personal: bool = False
     executions: list[OpenExecution] = []
     pending_results: list[PendingResult] = Field(default=[], alias="unreported")
+    questions: list[OpenQuestion] = []
+    """What its scripts and its sub-agents' have asked people, oldest first."""
+    answered_at: int = 0
+    """The offset of the latest message that answered one."""
     follow_ups: list[Event] = []
     outbox: list[Delivery] = []
     postponed: dict[int, float] = {}

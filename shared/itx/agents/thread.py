@@ -36,6 +36,8 @@ class Summary(Record):
     request_id: str | None = None
     """The open model request, unless it is being cancelled. Only its draft may be read."""
     undelivered: int = 0
+    questions: int = 0
+    """How many are open."""
     archived: bool = False
     context_id: str | None = None
     source: str = "api"
@@ -61,6 +63,7 @@ class Summary(Record):
             executions=[each.id for each in state.executions[-_SUMMARISED_EXECUTIONS:]],
             request_id=request.id if request and not request.cancel_for else None,
             undelivered=len(state.outbox),
+            questions=len(state.questions),
             archived=state.archived,
             context_id=state.context_id,
             source=state.created.source,

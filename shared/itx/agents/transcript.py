@@ -9,6 +9,7 @@ from itx.agents.events import AttachedFile, InputAdded, TranscriptEntry
 from itx.agents.quoting import fenced
 from itx.agents.state import AgentState, Backlog, PendingResult
 from itx.platform.actors import EXECUTION, Actor
+from itx.platform.jsontext import dump_json
 from itx.platform.texts import clip
 from itx.streams.events import Draft, Event
 
@@ -24,12 +25,13 @@ _MAX_INBOX_CHARS = 3_000_000
 
 
 def entry_of(added: InputAdded, event: Event) -> TranscriptEntry:
+    about = f"[Answers the question {dump_json(added.answers.question)}]\n" if added.answers else ""
     return TranscriptEntry(
         offset=event.offset,
         origin=added.origin,
         actor=added.actor,
         at=event.created_at,
-        text=clip(added.content, _MAX_ENTRY_CHARS),
+        text=about + clip(added.content, _MAX_ENTRY_CHARS),
         quiet=added.policy == "dont-trigger-request",
         interrupts=added.policy == "interrupt-current-request" and not added.queued,
         cause=added.cause if added.is_outside else None,

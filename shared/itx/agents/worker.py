@@ -8,7 +8,13 @@ from itx.agents import events as e
 from itx.agents.agent_lease import AT_ONCE, NO_TIME, AgentLease, LeaseLost, NextLook
 from itx.agents.agents import Agents
 from itx.agents.budgets import Budgets
-from itx.agents.channel_jobs import ChannelJobs, Channels, StatusIndicator, progress_shower
+from itx.agents.channel_jobs import (
+    ChannelJobs,
+    Channels,
+    StatusIndicator,
+    close_question_cards,
+    progress_shower,
+)
 from itx.agents.lifecycle import Lifecycle
 from itx.agents.model_requests import REQUEST_SECONDS, ModelRequests
 from itx.agents.progress import ProgressCard
@@ -21,6 +27,7 @@ from itx.agents.typed_answers import unanswered_notice
 from itx.contexts.registry import Registry
 from itx.executions.cancelling import Canceller
 from itx.executions.executions import Executions
+from itx.executions.questions import Questions
 from itx.models.catalog import Models
 from itx.platform.actors import AGENT, Actor
 from itx.platform.backend import Backend
@@ -42,6 +49,7 @@ class AgentWorker:
     registry: Registry
     executions: Executions
     canceller: Canceller
+    questions: Questions
     budgets: Budgets
     models: Models
     channels: Channels
@@ -52,6 +60,7 @@ class AgentWorker:
         thread = self.agents.thread(wake.project, wake.target)
         _WorkerLoop(self, thread, deadline).run()
         if thread.head.deleted:
+            close_question_cards(thread, self.channels)
             self.lifecycle.purge(wake.project, wake.target)
 
 
@@ -179,6 +188,9 @@ class _WorkerLoop:
             for capability in worker.registry.catalogue.builtins.values():
                 capability.resume(context)
             return
+        if event.type == e.Archived.type:
+            self._withdraw_questions(event)
+            return
         actor = e.Stopped.model_validate(event.payload).actor
         # The newest is cancelled first, or the end of one would let the next in the lane begin.
         for execution in reversed(thread.state.executions):
@@ -191,6 +203,16 @@ class _WorkerLoop:
                 with unless_gone():  # It is being deleted.
                     key = f"stop:{thread.head.incarnation}:{event.offset}"
                     worker.agents.stop(thread.project, child.name, actor, key)
+
+    def _withdraw_questions(self, archived: Event) -> None:
+        """Their scripts go on, with CANCELLED. A sub-agent's questions are in another's thread."""
+        worker, project, state = self._worker, self._thread.project, self._thread.state
+        for each in state.questions:
+            if each.offset < archived.offset:
+                worker.questions.close(project, each.id, "withdrawn", signal=True)
+        ids = [each.id for each in state.executions if state.created.parent]
+        for stored in worker.executions.get_many(project, ids):
+            worker.questions.withdraw_all(stored.value, signal=True)
 
     def _ready(self) -> Ready:
         now, state = self._backend.clock.now(), self._thread.state

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from itx.access.people import People
 from itx.agents.agents import Agents
+from itx.agents.answering import Answering, Reply
 from itx.agents.arrivals import MAX_MESSAGE_FILES
 from itx.agents.directory import AgentInfo, Directory
 from itx.agents.events import InputAdded, Policy
@@ -21,7 +22,7 @@ from itx.api.caller import Caller
 from itx.api.paging import MAX_PAGE, Limit, Paged, page
 from itx.api.polling import Wait, pause, poll
 from itx.api.procedure import Done, procedure
-from itx.contexts.threads import urls_in
+from itx.api.speaking import Speech, message_of, sender_of
 from itx.platform.actors import PersonRef
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
@@ -39,14 +40,10 @@ class OneAgent(Input):
     agent: str
 
 
-class SendMessage(OneAgent):
+class SendMessage(Speech, OneAgent):
     text: str = Field(description="With files, it may be empty or left out.")
     files: list[NewFile] = Field(
         [], max_length=MAX_MESSAGE_FILES, description="Each lands at `inbox/NAME`."
-    )
-    untrusted: bool = Field(False, description="The text is passed on from outside the project.")
-    person: str | None = Field(
-        None, description="The id of the person who wrote it. Only a project's token may say."
     )
     policy: Policy = "after-current-request"
     source: Source | None = Field(None, description="The label of the agent, if this creates it.")
@@ -60,6 +57,12 @@ class SendMessage(OneAgent):
         False, description="Only its person and admins may see the thread, which this creates."
     )
 
+    @property
+    def is_ordinary(self) -> bool:
+        """Only such a message answers a question. An app may be waiting for another's own turn."""
+        has_own_turn = self.own_turn or self.json_schema is not None
+        return self.policy == "after-current-request" and not has_own_turn
+
     @model_validator(mode="before")
     @classmethod
     def _files_need_no_text(cls, given: Json) -> Json:
@@ -70,6 +73,8 @@ class Sent(Record):
     offset: int
     files: list[str] = []
     """These are the paths at which its files were stored."""
+    answered: str | None = Field(None, exclude_if=lambda question_id: question_id is None)
+    """This is the id of the question that it answered, if it did. It then starts no turn."""
 
 
 class ListAgents(Paged):
@@ -131,6 +136,7 @@ class AgentProcedures:
     parse_schema: ParseSchema
     people: People
     attaching: Attaching
+    answering: Answering
 
     @procedure(
         "agents.sendMessage",
@@ -148,51 +154,39 @@ class AgentProcedures:
             if args.policy == "dont-trigger-request":
                 raise ItxError("BAD_REQUEST", "schema: this policy asks for no answer to fit it.")
             self.parse_schema(args.json_schema)
-        outside = Taint.of("message", caller.actor, self.backend.clock.now())
-        taint = outside if args.untrusted else caller.taint
-        if args.files:
-            taint = taint or outside.replace(kind="file")
-        is_typed = not (args.untrusted or caller.scope or caller.source == "mcp")
-        added = InputAdded(
-            content=args.text,
-            policy=args.policy,
-            actor=caller.actor,
-            person=self._sender(caller, args.person),
-            turn=caller.call.turn if caller.call else None,
-            origin="agent" if caller.scope else "person",
-            cause=caller.cause,
-            taint=taint,
-            typed_urls=urls_in(args.text) if is_typed else [],
-            json_schema=args.json_schema,
-            own_turn=args.own_turn,
+        now = self.backend.clock.now()
+        added = message_of(caller, self.people, args, args.text, now).replace(
+            policy=args.policy, json_schema=args.json_schema, own_turn=args.own_turn
         )
+        if args.files and not added.taint:
+            added = added.replace(taint=Taint.of("file", caller.actor, now))
         may_create = caller.scope is None or caller.scope.is_project
         name = caller.agent_name(args.agent)
         owner = self._owner(caller, name, added.person) if args.direct else None
         opening = caller.opening(name, args.source, owner) if may_create else None
         files, key = self.attaching.incoming(caller, args.files), caller.idempotency_key
         receive = partial(self.attaching.arrivals.receive, caller.project, name, files)
+
+        def as_answer(message: InputAdded) -> Event | None:
+            reply = Reply(sender_of(self.people, caller, message.person), args.text, message, key)
+            return self.answering.reply(caller.project, name, reply)
+
         event = self.agents.send(
-            caller.project, name, added, opening, key, attach=receive if files else None
+            caller.project,
+            name,
+            added,
+            opening,
+            key,
+            attach=receive if files else None,
+            as_answer=as_answer if args.is_ordinary and caller.scope is None else None,
         )
         self.attaching.release(caller, args.files)
-        stored = InputAdded.model_validate(event.payload).files
-        return Sent(offset=event.offset, files=[each.path for each in stored if each.path])
-
-    def _sender(self, caller: Caller, named: str | None) -> PersonRef | None:
-        """An app with its own sign-in vouches for its user. No model and no person may."""
-        if named is None:
-            return caller.call.turn.person if caller.call else caller.person
-        if caller.guarded or caller.scope or caller.person:
-            raise ItxError(
-                "FORBIDDEN",
-                "person: only a project's token that is no person's may say who wrote a message, "
-                "and not over MCP. Leave it out.",
-            )
-        person = self.people.require(caller.project, named)
-        if person.role == "viewer":
-            raise ItxError("FORBIDDEN", f"{person.id} is a viewer, and may not talk to agents.")
-        return person.ref
+        stored = InputAdded.model_validate(event.payload)
+        return Sent(
+            offset=event.offset,
+            files=[each.path for each in stored.files if each.path],
+            answered=stored.answers.question_id if stored.answers else None,
+        )
 
     def _owner(self, caller: Caller, name: str, person: PersonRef | None) -> PersonRef:
         if person is None:

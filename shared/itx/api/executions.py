@@ -19,6 +19,7 @@ from itx.executions.events import ExecutionRequested, Writes
 from itx.executions.executions import Executions
 from itx.executions.journal import JournalEntry, read_journal
 from itx.executions.pausing import read_pause
+from itx.executions.questions import Question, asked_in
 from itx.executions.records import Execution, Script, Status
 from itx.platform.actors import Actor, Named, PersonRef
 from itx.platform.backend import Backend
@@ -60,6 +61,9 @@ class ExecutionInfo(Named):
     )
     approvals: list[AwaitedApproval] = Field(
         [], description=f"The first {_MAX_AWAITED} approvals that it is waiting for."
+    )
+    questions: list[Question] = Field(
+        [], description=f"The first {_MAX_AWAITED} questions that it is waiting on."
     )
     connections: list[AwaitedConnection] = Field(
         [], description="The connections to which it waits for an account to be connected."
@@ -294,12 +298,21 @@ def read_execution(
         return info.replace(
             logs=logs,
             approvals=_awaited(backend, execution),
+            questions=_unanswered(backend, execution),
             connections=_unconnected(backend, execution),
             paused=read_pause(backend.store, execution.project).paused,
         )
     # A read beside DynamoDB's commit of a transaction can see some of its rows and not others.
     done = executions.completion(execution)
     return info.replace(**dict(done)) if done else info.replace(status="running")
+
+
+def _unanswered(backend: Backend, execution: Execution) -> list[Question]:
+    if execution.status != "waiting":
+        return []
+    now, asked = backend.clock.now(), asked_in(backend.store, execution.project, execution.id)
+    still_open = (each for each in asked if each.is_open(now))
+    return sorted(still_open, key=lambda each: each.created_at)[:_MAX_AWAITED]
 
 
 def _unconnected(backend: Backend, execution: Execution) -> list[AwaitedConnection]:

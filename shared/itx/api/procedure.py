@@ -25,6 +25,8 @@ TOOL_PROCEDURES = {
     "search": "caps.search",
     "send_message": "agents.sendMessage",
     "read_thread": "agents.events",
+    "list_questions": "questions.list",
+    "answer_question": "questions.answer",
     "list_agents": "agents.list",
     "archive_thread": "agents.archive",
 }

@@ -59,6 +59,7 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
             Pauses(kernel.backend),
             kernel.attachments,
             kernel.arrivals,
+            kernel.answering,
         )
 
     @cache
@@ -96,6 +97,7 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
         kernel.registry,
         kernel.executions,
         kernel.canceller,
+        kernel.questions,
         kernel.budgets,
         kernel.models,
         channels,

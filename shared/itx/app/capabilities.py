@@ -10,6 +10,7 @@ from itx.app.features import gmail_accounts, slack_workspaces
 from itx.app.heavy_parts import HeavyParts
 from itx.app.kernel import Kernel
 from itx.app.triggers import run_outcomes, schedule_worker, schedules
+from itx.capabilities.asking import Asking
 from itx.capabilities.caps import Caps
 from itx.capabilities.chat import Chat
 from itx.capabilities.debug import Debug
@@ -81,7 +82,14 @@ def _of_kernel(kernel: Kernel, files: ContextFiles) -> list[Capability]:
             kernel.tokens,
             kernel.callers,
         ),
-        Chat(kernel.streams, limits, files, kernel.attachments, kernel.parsers.limits.check_file),
+        Chat(
+            Asking(kernel.questions, kernel.people),
+            kernel.streams,
+            limits,
+            files,
+            kernel.attachments,
+            kernel.parsers.limits.check_file,
+        ),
         Debug(kernel.agents, kernel.address, lambda: kernel.models.default_name),
         Describe(kernel.registry),
         Search(kernel.registry),

@@ -11,6 +11,7 @@ from itx.access.secrets import Secrets
 from itx.access.tokens import Tokens
 from itx.access.vault import Vault
 from itx.agents.agents import Agents
+from itx.agents.answering import Answering
 from itx.agents.budgets import Budgets
 from itx.agents.claims import Claims
 from itx.agents.directory import Directory
@@ -25,6 +26,7 @@ from itx.contexts.capability import Catalogue
 from itx.contexts.registry import Registry
 from itx.executions.cancelling import Canceller
 from itx.executions.executions import Executions
+from itx.executions.questions import Questions
 from itx.models.catalog import Models
 from itx.models.provider import Provider
 from itx.models.settings import Endpoint
@@ -67,8 +69,11 @@ class Kernel:
         self.registry = Registry(self.store, self.streams, lambda: load_catalogue(self))
         self.executions = Executions(backend, self.streams)
         self.approvals = Approvals(backend, self.streams, self.executions)
-        self.canceller = Canceller(backend, self.executions, self.approvals.withdraw_all)
+        self.questions = Questions(backend, self.streams, self.executions)
+        withdrawals = (self.approvals.withdraw_all, self.questions.withdraw_all)
+        self.canceller = Canceller(backend, self.executions, withdrawals)
         self.agents = Agents(backend, self.streams, self.registry, self.executions)
+        self.answering = Answering(backend, self.streams, self.agents, self.questions)
         self.stopper = Stopper(self.agents, self.executions, self.canceller)
         self.directory = Directory(self.store, self.executions)
         self.budgets = Budgets(backend)

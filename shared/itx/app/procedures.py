@@ -17,6 +17,7 @@ from itx.api.explanations import ExplanationProcedures
 from itx.api.pausing import PauseProcedures
 from itx.api.people import PeopleProcedures
 from itx.api.permits import PermitProcedures
+from itx.api.questions import QuestionProcedures
 from itx.api.reporting import ReportingProcedures
 from itx.api.rule_checks import RuleChecks
 from itx.api.sessions import SessionProcedures
@@ -66,6 +67,7 @@ def _of_kernel(kernel: Kernel) -> list[object]:
             reply_schema,
             kernel.people,
             attaching,
+            kernel.answering,
         ),
         attaching,
         AppliedProcedures(
@@ -97,6 +99,7 @@ def _of_kernel(kernel: Kernel) -> list[object]:
         BudgetProcedures(kernel.store, kernel.budgets, kernel.people, kernel.streams.channel_kinds),
         PeopleProcedures(kernel.people, departures(kernel)),
         PermitProcedures(Permits(kernel.store)),
+        QuestionProcedures(kernel.clock, kernel.questions, kernel.answering, kernel.people),
         ReportingProcedures(
             kernel.store, kernel.clock, kernel.budgets, kernel.executions, kernel.people
         ),

@@ -68,6 +68,7 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
         kernel.registry,
         kernel.executions,
         kernel.approvals,
+        kernel.questions,
         kernel.guard,
         ConnectionGates(kernel.grants, kernel.invitations, kernel.streams),
         kernel.sandboxes,

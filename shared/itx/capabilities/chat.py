@@ -1,4 +1,4 @@
-"""`ctx.chat`: speaking to the user from within a script."""
+"""`ctx.chat`: speaking to the user, and asking them, from within a script."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,12 +10,15 @@ from itx.agents.attachments import Attachments
 from itx.agents.events import AttachedFile, MessageSent
 from itx.agents.file_names import FOLDER, SENT_FOLDER, safe_name
 from itx.agents.thread import Summary
+from itx.capabilities.asking import Ask, Asking
 from itx.capabilities.builtin import Builtin
 from itx.contexts.arguments import Arguments
 from itx.contexts.calls import Call, Effect, Plan
+from itx.contexts.capability import Declaration
 from itx.contexts.files import ContextFiles, StoredFile
 from itx.contexts.methods import method
 from itx.contexts.reach import WITHIN
+from itx.contexts.scope import Scope
 from itx.platform.errors import ItxError
 from itx.platform.outcomes import Outcome
 from itx.platform.settings import Limits
@@ -36,8 +39,9 @@ class Say(Arguments):
 class Chat(Builtin):
     name = "chat"
     reach = WITHIN
-    placement = "agent"
+    placement = "project"
 
+    asking: Asking
     streams: Streams
     limits: Limits
     files: ContextFiles
@@ -45,9 +49,29 @@ class Chat(Builtin):
     check_file: Callable[[str, int], None]
     """It is given a file's name and size, and raises if that is over the limit."""
 
+    def declarations(self, scope: Scope) -> list[Declaration]:
+        """With no agent there is no conversation to speak in, but a question is still listed."""
+        return [it for it in super().declarations(scope) if scope.agent or it.path[-1] == "ask"]
+
+    @method(
+        None,
+        signature="(args: { question: string; options?: string[]; from?: string | string[]; "
+        "timeoutMs?: number }): Promise<{ answer: string; "
+        "person: { id: string; name: string } | null; files?: string[] }>",
+    )
+    def ask(self, call: Call, args: Ask) -> Plan:
+        """Ask a person, in plain text, and wait at no cost. `options` are buttons; with none, a
+        reply answers. Only those in `from`, by their ids, may answer. It rejects with TIMEOUT
+        after `timeoutMs`, by default a day.
+        """
+        return self.asking.plan(call, args)
+
     @method(None, signature="(args: { message: string; files?: string[] }): Promise<void>")
     def send_message(self, call: Call, args: Say) -> Plan:
         """Send a message to the user, wherever the conversation lives. `files` are paths."""
+        if call.scope.agent is None:
+            why = "Only an agent has ctx.chat.sendMessage. Run the script in an agent's context."
+            raise ItxError("NOT_FOUND", why)
         alias_of = self.files.authorise_reading(call) if args.files else None
         return Plan(Effect.KEYED, partial(self._send, call, args), alias_of=alias_of)
 

@@ -15,7 +15,7 @@ from itx.cli import arguments as a
 from itx.cli.connection import connect
 from itx.cli.connections import offer_link
 from itx.cli.output import as_text, note, plain, say
-from itx.cli.timeline import approval_facts, call_text, show_event
+from itx.cli.timeline import approval_facts, call_text, question_lines, show_event
 from itx.platform.decoding import decode_file
 from itx.platform.errors import ItxError, unless_gone
 from itx.platform.jsontext import json_text
@@ -80,6 +80,10 @@ class _Conversation:
         self._seen: int | None = None
         """The offset up to which events have been shown."""
         self._has_saved_all = True
+        self._questions: set[str] = set()
+        """The ids of the open questions that have been shown."""
+        self._scripts: set[str] = set()
+        """The model's scripts that were open when a question ended the last wait."""
         self._spinner = Spinner()
 
     def converse(self) -> None:
@@ -108,6 +112,9 @@ class _Conversation:
                 **self._sender,
             )
             self.unsent_files = []
+            if not sent.get("answered"):
+                self._scripts = set()
+            self._questions.discard(sent.get("answered"))
             return self._watch(sent["offset"])
         except KeyboardInterrupt:
             with suppress(ItxError):  # The message that creates it may not have arrived.
@@ -124,6 +131,7 @@ class _Conversation:
             return False
         turn = Turn(self._client, self._agent, min(start, own_offset or start))
         turn.shows_drafts = sys.stdout.isatty() and sys.stderr.isatty() and not self._as_json
+        turn.scripts = self._scripts
         self._seen, self._has_saved_all = turn.offset, True
         try:
             self._spinner.show("thinking")
@@ -133,8 +141,11 @@ class _Conversation:
                     if event["offset"] == own_offset:
                         self._seen = own_offset
                     else:
-                        # A line from a pipe was written before any question, so it answers none.
+                        # A line from a pipe was written before any call, so it approves none.
                         self._show(event, may_ask=sys.stdin.isatty())
+                # The next message may be the answer, so a question hands the word back.
+                if self._questions and turn.status == "waiting" and not events:
+                    break
                 running = "waiting" if turn.status == "waiting" else "running the script"
                 self._spinner.show(running if turn.scripts else "thinking", turn.draft)
         finally:
@@ -149,6 +160,7 @@ class _Conversation:
 
     def _show(self, event: Any, may_ask: bool) -> None:
         self._seen = event["offset"]
+        self._follow_questions(event)
         if self._as_json:
             say(as_text(event, None))
         elif event["type"] == "approval/requested":
@@ -156,6 +168,10 @@ class _Conversation:
         elif event["type"] == "itx/connection-awaited":
             person = event["payload"]["person"]
             offer_link(self._client, event["payload"]["key"], person and person["id"], may_ask)
+        elif event["type"] == "itx/question-asked":
+            for line in question_lines(event["payload"]):
+                note(line, "yellow")
+            note(f"  Reply, or: itx questions answer {event['payload']['questionId']} ANSWER")
         elif self._schema is not None and not sys.stdout.isatty():
             _show_only_data(event)
         elif not self._quiet or event["type"] == "agent/message-sent":
@@ -164,6 +180,15 @@ class _Conversation:
         if event["type"] == "agent/message-sent":
             for file in event["payload"].get("files", []):
                 self._save(file["path"])
+
+    def _follow_questions(self, event: Any) -> None:
+        """A message with a schema answers none, and its sender waits for the typed answer."""
+        if event["type"] == "itx/question-asked" and self._schema is None:
+            self._questions.add(event["payload"]["questionId"])
+        elif event["type"] == "itx/question-closed":
+            self._questions.discard(event["payload"]["questionId"])
+        elif event["type"] == "itx/execution-completed":
+            self._scripts.discard(event["payload"]["executionId"])
 
     def _save(self, path: str) -> None:
         """The agent chooses a file's name and content, so none is written unless that was asked."""

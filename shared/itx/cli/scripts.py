@@ -11,7 +11,7 @@ from itx.cli.connection import connect
 from itx.cli.connections import offer_link
 from itx.cli.groups import listing_group
 from itx.cli.output import as_text, confirm_done, note, say, table
-from itx.cli.timeline import approval_facts, call_text, error_text, writes_text
+from itx.cli.timeline import approval_facts, call_text, error_text, question_lines, writes_text
 from itx.platform.errors import ItxError
 
 if TYPE_CHECKING:
@@ -137,6 +137,11 @@ def _wait(client: "JsonClient", execution: Any, timeout: float | None) -> Any:
                 note("The project is paused. The script goes on after `itx resume`.", "yellow")
             if latest["status"] == "waiting":
                 _announce_approvals(client, latest["executionId"], announced)
+            for each in latest["questions"]:
+                if each["questionId"] not in announced:
+                    announced.add(each["questionId"])
+                    note("\n".join(question_lines(each)), "yellow")
+                    note(f"  itx questions answer {each['questionId']} ANSWER")
             for each in latest["connections"]:
                 if (name := f"{each['key']} {each['expiresAt']}") not in announced:
                     announced.add(name)

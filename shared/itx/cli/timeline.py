@@ -16,6 +16,7 @@ _REMARKS = {
     "approval/requested": "Waiting for approval: {approvalId}",
     "itx/connection-awaited": "Waiting for an account to be connected to {key}.",
     "approval/decided": "The call was {verdict}.",
+    "itx/question-closed": "The question was {status}.",
     "thread/archived": "Archived.",
     "thread/unarchived": "Unarchived.",
 }
@@ -41,12 +42,26 @@ def show_event(event: Any) -> None:
             _show_files(payload["files"])
         case "agent/output-added" if not payload["requestId"]:
             _show_imported_reply(as_text(payload["content"]))
+        case "itx/question-asked":
+            say("\n".join(question_lines(payload)), "yellow")
         case "itx/execution-requested":
             _show_script(as_text(payload["code"]))
         case "itx/execution-completed":
             _show_outcome(payload)
         case kind if kind in _REMARKS:
             say(f"  {_REMARKS[kind].format_map(payload)}", "dim")
+
+
+def question_lines(question: Any) -> list[str]:
+    """Each line of the script's words is marked, so that none can pass for the command's own."""
+    options, named = (
+        each if isinstance(each, list) else [] for each in (question["options"], question["from"])
+    )
+    return [
+        *(f"  ? {line}" for line in plain(as_text(question["question"])).splitlines()),
+        *(f"    - {one_line(option, 200)}" for option in options),
+        *([f"    For {' or '.join(map(one_line, named))}."] if named else []),
+    ]
 
 
 def _show_files(files: Any) -> None:

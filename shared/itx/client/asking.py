@@ -26,6 +26,15 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Question:
+    """A script waits for a person. `Client.questions.answer` lets it go on."""
+
+    question_id: str
+    text: str
+    options: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Answer:
     """The end of the turn. It takes the place of the draft."""
 
@@ -33,7 +42,7 @@ class Answer:
     data: Any = None
 
 
-Update = Draft | Progress | Answer
+Update = Draft | Progress | Question | Answer
 
 
 def follow_message(
@@ -64,6 +73,7 @@ class OwnTurn:
 
     offset: int
     has_schema: bool = False
+    agent: str | None = None
     request_id: str | None = None
     """The open model request that works for this message."""
     _inputs: set[int] = field(default_factory=set)
@@ -84,17 +94,24 @@ class OwnTurn:
             return Answer(self._last_message)
         return None
 
-    def note(self, event: Any) -> Iterator[Progress]:
+    def note(self, event: Any) -> Iterator[Progress | Question]:
         kind, payload = event["type"], event["payload"]
         if self._outcome:
             return
         if kind == "agent/message-sent" and payload.get("executionId") in self._scripts:
             self._last_message = payload["text"]
             yield Progress(payload["text"], tuple(it["path"] for it in payload.get("files", [])))
+        if kind == "itx/question-asked" and self._has_asked(payload):
+            yield Question(payload["questionId"], payload["question"], tuple(payload["options"]))
         self._advance(kind, event["offset"], payload)
         self._outcome = (self._typed_ending if self.has_schema else self._ending)(kind, payload)
         if kind in ("agent/llm-request-completed", "agent/llm-request-cancelled"):
             self.request_id = None
+
+    def _has_asked(self, asked: Any) -> bool:
+        """A sub-agent's script is on another stream, and counts while this turn has one open."""
+        is_below = asked["agent"] != self.agent
+        return asked["executionId"] in self._scripts or (is_below and bool(self._scripts))
 
     def _advance(self, kind: str, offset: int, payload: Any) -> None:
         match kind:

@@ -199,6 +199,13 @@ class AsyncProjects(Threaded):
     iterate = iterated(typed.Projects.iterate)
 
 
+class AsyncQuestions(Threaded):
+    answer = awaited(typed.Questions.answer)
+    get = awaited(typed.Questions.get)
+    list = awaited(typed.Questions.list)
+    iterate = iterated(typed.Questions.iterate)
+
+
 class AsyncRepository(Threaded):
     delete = awaited(typed.Repository.delete)
     get = awaited(typed.Repository.get)
@@ -373,6 +380,10 @@ class AsyncTyped(Threaded):
     @cached_property
     def projects(self) -> AsyncProjects:
         return AsyncProjects(self._blocking.projects)
+
+    @cached_property
+    def questions(self) -> AsyncQuestions:
+        return AsyncQuestions(self._blocking.questions)
 
     @cached_property
     def repository(self) -> AsyncRepository:

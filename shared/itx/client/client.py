@@ -123,7 +123,7 @@ class Client(Typed):
         person: str | None = None,
         timeout: float | None = None,
     ) -> Iterator[Update]:
-        """Send a message now, and give each Draft and Progress of its turn, and last its Answer."""
+        """Send a message now, and give each Draft, Progress and Question, and last its Answer."""
         return filter(
             None, self._message_steps(agent, text, schema, files, person, timeout, drafts=True)
         )
@@ -144,7 +144,7 @@ class Client(Typed):
         sent = self.agents.send_message(
             agent, text, files=files, person=person, schema=json_schema, own_turn=True
         )
-        turn = OwnTurn(sent.offset, has_schema=schema is not None)
+        turn = OwnTurn(sent.offset, has_schema=schema is not None, agent=agent)
         steps = follow_message(self, agent, turn, deadline, drafts=drafts)
         return (_parsed(each, schema) if isinstance(each, Answer) else each for each in steps)
 

@@ -126,6 +126,7 @@ class AgentPage(Record):
 class Sent(Record):
     offset: int
     files: list[str] = []
+    answered: str | None = None
 
 
 class Ledger(Record):
@@ -488,6 +489,26 @@ class AwaitedApproval(Record):
     url: str
 
 
+class Question(Record):
+    names: dict[str, str] | None = None
+    question_id: str
+    execution_id: str
+    agent: str | None = None
+    thread: str | None = None
+    question: str
+    options: list[str] = []
+    respondents: list[str] = []
+    created_at: str
+    expires_at: str
+    taint: Taint | None = None
+    status: Literal["open", "answered", "expired", "withdrawn"] = "open"
+    answer: str | None = None
+    files: list[str] = []
+    answer_taint: Taint | None = None
+    actor: str | None = None
+    person: PersonRef | None = None
+
+
 class AwaitedConnection(Record):
     key: str
     person: str | None
@@ -506,6 +527,7 @@ class ExecutionInfo(Record):
     duration_ms: int | None = None
     writes: Writes | None = None
     approvals: list[AwaitedApproval] = []
+    questions: list[Question] = []
     connections: list[AwaitedConnection] = []
     paused: bool = False
     agent: str | None
@@ -647,6 +669,8 @@ class OutgoingWebhookSpec(Record):
                 "approval.requested",
                 "approval.decided",
                 "execution.failed",
+                "question.asked",
+                "question.closed",
             ]
         ]
         | None
@@ -729,6 +753,15 @@ class Project(Record):
 class ProjectPage(Record):
     projects: list[Project]
     next: str | None
+
+
+class QuestionInfo(Question):
+    you_may_answer: bool = False
+
+
+class QuestionPage(Record):
+    questions: list[QuestionInfo]
+    next: str | None = None
 
 
 class Repository(Record):

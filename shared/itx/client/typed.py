@@ -93,9 +93,9 @@ class Agents(Group):
         agent: str,
         text: str,
         *,
-        files: Sequence[File] = UNSET,
         untrusted: bool = UNSET,
         person: str | None = UNSET,
+        files: Sequence[File] = UNSET,
         policy: Literal[
             "after-current-request", "interrupt-current-request", "dont-trigger-request"
         ] = UNSET,
@@ -793,6 +793,8 @@ class OutgoingWebhooks(Group):
                 "approval.requested",
                 "approval.decided",
                 "execution.failed",
+                "question.asked",
+                "question.closed",
             ]
         ]
         | None = UNSET,
@@ -826,6 +828,8 @@ class OutgoingWebhooks(Group):
                 "approval.requested",
                 "approval.decided",
                 "execution.failed",
+                "question.asked",
+                "question.closed",
             ]
         ]
         | None = UNSET,
@@ -991,6 +995,30 @@ class Projects(Group):
     def iterate(self, *, after: str | None = UNSET) -> Iterator[results.Project]:
         """Every item of `list`, a page at a time."""
         return self._items("projects.list", locals(), results.Project)
+
+
+class Questions(Group):
+    def answer(
+        self, question_id: str, answer: str, *, untrusted: bool = UNSET, person: str | None = UNSET
+    ) -> results.QuestionInfo:
+        """Answer a question. The first valid answer wins, and a different one later is a 409."""
+        return self._call("questions.answer", locals(), results.QuestionInfo)
+
+    def get(self, question_id: str) -> results.QuestionInfo:
+        """A question, open or closed."""
+        return self._call("questions.get", locals(), results.QuestionInfo)
+
+    def list(
+        self, *, after: str | None = UNSET, limit: int = UNSET, agent: str | None = UNSET
+    ) -> results.QuestionPage:
+        """The open questions, oldest first."""
+        return self._call("questions.list", locals(), results.QuestionPage)
+
+    def iterate(
+        self, *, after: str | None = UNSET, agent: str | None = UNSET
+    ) -> Iterator[results.QuestionInfo]:
+        """Every item of `list`, a page at a time."""
+        return self._items("questions.list", locals(), results.QuestionInfo)
 
 
 class Repository(Group):
@@ -1435,6 +1463,7 @@ class Typed(JsonClient):
     permits = cached_property(Permits)
     presets = cached_property(Presets)
     projects = cached_property(Projects)
+    questions = cached_property(Questions)
     repository = cached_property(Repository)
     schedules = cached_property(Schedules)
     secrets = cached_property(Secrets)

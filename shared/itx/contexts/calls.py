@@ -96,6 +96,8 @@ class Plan:
     """The key of a connection, each person's own, that it uses other than through `getSecret`."""
     is_one_request: bool = False
     """If its access token is refused it has done nothing, so it can wait for a new one."""
+    give_up: Callable[[], object] | None = None
+    """The call only waits. Once its script has returned this runs instead, and it never settles."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Ending an execution before its script does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -29,7 +29,8 @@ def cancelled(execution: Execution) -> Outcome:
 class Canceller:
     backend: Backend
     executions: Executions
-    withdraw_approvals: Callable[[Execution], None]
+    withdrawals: Sequence[Callable[[Execution], None]]
+    """Each takes back one kind of thing that an execution has asked of people."""
 
     @making_room()
     def cancel(self, project: str, execution_id: str, actor: Actor, *, force: bool = False) -> None:
@@ -48,7 +49,8 @@ class Canceller:
                     return
                 execution = stored.value
                 if force or not (execution.lease and execution.lease.is_live(self.backend)):
-                    self.withdraw_approvals(execution)
+                    for withdraw in self.withdrawals:
+                        withdraw(execution)
                     history = read_journal(self.backend.store, execution)
                     gap = RUNNER_LOST if execution.status == "running" else None
                     writes = writes_of(history.latest, gap)

@@ -12,6 +12,7 @@ from itx.platform.records import Record
 from itx.streams.events import MarkedPayload, Payload
 
 Verdict = Literal["approved", "denied", "expired", "withdrawn"]
+QuestionStatus = Literal["open", "answered", "expired", "withdrawn"]
 Announce = Literal["never", "failure", "news", "always"]
 """When the agent tells its user an execution's outcome. News is a failure or a result."""
 
@@ -87,6 +88,27 @@ class ApprovalDecided(Payload):
     approval_id: str
     execution_id: str
     verdict: Verdict
+    actor: Actor | None = None
+    person: PersonRef | None = None
+
+
+class QuestionAsked(MarkedPayload):
+    type = "itx/question-asked"
+    question_id: str
+    execution_id: str
+    agent: str | None = None
+    question: str
+    options: list[str] = []
+    respondents: list[str] = Field([], alias="from")
+    expires_at: str
+
+
+class QuestionClosed(Payload):
+    type = "itx/question-closed"
+    question_id: str
+    execution_id: str
+    status: QuestionStatus
+    answer: str | None = None
     actor: Actor | None = None
     person: PersonRef | None = None
 

@@ -63,6 +63,10 @@ class JournalEntry(Record):
         return self.path == ["sleep"]
 
     @property
+    def is_question(self) -> bool:
+        return self.path == ["chat", "ask"]
+
+    @property
     def is_held(self) -> bool:
         return self.held_at is not None and self.released_at is None and self.outcome is None
 

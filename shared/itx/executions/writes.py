@@ -55,6 +55,9 @@ def _outermost(entry: JournalEntry, entries: Mapping[str, JournalEntry]) -> Jour
 
 
 def _classify(entry: JournalEntry) -> _Classified:
+    failure = entry.outcome.error if entry.outcome else None
+    if entry.is_question and (entry.outcome is None or (failure and failure.code in _UNSURE_CODES)):
+        return _Classified(entry, "made", "It got no answer.")
     if entry.outcome is None:
         return _Classified(entry, "unknown", "It had begun, and no outcome was recorded.")
     if error := entry.outcome.error:

@@ -12,7 +12,7 @@ from itx.agents.agents import Agents, Opening
 from itx.agents.directory import Directory, Status
 from itx.agents.lifecycle import ArchiveResult
 from itx.agents.settings import ProjectSettings
-from itx.api import agents, contexts, describing, executions
+from itx.api import agents, contexts, describing, executions, questions
 from itx.api.attaching import NewFile
 from itx.api.caller import Caller
 from itx.api.paging import Limit
@@ -20,7 +20,12 @@ from itx.api.polling import Wait, poll
 from itx.api.procedure import TOOL_PROCEDURES, Nothing, ProcedureTable
 from itx.contexts.registry import Registry
 from itx.contexts.scope import Scope
-from itx.executions.events import ExecutionCompleted, ExecutionRequested
+from itx.executions.events import (
+    ExecutionCompleted,
+    ExecutionRequested,
+    QuestionAsked,
+    QuestionClosed,
+)
 from itx.mcp_server.shrinking import ShownExecution, shrunk
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError, unless_gone
@@ -38,7 +43,7 @@ _CONVERSATION = {
     each.type
     for each in (
         *(e.InputAdded, e.MessageSent, e.Paused, e.Archived, e.Unarchived),
-        *(ExecutionRequested, ExecutionCompleted),
+        *(ExecutionRequested, ExecutionCompleted, QuestionAsked, QuestionClosed),
     )
 }
 
@@ -120,6 +125,10 @@ class ReadThread(agents.OneAgent):
     wait: Wait = 0
 
 
+class AnswerQuestion(questions.OneQuestion):
+    answer: str = Field(description="One of its `options`, or any text if it has none.")
+
+
 class ThreadPage(Record):
     status: Status
     archived: bool
@@ -155,6 +164,8 @@ class Tools:
             Tool(self.search, "Search for calls"),
             Tool(self.send_message, "Message an agent", effect="open-ended"),
             Tool(self.read_thread, "Read a thread"),
+            Tool(self.list_questions, "List open questions"),
+            Tool(self.answer_question, "Answer a question", effect="open-ended"),
             Tool(self.list_agents, "List agents"),
             Tool(
                 self.archive_thread,
@@ -193,7 +204,7 @@ class Tools:
 
     def run_script(self, caller: Caller, args: RunScript) -> ShownExecution:
         """Run a script against the capabilities on `ctx`, and get its result and its console
-        output. If `status` is not `completed`, it is still running or awaits approval: pass its
+        output. If `status` is not `completed`, it is still running or awaits a person: pass its
         `executionId` to get_execution. If it failed, `writes` says what it had already done: do not
         repeat that. A large result is cut to fit, so return only what you need.
         """
@@ -240,6 +251,18 @@ class Tools:
             next=read_to,
             more=read_to < page.head,
         )
+
+    def list_questions(
+        self, caller: Caller, args: questions.ListQuestions
+    ) -> questions.QuestionPage:
+        """List the questions that scripts have asked people, and are waiting on."""
+        return self._forward("questions.list", caller, args, questions.QuestionPage)
+
+    def answer_question(self, caller: Caller, args: AnswerQuestion) -> questions.QuestionInfo:
+        """Give your user's answer to a question. It is meant for a person, so put it to them first,
+        and do not decide it yourself. The first answer wins, and its script then goes on.
+        """
+        return self._forward("questions.answer", caller, args, questions.QuestionInfo)
 
     def list_agents(self, caller: Caller, args: agents.ListAgents) -> agents.AgentPage:
         """List the agents that this token sees, with their status. Archived ones are left out."""

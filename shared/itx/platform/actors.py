@@ -62,7 +62,7 @@ class Named(Record):
         fields = dict(self)
         values = (it for each in fields.values() for it in (each if type(each) is list else [each]))
         found: dict[Actor, PersonRef | None] = {it: None for it in values if isinstance(it, Actor)}
-        if "actor" in fields:
+        if fields.get("actor"):
             found[fields["actor"]] = fields.get("person")
         return found
 

@@ -104,6 +104,9 @@ class Limits(Settings):
     max_own_secrets: PositiveInt = 100
     max_connections: PositiveInt = 200
     max_people: PositiveInt = 100_000
+    max_open_questions: PositiveInt = 10_000
+    max_thread_questions: PositiveInt = 100
+    question_seconds: PositiveFloat = 24 * 3600
     approval_seconds: PositiveFloat = 24 * 3600
     connect_seconds: PositiveFloat = 900
     deferred_archive_seconds: PositiveFloat = 3600

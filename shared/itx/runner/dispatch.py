@@ -95,6 +95,10 @@ class Dispatcher:
             return Outcome.failed(error)
         if issued.abandoned.is_set():
             return Dropped()
+        if case.plan.give_up and issued.closing.is_set():
+            with replay_if_store_is_busy():
+                case.plan.give_up()
+            return Dropped()
         self._checkpoint.before(issued, case)
         make = self._run if case.plan.effect is Effect.READ else self._write
         try:

@@ -19,6 +19,7 @@ from itx.executions.executions import Executions
 from itx.executions.issued import CallSite
 from itx.executions.journal import History, read_journal
 from itx.executions.pausing import read_pause
+from itx.executions.questions import Questions
 from itx.executions.records import Execution, Script
 from itx.executions.writes import JOURNAL_UNREAD, RUNNER_LOST, writes_of
 from itx.platform.actors import PERSON
@@ -45,6 +46,7 @@ class Runner:
     registry: Registry
     executions: Executions
     approvals: Approvals
+    questions: Questions
     guard: Guard
     connection_gates: ConnectionGates
     sandboxes: SandboxPool
@@ -134,10 +136,11 @@ class Runner:
             run.end()
             begun = run.dispatcher.close()
             history = run.journal.snapshot()
-            left_open = any(entry.outcome is None for entry in history.latest.values())
+            left_open = any(it.outcome is None for it in (begun | history.latest).values())
             if not isinstance(result, Pending) and (left_open or execution.crashes):
                 attempt.poll()  # A stale attempt must not withdraw what its successor asks for.
                 self.approvals.withdraw_all(execution)
+                self.questions.withdraw_all(attempt.execution)
         logs = self._capped(frame.logs) if frame else self.executions.logs_so_far(execution)
         if frame and isinstance(result, Pending):
             attempt.release(result.until, frame.signals_seen, logs, history.paths)

@@ -17,7 +17,13 @@ from itx.streams.wakes import GRACE_SECONDS, Wake
 WAKE_KIND = "announcement"
 
 Topic = Literal[
-    "agent.answered", "agent.failed", "approval.requested", "approval.decided", "execution.failed"
+    "agent.answered",
+    "agent.failed",
+    "approval.requested",
+    "approval.decided",
+    "execution.failed",
+    "question.asked",
+    "question.closed",
 ]
 
 _MAX_FIELD_BYTES = 100_000

@@ -1,4 +1,4 @@
-/** The frame around every page: navigation, the project, and what waits for approval. */
+/** The frame around every page: navigation, the project, and what waits for a person. */
 
 import { Api } from "./core/api.js";
 import { callOnce } from "./core/attempts.js";
@@ -16,6 +16,7 @@ import { executionsPage } from "./pages/executions.js";
 import { guardPage } from "./pages/guard.js";
 import { outgoingWebhooksPage } from "./pages/outgoing_webhooks.js";
 import { peoplePage } from "./pages/people.js";
+import { questionsPage } from "./pages/questions.js";
 import { runPage } from "./pages/run.js";
 import { schedulesPage } from "./pages/schedules.js";
 import { secretsPage } from "./pages/secrets.js";
@@ -31,6 +32,7 @@ import { switchTheme } from "./ui/theme.js";
 const SECTIONS = {
   agents: { title: "Agents", needs: "agents.list", page: agentsPage },
   approvals: { title: "Approvals", needs: "approvals.list", page: approvalsPage },
+  questions: { title: "Questions", needs: "questions.list", page: questionsPage },
   run: { title: "Run a script", needs: "executions.run", page: runPage },
   capabilities: { title: "Capabilities", needs: "caps.list", page: capabilitiesPage },
   guard: { title: "Guard", needs: "permits.list", page: guardPage },
@@ -52,7 +54,7 @@ export function shell(session, signOut) {
   const [links, projectSlot] = [h("div.links"), h("div.project")];
   const main = h("main", { tabindex: -1 });
   const banner = h("div");
-  const badge = h("span.badge");
+  const badges = { approvals: h("span.badge"), questions: h("span.badge") };
   const openMenu = (open) => menuButton.ariaExpanded = String(open);
   const menuButton = button("Menu", () => openMenu(menuButton.ariaExpanded !== "true"), {
     iconName: "menu",
@@ -72,11 +74,13 @@ export function shell(session, signOut) {
     fill(
       links,
       offered.map((section) => {
-        const label = [icon(section), SECTIONS[section].title, section === "approvals" && badge];
+        const label = [icon(section), SECTIONS[section].title, badges[section]];
         return h("a", { href: api.link(section), "data-section": section }, label);
       }),
     );
-    if (api.can("approvals.list")) countApprovals(api, badge);
+    for (const [section, badge] of Object.entries(badges)) {
+      if (offered.includes(section)) keepCount(api, section, badge);
+    }
   }
 
   function show() {
@@ -137,14 +141,14 @@ function missingPage() {
   return emptyState("search", "Nothing here", h("p", reason));
 }
 
-function countApprovals(api, badge) {
+function keepCount(api, section, badge) {
   fill(badge);
   const recount = keepPolling(api.signal, async () => {
-    const { approvals, next } = await api.call("approvals.list", { limit: MAX_COUNTED });
-    fill(badge, approvals.length > 0 && `${approvals.length}${next ? "+" : ""}`);
+    const { [section]: items, next } = await api.call(`${section}.list`, { limit: MAX_COUNTED });
+    fill(badge, items.length > 0 && `${items.length}${next ? "+" : ""}`);
     return 10_000;
   });
-  addEventListener("approvals-changed", recount, { signal: api.signal });
+  addEventListener(`${section}-changed`, recount, { signal: api.signal });
 }
 
 function projectSwitcher(api) {

@@ -93,9 +93,13 @@ class Admission:
 
     def _admit_to_thread(self, received: Received) -> bool:
         """The result is whether it had been admitted before."""
-        name = agent_name(received.team, received.channel, received.thread_ts)
+        name = self._asker(received) or agent_name(
+            received.team, received.channel, received.thread_ts
+        )
         for attempt in retry_on_conflict(f"the agent {name}"):
             thread = Thread(self.streams, self.store, self.clock, self.workspace.project, name)
+            if received.press and received.press.is_for_question and not thread.cursor.exists:
+                return False
             if thread.head.deleted:
                 if not received.addressed or self._is_claimed(received):
                     return False
@@ -125,6 +129,15 @@ class Admission:
                 self._announce_refusal(thread, received, error)
                 return False
         raise AssertionError("retry_on_conflict raises once its attempts are used up")
+
+    def _asker(self, received: Received) -> str | None:
+        """An option is pressed for the agent that asked, which may speak at the top level."""
+        press = received.press
+        if not (press and press.is_for_question and press.message_ts):
+            return None
+        posts = Posts(self.store, self.clock, self.workspace.project)
+        post = posts.get(received.channel, press.message_ts)
+        return post.agent if post and post.question_id else None
 
     def _announce_refusal(self, thread: Thread, received: Received, error: ItxError) -> None:
         """Slack shows nobody a failed delivery, so the thread is told, at most once an hour."""
@@ -167,7 +180,8 @@ class Admission:
         stops = has_a_say and command_in(received) == STOP
         if not stops:
             thread.check_room_for_input(received.addressed, from_person=True)
-        if thread.state.route is None:
+        is_option = received.press is not None and received.press.is_for_question
+        if thread.state.route is None and not is_option:
             team, channel, thread_ts = received.team, received.channel, received.thread_ts
             drafts.append(ThreadRoute(team=team, channel=channel, thread_ts=thread_ts).draft())
         # The worker stops the agent on reading `!stop`, but may have slower things to read first.

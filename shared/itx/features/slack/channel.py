@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
+from itx.agents.answering import Answering
 from itx.agents.arrivals import Arrivals
 from itx.agents.attachments import Attachments
 from itx.agents.channel import (
@@ -22,7 +23,7 @@ from itx.agents.events import Archived, AttachedFile, MessageSent
 from itx.agents.settings import ProjectSettings
 from itx.agents.thread import Summary, Thread
 from itx.approvals.approvals import Approvals
-from itx.executions.events import ApprovalDecided, ApprovalRequested
+from itx.executions.events import ApprovalDecided, ApprovalRequested, QuestionAsked, QuestionClosed
 from itx.executions.pausing import Pauses
 from itx.features.slack.admission import Admission, is_called_in, pass_on_press
 from itx.features.slack.controls import Controls
@@ -34,6 +35,8 @@ from itx.features.slack.markup import split_markdown, without_images, without_me
 from itx.features.slack.posting import Owed, Part, Posted, Posting
 from itx.features.slack.posts import Post, Posts
 from itx.features.slack.progress_cards import progress_card
+from itx.features.slack.question_cards import QuestionCards
+from itx.features.slack.question_replies import QuestionReplies
 from itx.features.slack.reach import has_links
 from itx.features.slack.reading import Reader
 from itx.features.slack.records import SLACK, Received, ThreadRoute
@@ -68,6 +71,7 @@ class SlackChannel:
     pauses: Pauses
     attachments: Attachments
     arrivals: Arrivals
+    answering: Answering
     _growing: GrowingReplies = field(default_factory=GrowingReplies, init=False)
 
     def parse_address(self, stored: Json) -> ThreadRoute:
@@ -113,7 +117,10 @@ class SlackChannel:
         stream = StreamId.of_agent(project, conversation.agent)
         head = Head(incarnation=conversation.incarnation)
         files = partial(SharedFiles, arrivals=self.arrivals, stream=stream, head=head)
-        reader = Reader(workspace, state, received, known, age_seconds, posts, trusted or [], files)
+        replies = QuestionReplies(self.answering, workspace, posts, conversation, received, event)
+        reader = Reader(
+            workspace, state, received, known, age_seconds, posts, trusted or [], files, replies
+        )
         return reader.read()
 
     def _learn_openness(self, workspace: Workspace, channel: str, at: float) -> None:
@@ -149,8 +156,18 @@ class SlackChannel:
                     # The notifier posts cards. It has held this one back if a message was owed.
                     ids = event.payload["executionId"], event.payload["approvalId"]
                     self.approvals.show_again(conversation.project, *ids)
+                case QuestionAsked.type:
+                    cards = QuestionCards(api, self._posts(conversation), conversation.incarnation)
+                    cards.post(posting, QuestionAsked.parse(event.payload), post, workspace.people)
+                case QuestionClosed.type:
+                    cards = QuestionCards(api, self._posts(conversation), conversation.incarnation)
+                    cards.close(QuestionClosed.parse(event.payload), conversation.taint)
                 case Archived.type if route.thread_ts:
                     posting.post([{"markdown_text": "Archived this thread."}])
+
+    def withdraw_questions(self, project: str, incarnation: str) -> None:
+        api = SlackApi.of(self.workspaces.require(project), _STATUS_SECONDS)
+        QuestionCards(api, Posts(self.store, self.clock, project), incarnation).withdraw_all()
 
     def show(self, conversation: Conversation[ThreadRoute], activity: Activity | None) -> None:
         if conversation.address.thread_ts:

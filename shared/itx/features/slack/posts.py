@@ -23,6 +23,8 @@ class Post(Record):
     """The topmost agent of the work that posted it."""
     taint: Taint | None = None
     is_progress: bool = False
+    question_id: str | None = None
+    """The question whose card it is."""
     sole_account: str | None = None
     """The account of the only person who had spoken in its thread, if only one had."""
 

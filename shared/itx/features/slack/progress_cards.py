@@ -13,6 +13,7 @@ _WORDS = {
     "sleeping": "Sleeping",
     "held": "Waiting for approval",
     "connecting": "Waiting for an account to be connected",
+    "asking": "Waiting for an answer",
     "done": "Done",
     "failed": "Failed",
     "stopped": "Stopped",

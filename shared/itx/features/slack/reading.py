@@ -18,6 +18,7 @@ from itx.features.slack.known_bots import note_bot
 from itx.features.slack.lookups import Lookups, is_shared_outside
 from itx.features.slack.message_text import MessageText
 from itx.features.slack.posts import Posts
+from itx.features.slack.question_replies import QuestionReplies
 from itx.features.slack.records import SLACK, Change, Message, Received, actor_of
 from itx.features.slack.senders import Senders
 from itx.features.slack.shared_files import SharedFiles
@@ -49,7 +50,9 @@ class Reader:
         posts: Posts,
         trusted: Collection[str],
         open_files: Callable[[SlackApi, Lookups], SharedFiles],
+        replies: QuestionReplies,
     ) -> None:
+        self._replies = replies
         self._workspace, self._state, self._received = workspace, state, received
         self._api = SlackApi.of(workspace, _LOOKUP_SECONDS)
         self._lookups = Lookups(self._api)
@@ -63,6 +66,9 @@ class Reader:
 
     def read(self) -> Reading:
         received, state = self._received, self._state
+        if received.press and received.press.is_for_question:
+            self._choose()
+            return Reading()
         if not (received.addressed or is_called_in(state)):
             return Reading()
         if received.only_change and received.change and received.message:
@@ -90,6 +96,10 @@ class Reader:
         eyes = self._show_eyes() if self._is_for_the_agent else None
         origin: Origin = "webhook" if from_bot else "person"
         added = self._as_input(origin).replace(policy="after-current-request")
+        if not from_bot and self._replies.take_reply(added):
+            if eyes:
+                eyes.join(_REACTION_SECONDS)
+            return Reading()
         if received.message and not (state.model_is_busy or state.outbox):
             added = added.replace(cause=cause_of(received))
         history = self._history() if state.cause is None else []
@@ -97,6 +107,22 @@ class Reader:
         if eyes:
             eyes.join(_REACTION_SECONDS)
         return Reading(inputs=inputs)
+
+    def _choose(self) -> None:
+        """The press of an option never reaches the model as a request, whoever pressed it."""
+        received = self._received
+        try:
+            is_admitted = not received.bystander and self._is_admitted(received.user)
+        except SlackError as error:
+            if error.is_temporary and self._age_seconds < _LONGEST_HOLD_UP_SECONDS:
+                raise TryLater(error.retry_after) from error
+            is_admitted = False
+        if is_admitted:
+            # The script wrote the option itself, so only who chose it can taint the answer.
+            taint = self._trust.of_user(received.user)
+            self._replies.take_press(self._as_input("person").replace(taint=taint))
+        else:
+            self._replies.tell("I take answers only from people who may talk to me.")
 
     @cached_property
     def _person(self) -> PersonRef | None:

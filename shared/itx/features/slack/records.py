@@ -23,7 +23,9 @@ TS = r"^[0-9]{1,12}\.[0-9]{1,9}$"
 Ts = Annotated[str, Field(pattern=TS)]
 
 APPROVAL_ACTION = "itx_approval"
-"""The `action_id` of each of the runtime's own buttons starts with this."""
+"""The `action_id` of each button on an approval's card starts with this."""
+QUESTION_ACTION = "itx_question"
+"""Likewise for the options of a question."""
 DELIVERY_METADATA = "itx_delivery"
 """The `event_type` of the metadata on the runtime's own messages."""
 SPOKEN_SUBTYPES = (None, "thread_broadcast", "file_share", "me_message", "bot_message")
@@ -108,6 +110,10 @@ class Press(Record):
     @property
     def is_for_approval(self) -> bool:
         return self.action_id.startswith(APPROVAL_ACTION)
+
+    @property
+    def is_for_question(self) -> bool:
+        return self.action_id.startswith(QUESTION_ACTION)
 
 
 class Change(Record):

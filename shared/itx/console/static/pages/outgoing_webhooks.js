@@ -9,7 +9,7 @@ import { page } from "../ui/page.js";
 import { pagedTable } from "../ui/table.js";
 
 const EVENTS = "agent.answered, agent.failed, approval.requested, approval.decided, " +
-  "execution.failed";
+  "execution.failed, question.asked, question.closed";
 
 export function outgoingWebhooksPage(api) {
   const deliveries = h("section.stack");

@@ -48,7 +48,7 @@ export function rawEntry({ offset, type, payload, createdAt }) {
 }
 
 function inputEntry(
-  { content, files, origin = "person", actor = "unknown", policy },
+  { content, files, origin = "person", actor = "unknown", policy, answers },
   at,
   api,
   agent,
@@ -62,7 +62,7 @@ function inputEntry(
     nameOf(actor),
     at,
     [content ? body : null, fileList(api, agent, files)],
-    policy === "dont-trigger-request" && "no reply asked for",
+    answers ? "answered the question" : policy === "dont-trigger-request" && "no reply asked for",
   );
 }
 

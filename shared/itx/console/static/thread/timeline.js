@@ -2,7 +2,9 @@
 
 import { fill, h } from "../core/dom.js";
 import { ApprovalGroup } from "../scripts/approval_group.js";
+import { QuestionCard } from "../scripts/question_card.js";
 import { ScriptCard } from "../scripts/script_card.js";
+import { agentLink } from "../ui/controls.js";
 import { draftView } from "./draft.js";
 import { entryFor, rawEntry } from "./entries.js";
 
@@ -13,6 +15,7 @@ export class Timeline {
   /** By execution: the group that its next approval joins. */
   #fanOuts = new Map();
   #verdicts = new Map();
+  #questions = new Map();
   #entries = h("div.entries", { role: "log", "aria-label": "Timeline" });
   #thinking = h("div.thinking", { hidden: true });
   #draft = h("div.draft-slot");
@@ -35,6 +38,9 @@ export class Timeline {
     }
     if (events.some(({ type }) => type.startsWith("approval/"))) {
       dispatchEvent(new Event("approvals-changed"));
+    }
+    if (events.some(({ type }) => type.startsWith("itx/question-"))) {
+      dispatchEvent(new Event("questions-changed"));
     }
   }
 
@@ -91,6 +97,17 @@ export class Timeline {
         this.#cards.get(id)?.refresh();
         return null;
       }
+      case "itx/question-asked": {
+        const origin = payload.agent !== this.agent && agentLink(this.api, payload.agent);
+        const card = new QuestionCard(this.api, payload, origin);
+        this.#questions.set(payload.questionId, card);
+        this.#cards.get(id)?.refresh();
+        return card.element;
+      }
+      case "itx/question-closed":
+        this.#questions.get(payload.questionId)?.update(payload);
+        this.#cards.get(id)?.refresh();
+        return null;
       default:
         return entryFor(event, this.api, this.agent);
     }
