@@ -135,6 +135,18 @@ def test_sub_agents(run, local_world):
     assert run("sub-agents.md") == [True, 29]
 
 
+def test_waiting(local_world):
+    world = local_world
+    paid, counted = (world.start(code) for code in snippets("waiting.md", "js"))
+    for path, payload in (("/payments/re_1", {"amount": 5}), ("/orders", 1), ("/orders", 2)):
+        event = {"path": path, "type": "refund.succeeded", "payload": payload}
+        world.ok("POST", "/streams/events", event)
+        world.settle()
+
+    assert world.execution(paid)["result"] == {"amount": 5}
+    assert world.ok("GET", f"/executions/{counted}/script")["vars"] == {"after": 2}
+
+
 def test_webhooks(run):
     delivery = {"event": "issues", "payload": {"issue": {"title": "It broke"}}}
 

@@ -62,7 +62,7 @@ class World:
 
     # HTTP
 
-    def http(self, method, path, body=None, token=ADMIN_TOKEN, headers=None, **query):
+    def http(self, method, path, /, body=None, token=ADMIN_TOKEN, headers=None, **query):
         """`path` is under the default project unless it starts with `//`, which is the root."""
         path = path[1:] if path.startswith("//") else PROJECT + path
         data = (
@@ -72,7 +72,7 @@ class World:
         response = self.gateway.answer(Request(method, path, urlencode(query), headers, data))
         return Answer(response.status, response.body, dict(response.headers))
 
-    def ok(self, method, path, body=None, **options):
+    def ok(self, method, path, /, body=None, **options):
         answer = self.http(method, path, body, **options)
         assert answer.status < 300, answer.body
         return answer.json

@@ -20,7 +20,7 @@ from itx.executions.executions import Executions
 from itx.executions.journal import JournalEntry, read_journal
 from itx.executions.pausing import read_pause
 from itx.executions.questions import Question, asked_in
-from itx.executions.records import Execution, Script, Status
+from itx.executions.records import Execution, Round, Script, Status
 from itx.platform.actors import Actor, Named, PersonRef
 from itx.platform.backend import Backend
 from itx.platform.clock import iso_time
@@ -69,6 +69,7 @@ class ExecutionInfo(Named):
         [], description="The connections to which it waits for an account to be connected."
     )
     paused: bool = Field(False, description="It is open, and its project is paused.")
+    round: int = Field(1, description="It rises each time that the script starts afresh.")
     agent: str | None
     context: str
     actor: Actor
@@ -116,6 +117,7 @@ class CallInfo(Record):
 class ListCalls(OneExecution):
     after: int = Field(0, ge=0, description="The `next` of the page before.")
     limit: Limit = MAX_PAGE
+    round: int | None = Field(None, ge=1, description="An earlier round's, not the latest's.")
 
 
 class CallPage(Record):
@@ -129,6 +131,15 @@ def _call_status(execution: Execution, entry: JournalEntry) -> CallStatus:
     if execution.status == "completed":
         return "unknown" if entry.intent or entry.writes else "cancelled"
     return "running" if entry.intent else "waiting"
+
+
+def _as_of_round(execution: Execution, number: int) -> Execution:
+    latest = execution.round.number
+    if number > latest:
+        raise ItxError("NOT_FOUND", f"The execution has no round {number}: its latest is {latest}.")
+    if number == latest:
+        return execution
+    return execution.replace(round=Round(number=number), status="completed")
 
 
 def _call_info(execution: Execution, entry: JournalEntry, approval: Approval | None) -> CallInfo:
@@ -238,12 +249,13 @@ class ExecutionProcedures:
     )
     def list_calls(self, caller: Caller, args: ListCalls) -> CallPage:
         """An execution's journal: each call that it made, with its outcome."""
-        execution = caller.execution(args.execution_id)
+        latest = caller.execution(args.execution_id)
+        execution = _as_of_round(latest, args.round or latest.round.number)
         approvals = {
             a.approval_id: a for a in self.approvals.of_execution(caller.project, execution.id)
         }
         journal = read_journal(self.backend.store, execution).latest.values()
-        caller.take_in_journal(execution)
+        caller.take_in_journal(latest)
         # Only operators see a capability's inner calls, which use its own state and secrets.
         entries = [it for it in journal if caller.is_operator or it.parent is None][args.after :]
         calls = (
@@ -286,6 +298,7 @@ def read_execution(
     info = ExecutionInfo(
         execution_id=execution.id,
         status=execution.status,
+        round=execution.round.number,
         agent=execution.agent,
         context=execution.context,
         actor=execution.actor,

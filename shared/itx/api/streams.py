@@ -25,11 +25,11 @@ from itx.contexts.scope import Scope
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json
-from itx.platform.quota import Quota
 from itx.platform.records import Input, Record
 from itx.streams.events import Draft, Event, system_type_prefixes
 from itx.streams.heads import AGENT_PREFIX, UNLISTED_PREFIXES, Head, StreamId
 from itx.streams.retired import is_retired_type
+from itx.streams.room import admit_event
 from itx.streams.streams import Streams
 
 _PRIVATE = "/private/"
@@ -40,6 +40,10 @@ _PATH = re.compile(r"(/(?!\.\.?(?:/|$))[\w.:@+=~-]+)+")
 
 def private_prefix(context: Context) -> str:
     return f"{_PRIVATE}{context.id}"
+
+
+def is_reserved(path: str) -> bool:
+    return f"{path}/".startswith(_RESERVED)
 
 
 def clean_path(path: str) -> str:
@@ -151,7 +155,7 @@ class StreamPaths:
     def _own(self, scope: Scope, rest: str) -> str | None:
         if not scope.is_project:
             return f"{private_prefix(scope.context)}/{rest}"
-        is_hidden = f"/{rest}/".startswith(_RESERVED) or not self.caller.sees_all
+        is_hidden = is_reserved(f"/{rest}") or not self.caller.sees_all
         return None if is_hidden else f"/{rest}"
 
     def _is_granted(self, path: str) -> bool:
@@ -167,7 +171,8 @@ class StreamPaths:
 
     def _under(self, root: str, prefix: str, after: str | None) -> Iterator[tuple[str, Head]]:
         heads = self.streams.heads(self.scope.project, root + prefix, after and root + after)
-        return ((head.key.sort.removeprefix(root), head.value) for head in heads)
+        # A stream that is only waited for has a head and no events.
+        return ((it.key.sort.removeprefix(root), it.value) for it in heads if it.value.offset)
 
 
 _TYPE = re.compile(r"[^\s\x00-\x1f\x7f]{1,200}")
@@ -239,7 +244,7 @@ class StreamProcedures:
         stream = self.paths(caller, args).to_append(args.path)
         # The prefix keeps a user's key from using up one that the system will need.
         key = f"user:{args.idempotency_key}" if args.idempotency_key else caller.idempotency_key
-        self._check_room(stream, key)
+        admit_event(self.streams, stream, key)
         (event,) = self.streams.append(stream, [Draft(args.type, args.payload, key, caller.taint)])
         is_anothers = (event.type, event.payload) != (args.type, args.payload)
         if is_anothers and (head := self.streams.head(stream)):
@@ -288,29 +293,6 @@ class StreamProcedures:
         )
         found, following = caller.page(infos, args.limit)
         return StreamPage(streams=found, next=following)
-
-    def _check_room(self, stream: StreamId, idempotency_key: str | None) -> None:
-        limits, head = self.backend.limits, self.streams.head(stream)
-        if head is None:
-
-            def count() -> dict[str, int]:
-                rows = self.backend.store.table.query(stream.head_key.partition)
-                return {"rows": sum(not row.key.sort.startswith(AGENT_PREFIX) for row in rows)}
-
-            advice = "Append to one that exists."
-            Quota(self.backend, stream.head_key.partition).admit(
-                {"rows": 1},
-                count,
-                lambda total: limits.check_count(
-                    "The project", total["rows"], "streams", "max_streams", advice
-                ),
-            )
-        elif head.value.offset >= limits.max_stream_events and not (
-            idempotency_key and self.streams.find(head.value, idempotency_key)
-        ):
-            limits.check_count(
-                "The stream", head.value.offset + 1, "events", "max_stream_events", "Start another."
-            )
 
     def paths(self, caller: Caller, where: InContext) -> StreamPaths:
         return StreamPaths(self.streams, self.agents, caller, where.scope(caller))

@@ -24,6 +24,7 @@ from itx.approvals.notifier import Notifier
 from itx.connections.invitations import WAKE_KIND as INVITATION
 from itx.connections.notifier import InvitationNotifier
 from itx.executions.pausing import Pauses
+from itx.executions.wait_notifier import WaitNotifier
 from itx.features.history.importing import clear_abandoned_import
 from itx.features.outgoing_webhooks.endpoints import Endpoints
 from itx.features.outgoing_webhooks.records import WAKE_KIND as OUTGOING_WEBHOOK
@@ -32,6 +33,7 @@ from itx.features.slack.codes import WAKE_KIND as SLACK_CODE
 from itx.platform.backend import Backend
 from itx.platform.gateway import Handler
 from itx.streams.announcements import WAKE_KIND as ANNOUNCEMENT
+from itx.streams.watches import WAKE_KIND as WAITERS
 
 if TYPE_CHECKING:
     from itx.features.slack.connecting import SlackConnecting
@@ -122,6 +124,7 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
     return {
         "agent": agent.work,
         NOTICES: notifier.work,
+        WAITERS: WaitNotifier(kernel.backend, kernel.streams, kernel.executions).work,
         INVITATION: inviter.work,
         SLACK_CODE: lambda wake, deadline: slack_connecting().work(wake, deadline),
         ANNOUNCEMENT: sender.fan_out,

@@ -10,6 +10,7 @@ from itx.app.features import gmail_accounts, slack_workspaces
 from itx.app.heavy_parts import HeavyParts
 from itx.app.kernel import Kernel
 from itx.app.triggers import run_outcomes, schedule_worker, schedules
+from itx.capabilities.afresh import StartAfresh
 from itx.capabilities.asking import Asking
 from itx.capabilities.caps import Caps
 from itx.capabilities.chat import Chat
@@ -97,8 +98,15 @@ def _of_kernel(kernel: Kernel, files: ContextFiles) -> list[Capability]:
         Fork(kernel.registry, kernel.claims),
         Os(kernel.procedures, kernel.registry, kernel.callers, limits),
         Sleeping(),
+        StartAfresh(),
         State(kernel.backend),
-        EventStreams(kernel.streams, stream_procedures, kernel.callers, limits),
+        EventStreams(
+            kernel.streams,
+            stream_procedures,
+            kernel.callers,
+            limits,
+            kernel.executions.stream_waits,
+        ),
         OwnThread(kernel.lifecycle),
         WhoAsks(kernel.people),
         Withdraw(kernel.approvals, kernel.executions, kernel.canceller),

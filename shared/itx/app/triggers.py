@@ -11,8 +11,9 @@ from itx.features.schedules.schedules import Schedules
 from itx.features.schedules.worker import ScheduleWorker
 from itx.features.slack.records import AGENT_NAME
 from itx.features.slack.reports import SlackReports
+from itx.features.webhooks.appending import DeliveryStreams
 from itx.features.webhooks.ingress import WebhookIngress
-from itx.features.webhooks.records import webhook_claims
+from itx.features.webhooks.records import WebhookLimits, webhook_claims
 from itx.triggers.trigger import DERIVED_NAME, Triggers
 
 
@@ -71,4 +72,5 @@ def webhook_ingress(kernel: Kernel) -> WebhookIngress:
         kernel.secrets,
         triggers(kernel),
         OwnRequests(kernel.backend),
+        DeliveryStreams(kernel.streams, WebhookLimits.from_env(kernel.backend.env)),
     )

@@ -1,6 +1,7 @@
 """`ctx.streams`: append-only logs of events."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from pydantic import Field
@@ -19,10 +20,13 @@ from itx.api.streams import (
 from itx.capabilities.builtin import Builtin
 from itx.capabilities.whole_lists import all_items
 from itx.contexts.arguments import Arguments
-from itx.contexts.calls import Call, Effect
+from itx.contexts.calls import Call, Effect, Pending, Plan
 from itx.contexts.contexts import Context
 from itx.contexts.methods import method
 from itx.contexts.reach import WITHIN
+from itx.executions.stream_waits import StreamWaits
+from itx.platform.errors import ItxError
+from itx.platform.jsontext import Json
 from itx.platform.outcomes import Handle, Outcome
 from itx.platform.settings import Limits
 from itx.streams.events import Event
@@ -31,13 +35,23 @@ from itx.streams.streams import Streams
 
 _HANDLE = (
     "(path: string): { append(event: { type: string; payload?: unknown; idempotencyKey?: string "
-    "}): Promise<Event>; read(range?: { after?: number; limit?: number }): Promise<Event[]> }"
+    "}): Promise<Event>; read(range?: { after?: number; limit?: number }): Promise<Event[]>; "
+    "wait(match?: { after?: number; type?: string; timeoutMs?: number }): Promise<Event> }"
 )
+_YEAR_MS = 365 * 86_400_000
+_UNLIMITED_MS = 100 * _YEAR_MS
 
 
 class EventRange(Arguments):
     after: int = Field(0, ge=0, le=10**11, description="The offset of the last event already read.")
     limit: int | None = Field(None, ge=1, le=10**11)
+
+
+class Awaited(Arguments):
+    shorthand = "type"
+    after: int = Field(0, ge=0, le=10**11, description="The offset of the last event already read.")
+    type: str | None = Field(None, min_length=1, max_length=200)
+    timeout_ms: float | None = Field(None, le=_YEAR_MS)
 
 
 class PathRange(Arguments):
@@ -56,6 +70,7 @@ class EventStreams(Builtin):
     procedures: StreamProcedures
     callers: Callers
     limits: Limits
+    waits: StreamWaits
 
     @method(Effect.READ, signature=_HANDLE)
     def get(self, call: Call, path: str) -> Outcome:
@@ -81,6 +96,27 @@ class EventStreams(Builtin):
         events = self.streams.events(head.value, span.after, span.limit)
         advice = "Pass { limit }, and the last offset as `after` to read on."
         return all_items(events, self.limits, advice)
+
+    @method(
+        None,
+        signature="(path: string, match?: { after?: number; type?: string; timeoutMs?: number }): "
+        "Promise<Event>",
+    )
+    def wait(self, call: Call, path: str, match: Awaited | None = None) -> Plan:
+        """The first such event, even one that came earlier. Waiting for it costs nothing."""
+        # Giving it up takes no work, since the end of the round removes all of its waits.
+        look = partial(self._look, call, path, match or Awaited())
+        return Plan(Effect.READ, look, give_up=lambda: None)
+
+    def _look(self, call: Call, path: str, wanted: Awaited) -> Json | Pending:
+        stream = self._paths(call).to_read(path)
+        timeout_ms = _UNLIMITED_MS if wanted.timeout_ms is None else max(wanted.timeout_ms, 0)
+        deadline = call.issued_at + timeout_ms / 1000
+        if found := self.waits.look(call, stream, wanted.after, wanted.type, deadline):
+            return found if isinstance(found, Pending) else found.to_json()
+        raise ItxError(
+            "TIMEOUT", f"No such event came to {path} within {timeout_ms:,.0f} ms (timeoutMs)."
+        )
 
     @method(Effect.READ, path="list")
     def list_streams(self, call: Call, range: PathRange | None = None) -> list[StreamInfo]:

@@ -95,9 +95,13 @@ def get_script(execution_id: str, as_json: a.AsJson = False) -> None:
 
 
 @executions.command("calls")
-def list_calls(execution_id: str, as_json: a.AsJson = False) -> None:
+def list_calls(
+    execution_id: str,
+    round: Annotated[int | None, typer.Option(help="Those before it started afresh.")] = None,
+    as_json: a.AsJson = False,
+) -> None:
     """The calls that an execution made."""
-    found = connect().items("executions.calls", execution_id=execution_id)
+    found = connect().items("executions.calls", execution_id=execution_id, **a.given(round=round))
     table(found, as_json, "issuedAt path status ok args", "It made no calls.")
 
 
@@ -170,6 +174,8 @@ def _finish(execution: Any, as_json: bool) -> None:
     if as_json:
         say(as_text(execution))
     else:
+        if execution["round"] > 1:
+            note(f"Round {execution['round']}: the script has started afresh.")
         for line in execution["logs"]:
             note(line)
         if execution["error"]:

@@ -530,6 +530,7 @@ class ExecutionInfo(Record):
     questions: list[Question] = []
     connections: list[AwaitedConnection] = []
     paused: bool = False
+    round: int = 1
     agent: str | None
     context: str
     actor: str
@@ -949,6 +950,8 @@ class WebhookInfo(Record):
     agent: str | None = None
     code: str | None = None
     message: str | None = None
+    stream: str | None = None
+    stream_key: str | None = None
     events: list[str] | None = None
     deduplicate_by: Literal["id", "body"] = "id"
     managed: bool = False

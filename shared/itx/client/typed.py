@@ -527,12 +527,19 @@ class Contexts(Group):
 
 class Executions(Group):
     def calls(
-        self, execution_id: str, *, after: int = UNSET, limit: int = UNSET
+        self,
+        execution_id: str,
+        *,
+        after: int = UNSET,
+        limit: int = UNSET,
+        round: int | None = UNSET,
     ) -> results.CallPage:
         """An execution's journal: each call that it made, with its outcome."""
         return self._call("executions.calls", locals(), results.CallPage)
 
-    def iterate_calls(self, execution_id: str, *, after: int = UNSET) -> Iterator[results.CallInfo]:
+    def iterate_calls(
+        self, execution_id: str, *, after: int = UNSET, round: int | None = UNSET
+    ) -> Iterator[results.CallInfo]:
         """Every item of `calls`, a page at a time."""
         return self._items("executions.calls", locals(), results.CallInfo)
 
@@ -1410,6 +1417,8 @@ class Webhooks(Group):
         agent: str | None = UNSET,
         code: str | None = UNSET,
         message: str | None = UNSET,
+        stream: str | None = UNSET,
+        stream_key: str | None = UNSET,
         events: Sequence[str] | None = UNSET,
         deduplicate_by: Literal["id", "body"] = UNSET,
         managed: bool = UNSET,
@@ -1429,6 +1438,8 @@ class Webhooks(Group):
         agent: str | None = UNSET,
         code: str | None = UNSET,
         message: str | None = UNSET,
+        stream: str | None = UNSET,
+        stream_key: str | None = UNSET,
         events: Sequence[str] | None = UNSET,
         deduplicate_by: Literal["id", "body"] = UNSET,
         managed: bool = UNSET,

@@ -6,7 +6,8 @@ from contextlib import ContextDecorator
 
 from itx.executions.executions import Executions
 from itx.executions.journal import journal_length
-from itx.executions.records import Execution, Output, transition
+from itx.executions.records import Execution, Output, Script, transition
+from itx.executions.rounds import in_next_round
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
 from itx.platform.outcomes import Outcome
@@ -70,6 +71,7 @@ class Attempt:
         length = journal_length(backend.store, old) if old.attempt else 0
         died_in_place = old.status == "running" and length == old.journal_length
         lease = Lease.grant(backend, str(old.attempt + 1))
+        parked = max(backend.clock.now() - old.parked_at, 0) if old.parked_at else 0
         claimed, actions = transition(
             stored,
             old.replace(
@@ -80,6 +82,8 @@ class Attempt:
                 started_at=old.started_at or backend.clock.now(),
                 crashes=old.crashes + 1 if died_in_place else 0,
                 journal_length=length,
+                parked_at=None,
+                round=old.round.replace(parked_seconds=old.round.parked_seconds + parked),
             ),
         )
         backend.store.write(*actions)
@@ -143,6 +147,25 @@ class Attempt:
             send_wake(self._backend, self.execution.wake)
         else:
             send_wake_at(self._backend, self.execution.wake, until)
+
+    def start_afresh(self, script: Script, at: float, logs: list[str], calls: list[str]) -> None:
+        """End this round and queue the next in one write, so that it begins exactly once."""
+        due_at = self._backend.clock.now() + GRACE_SECONDS
+
+        def write(stored: Stored[Execution]) -> None:
+            self._executions.stream_waits.end_all(stored)
+            following = in_next_round(stored.value, at, calls).replace(
+                status="queued", due_at=due_at, lease=None, has_stream_waits=False
+            )
+            self._backend.store.write(
+                *transition(stored, following)[1],
+                put(following.script_key, script),
+                put(following.output_key, Output(logs=logs)),
+                *following.audit(calls=[]),
+            )
+
+        self.on_record(write)
+        send_wake(self._backend, self.execution.wake)
 
     def on_record(self, write: Callable[[Stored[Execution]], object]) -> None:
         """Run a write that is conditional on the record, again if only a signal changed it."""

@@ -18,6 +18,7 @@ from itx.executions.records import (
     record_key,
     transition,
 )
+from itx.executions.stream_waits import StreamWaits
 from itx.platform.actors import AGENT
 from itx.platform.backend import Backend
 from itx.platform.clock import iso_time
@@ -32,6 +33,8 @@ from itx.streams.announcements import Announcement, Listeners, listeners_key
 from itx.streams.events import Draft
 from itx.streams.streams import Streams
 from itx.streams.wakes import GRACE_SECONDS, Wake, send_wake
+
+_EARLIER_ROUNDS = "It had started afresh, and the writes of its earlier rounds are not listed."
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Executions:
         self._streams = streams
         self._backend = backend
         self._store = backend.store
+        self.stream_waits = StreamWaits(backend.store, streams)
 
     def prepare(
         self, scope: Scope, request: ExecutionRequested, cause: str, position: int = 0
@@ -185,7 +189,11 @@ class Executions:
         writes: Writes | None = None,
     ) -> None:
         """Record the outcome, once: ConditionFailed unless the record is still `stored`."""
+        self.stream_waits.end_all(stored)
         execution = stored.value
+        if writes and execution.round.number > 1:
+            gaps = filter(None, [writes.incomplete, _EARLIER_ROUNDS])
+            writes = writes.replace(incomplete=" ".join(gaps))
         now = self._backend.clock.now()
         completed = ExecutionCompleted(
             execution_id=execution.id,

@@ -12,8 +12,6 @@ from itx.platform.records import Record
 from itx.platform.store import Store, put
 from itx.platform.table import Expect, Key, Put
 
-_PREFIX = "journal#"
-
 
 class Pin(Record):
     """The revision of a definition that a call began with, and so keeps."""
@@ -113,14 +111,15 @@ class History:
 
 def read_journal(store: Store, execution: Execution) -> History:
     history = History()
-    for row in store.query(execution.partition, Batch, prefix=_PREFIX):
+    for row in store.query(execution.partition, Batch, prefix=execution.journal_start.sort):
         history.add(row.value)
     return history
 
 
 def latest_calls(store: Store, execution: Execution, batches: int = 20) -> list[JournalEntry]:
     """What the end of the journal says of each call in it, however long the rest is."""
-    rows = store.table.query(execution.partition, prefix=_PREFIX, limit=batches, descending=True)
+    partition, prefix = execution.journal_start
+    rows = store.table.query(partition, prefix=prefix, limit=batches, descending=True)
     history = History()
     for row in reversed(list(rows)):
         history.add(store.decode(row, Batch).value)
@@ -128,15 +127,16 @@ def latest_calls(store: Store, execution: Execution, batches: int = 20) -> list[
 
 
 def journal_length(store: Store, execution: Execution) -> int:
-    last = store.table.query(execution.partition, prefix=_PREFIX, limit=1, descending=True)
-    return max((int(row.key.sort.removeprefix(_PREFIX)) for row in last), default=0)
+    partition, prefix = execution.journal_start
+    last = store.table.query(partition, prefix=prefix, limit=1, descending=True)
+    return max((int(row.key.sort.removeprefix(prefix)) for row in last), default=0)
 
 
 class Journal:
     """Many threads may append. Entries that arrive during one write share the next."""
 
-    def __init__(self, partition: str, history: History, write: Callable[[Put], None]) -> None:
-        self._partition = partition
+    def __init__(self, start: Key, history: History, write: Callable[[Put], None]) -> None:
+        self._start = start
         self._history = history
         self._write = write
         self._queue_lock = threading.Lock()
@@ -157,7 +157,7 @@ class Journal:
             if not queued:
                 return
             batch = Batch(entries=queued, size=self.size)
-            key = Key(self._partition, f"{_PREFIX}{self._history.length + 1:08d}")
+            key = Key(self._start.partition, f"{self._start.sort}{self._history.length + 1:08d}")
             row = put(key, batch, when=Expect.ABSENT)
             try:
                 self._write(row)

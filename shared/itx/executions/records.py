@@ -48,6 +48,23 @@ class Output(Record):
     logs: list[str]
 
 
+class Round(Record):
+    """One run of an execution's script from its first line, with a journal of its own."""
+
+    number: int = 1
+    started_at: float | None = None
+    """The time at which the script's clock begins. The first round's is the execution's."""
+    taint: Taint | None = None
+    """What the earlier rounds took in, which its variables may hold."""
+    parked_seconds: float = 0
+    haste: float = 0
+    """How many more times it has started afresh than its waiting has earned."""
+    renewed_at: float | None = None
+    """When the execution was last given a new allowance."""
+    earlier_calls: list[str] = []
+    """The paths that the earlier rounds called, for the audit trail."""
+
+
 class Execution(Record):
     """The record is kept small, since every change of status or of the lease rewrites it."""
 
@@ -95,6 +112,9 @@ class Execution(Record):
     signals: int = 0
     """A count that rises whenever something happens that a waiting call may care about."""
     cancelled_by: Actor | None = None
+    round: Round = Round()
+    has_stream_waits: bool = False
+    """It has waited for a stream, so its end must look for rows to remove."""
 
     @model_validator(mode="before")
     @classmethod
@@ -105,6 +125,17 @@ class Execution(Record):
     @property
     def partition(self) -> str:
         return execution_partition(self.project, self.id)
+
+    @property
+    def round_id(self) -> str:
+        """The ids of its calls derive from this, so no round repeats another's."""
+        return self.id if self.round.number == 1 else f"{self.id}#{self.round.number}"
+
+    @property
+    def journal_start(self) -> Key:
+        """What the keys of this round's journal begin with."""
+        number = self.round.number
+        return Key(self.partition, "journal#" if number == 1 else f"journal-{number}#")
 
     @property
     def key(self) -> Key:
@@ -156,6 +187,8 @@ class Execution(Record):
 
     def audit(self, **details: Json) -> list[Put]:
         """The rows of its audit entry: the first without `details`, and later ones with them."""
+        if "calls" in details and self.round.earlier_calls:
+            details["calls"] = sorted({*self.round.earlier_calls, *details["calls"]})
         entry = AuditEntry(
             id=self.id,
             at=self.created_at,

@@ -41,6 +41,8 @@ class Outcome(Record):
     """The version of the value that the call read or wrote. The guest sends it with a write."""
     taint: Taint | None = None
     """It holds untrusted text, and so taints the script that is given it."""
+    starts_afresh: bool = False
+    """The script is never given it, and runs again with `value` as its variables."""
 
     @classmethod
     def failed(cls, error: ItxError) -> "Outcome":

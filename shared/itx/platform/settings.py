@@ -81,6 +81,7 @@ class Limits(Settings):
     max_requests_per_input: PositiveInt = 500
     max_daily_tokens: PositiveInt = 20_000_000
     max_depth: PositiveInt = 8
+    max_quick_rounds: PositiveInt = 100
     max_crashes: PositiveInt = 3
     max_unread_messages: PositiveInt = 10_000
     max_unread_chars: PositiveInt = 20_000_000

@@ -45,7 +45,7 @@ class Frame:
         self._caller = caller
         self._depth = depth
         self._parent = caller.entry.call_id if caller else None
-        self._calls = OpenCalls(run.journal, site, self._parent or run.execution_id, self._parent)
+        self._calls = OpenCalls(run.journal, site, self._parent or run.round_id, self._parent)
         self._finished: SimpleQueue[tuple[OpenCall, Future[_CallResult]]] = SimpleQueue()
         self._now = program.now
         self._step = Step()
@@ -53,8 +53,14 @@ class Frame:
         self._unmade = UnmadeCalls()
         self._held_time = run.gate.held_time
         self._stopped_timers: list[OpenCall] = []
+        self._afresh: Outcome | None = None
         self.signals_seen = 0
         self.logs: list[str] = []
+
+    @property
+    def now(self) -> float:
+        """The time by the script's own clock."""
+        return self._now
 
     def run(self) -> Outcome | Pending | Dropped:
         with self._run.sandbox(self._depth) as guest:
@@ -255,6 +261,10 @@ class Frame:
         self._notes += [f"[{entry.path[0]}] {line}" for line in entry.logs]
         self._now = max(self._now, entry.at)
         self._taint = self._taint or entry.outcome.taint
+        if entry.outcome.starts_afresh:  # The round ends as if its script had returned.
+            self._afresh = self._afresh or entry.outcome
+            self._calls.closing.set()
+            return
         self._take(guest.deliver(call.guest_id, entry.outcome, self._now))
 
     def _take(self, step: Step) -> None:
@@ -288,7 +298,7 @@ class Frame:
             return outcome
         if unhandled:
             return Outcome(error=unhandled)
-        if outcome:
+        if outcome := self._afresh or outcome:
             guest.stop_logging()
             checks = self._program.behaviour.fails_on_unmade_calls
             unmade = checks and self._unmade.failure(guest, self._now)

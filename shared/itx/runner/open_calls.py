@@ -178,9 +178,9 @@ class UnmadeCalls:
         return Failure(
             code="BAD_REQUEST",
             message=f"The script returned without awaiting {len(paths)} of its calls "
-            f"({names}), which had to wait for an approval or a timer and so did not go through. "
-            "Await every call: use `for (const x of xs) await …` or `await Promise.all(xs.map(…))` "
-            "in place of `forEach`.",
+            f"({names}), which had to wait for an approval, a timer or an event and so did not go "
+            "through. Await every call: use `for (const x of xs) await …` or "
+            "`await Promise.all(xs.map(…))` in place of `forEach`.",
             details={"unmade": len(paths)},
         )
 

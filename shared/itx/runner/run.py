@@ -78,8 +78,9 @@ class Run:
         ]
         self.clock, self.limits = backend.clock, backend.limits
         self.execution_id = attempt.execution.id
+        self.round_id = attempt.execution.round_id
         self.journal = Journal(
-            attempt.execution.partition, history, partial(_write, backend, attempt)
+            attempt.execution.journal_start, history, partial(_write, backend, attempt)
         )
         execution = attempt.execution
         trail = Trail(
@@ -185,7 +186,10 @@ class Run:
             self._exceed(f"{size} of arguments and results", "max_journal_bytes")
 
     def _exceed(self, what: str, field: str) -> None:
-        message = f"The script went over the limit of {what} ({self.limits.variable(field)})."
+        message = (
+            f"The script went over the limit of {what} ({self.limits.variable(field)}). One that "
+            "repeats can end each round with `return ctx.startAfresh(vars)`."
+        )
         self.interrupt(ItxError("LIMIT_EXCEEDED", message))
         self.check()
 

@@ -13,6 +13,7 @@ from itx.connections.gate import ConnectionGates
 from itx.contexts.calls import Pending
 from itx.contexts.registry import Registry
 from itx.contexts.scope import Scope
+from itx.executions import rounds
 from itx.executions.attempt import Attempt, Cancelled, Superseded, replay_if_store_is_busy
 from itx.executions.cancelling import cancelled
 from itx.executions.executions import Executions
@@ -146,6 +147,12 @@ class Runner:
             attempt.release(result.until, frame.signals_seen, logs, history.paths)
             return
         assert isinstance(result, Outcome), "only a frame with a caller is dropped"
+        if frame and result.starts_afresh:
+            refusal = rounds.refusal(attempt.execution, self.backend.limits)
+            if refusal is None:
+                self._start_afresh(attempt, result, frame.now, logs, history)
+                return
+            result = Outcome.failed(refusal)
         writes = None
         if result.error or result.value is None:
             gap = JOURNAL_UNREAD if self._must_skip_journal(execution) else gap
@@ -166,6 +173,14 @@ class Runner:
         measure(Metric.FAILED_EXECUTIONS, int(result.error is not None))
         if result.error and execution.actor.kind in self.unattended_actors:
             logger.error("Execution %s of %s failed", execution.id, execution.actor)
+
+    def _start_afresh(
+        self, attempt: Attempt, ending: Outcome, at: float, logs: list[str], history: History
+    ) -> None:
+        script = self.backend.store.read(attempt.execution.script_key, Script)
+        if script is None:
+            raise Superseded
+        attempt.start_afresh(script.replace(vars=ending.value), at, logs, history.paths)
 
     def _history(self, execution: Execution) -> History:
         """Read the journal after the claim, since until then the last attempt could add to it."""
@@ -204,10 +219,10 @@ class Runner:
             code=script.code,
             vars=script.vars,
             seed=execution.seed,
-            now=execution.started_at or 0,
+            now=execution.round.started_at or execution.started_at or 0,
             behaviour=behaviour_of(execution.behaviour_version),
         )
-        return Frame(run, site, program, execution.began_with)
+        return Frame(run, site, program, execution.began_with or execution.round.taint)
 
     def _check_person(self, execution: Execution) -> None:
         """A script can park for weeks, and must not keep the authority that its person has lost."""

@@ -42,6 +42,13 @@ class StreamId(NamedTuple):
         return Wake(kind="agent", project=self.project, target=self.path.removeprefix(AGENT_PREFIX))
 
 
+class Watch(Record):
+    """Scripts wait for the stream's events."""
+
+    told: int
+    """Whoever waited for an event up to this offset has been woken."""
+
+
 class Head(Record):
     incarnation: str
     """Names the partition of the events, so a deleted name can be used again."""
@@ -53,6 +60,7 @@ class Head(Record):
     """What a list shows without folding the stream. An agent's is read by `Summary.stored_in`."""
     taint: Taint | None = OLDER
     """The first untrusted thing that the stream took in. An agent's is that of its thread."""
+    watch: Watch | None = None
 
     @classmethod
     def new(cls) -> "Head":

@@ -16,6 +16,7 @@ from itx.streams.heads import Head, StreamId
 from itx.streams.retired import read_event_forward
 from itx.streams.timers import move_timer
 from itx.streams.wakes import GRACE_SECONDS, send_wake
+from itx.streams.watches import Watched
 
 _GAP_ATTEMPTS = 8
 
@@ -151,6 +152,8 @@ class Streams:
                 key = _key_of_use(head, draft.idempotency_key)
                 keys[key] = draft.idempotency_key
                 writes.append(put(key, _KeyUse(offset=event.offset), when=Expect.ABSENT))
+        watched = Watched(stream, head.incarnation) if head.watch and events else None
+        writes += watched.set_timer() if watched else []
         try:
             self._store.write(*writes, *_timer(stream, old, head.due_at))
         except ConditionFailed as failure:
@@ -160,14 +163,25 @@ class Streams:
                 if first := self.find(head, keys[key]):
                     raise Duplicate(first) from None
             raise
+        if watched:
+            send_wake(self.backend, watched.wake)
         return Stored(stream.head_key, head, new_head.tag)
 
     def erase(self, stream: StreamId, head: Stored[Head]) -> None:
         """Remove a stream for good, its head last, so that a crash leaves it to be finished."""
         self._store.purge(head.value.partition)
         self._store.purge(stream.snapshot_key.partition)
-        with suppress(ConditionFailed):  # Another worker has finished the job.
-            self._store.write(Delete(stream.head_key, when=head.tag), *_timer(stream, head, None))
+        watched = Watched(stream, head.value.incarnation)
+        timers = [*_timer(stream, head, None), *(watched.set_timer() if head.value.watch else [])]
+        try:
+            self._store.write(Delete(stream.head_key, when=head.tag), *timers)
+        except ConditionFailed:  # Another worker has finished the job, or the head has changed.
+            latest = self.head(stream)
+            if latest and latest.value.incarnation == watched.incarnation:
+                self.erase(stream, latest)
+            return
+        if head.value.watch:
+            send_wake(self.backend, watched.wake)
 
 
 def _timer(stream: StreamId, old: Stored[Head] | None, due_at: float | None) -> list[Action]:

@@ -15,7 +15,7 @@ webhooks = listing_group("Addresses that take signed deliveries.")
 @webhooks.command("list")
 def list_webhooks(as_json: a.AsJson = False) -> None:
     """The webhooks and their addresses."""
-    columns = "name verify agent preset channel url"
+    columns = "name verify agent preset channel stream url"
     table(connect().items("webhooks.list"), as_json, columns, "No webhooks.")
 
 
@@ -30,6 +30,10 @@ def set_webhook(
     message: a.Message = None,
     preset: a.Preset = None,
     channel: a.Channel = None,
+    stream: Annotated[str | None, typer.Option(help="Append to it, or under it.")] = None,
+    stream_key: Annotated[
+        str | None, typer.Option(help="The payload's field that names the stream, as in data.id.")
+    ] = None,
     event: Annotated[list[str] | None, typer.Option(help="Take only this. Repeatable.")] = None,
     deduplicate_by: Literal["id", "body"] | None = None,
     secret_name: Annotated[str | None, typer.Option(help="A stored secret that signs it.")] = None,
@@ -47,12 +51,16 @@ def set_webhook(
         message=message,
         preset=preset,
         channel=channel,
+        stream=stream,
+        streamKey=stream_key,
         events=event,
         deduplicateBy=deduplicate_by,
         secretName=secret_name,
         secret=a.secret_input("Signing secret") if own_secret else None,
     )
-    fields = a.changes(fields, unset, "agent code message preset channel events secretName")
+    fields = a.changes(
+        fields, unset, "agent code message preset channel stream streamKey events secretName"
+    )
     saved = connect().call("webhooks.update", name=name, **fields)
     secret = f"\nSecret (shown once): {saved['secret']}" if saved["secret"] else ""
     confirm_done(saved, as_json, f"URL: {saved['url']}{secret}")

@@ -14,6 +14,7 @@ from itx.access.vault import Vault
 from itx.agents.quoting import fenced
 from itx.agents.truncation import shrunk_yaml
 from itx.contexts.threads import urls_in
+from itx.features.webhooks.appending import DeliveryStreams
 from itx.features.webhooks.records import KIND, Webhook, WebhookSpec, secret_label, webhook_key
 from itx.features.webhooks.signatures import verify
 from itx.platform.clock import Clock
@@ -74,6 +75,11 @@ class WebhookDelivery(Record):
         return "\n\n".join(filter(None, [instructions, f"{preface}\n{fenced(text, 'yaml')}"]))
 
 
+class _Receipt(Run):
+    stream: str | None = None
+    """The path to which it was appended, if it started no run."""
+
+
 def _read_body(request: Request, max_depth: int) -> tuple[Format, Json]:
     """A signed body is never refused: what cannot be parsed is passed on as it came."""
     text, is_base64 = text_or_base64(request.body)
@@ -105,6 +111,7 @@ class WebhookIngress:
     secrets: Secrets
     triggers: Triggers
     own_requests: OwnRequests
+    streams: DeliveryStreams
 
     def receive(self, request: Request) -> Response:
         project, webhook = self._webhook_at(request)
@@ -118,12 +125,18 @@ class WebhookIngress:
         by_id = delivery_id if spec.deduplicate_by == "id" else None
         identity = digest(project, spec.name, by_id or hashlib.sha256(request.body).hexdigest())
         receipt = Key(f"delivery#{project}#{identity}", "receipt")
-        if earlier := self.store.get(receipt, Run):
+        if earlier := self.store.get(receipt, _Receipt):
             return _answer("duplicate", earlier.value, 200)
         # The run's id starts it only once, despite racing copies or a retry after a crash. The
         # receipt is for later, when the webhook may lead elsewhere or the run's thread may be gone.
         cause = self.own_requests.cause_of(request.headers) or f"cause_{identity}"
-        run = self._start(project, spec, delivery, identity, cause)
+        taint = Taint.of(KIND, spec.name, now)
+        if spec.stream:
+            event, payload = delivery.event, delivery.payload
+            path = self.streams.append(project, spec, event, payload, identity, taint)
+            run = _Receipt(at=now, stream=path)
+        else:
+            run = _Receipt(**dict(self._start(project, spec, delivery, identity, cause, taint)))
         self.store.write(put(receipt, run, expires_at=now + _RECEIPT_KEPT_SECONDS))
         return _answer("accepted", run, 202)
 
@@ -149,7 +162,13 @@ class WebhookIngress:
             raise ItxError("OFFLINE", "This webhook's secret is missing. Set it again.") from None
 
     def _start(
-        self, project: str, spec: WebhookSpec, delivery: WebhookDelivery, identity: str, cause: str
+        self,
+        project: str,
+        spec: WebhookSpec,
+        delivery: WebhookDelivery,
+        identity: str,
+        cause: str,
+        taint: Taint,
     ) -> Run:
         trigger = Trigger(
             project,
@@ -159,7 +178,7 @@ class WebhookIngress:
             run_id=f"exe_{identity}",
             cause=cause,
             agent=spec.agent,
-            taint=Taint.of(KIND, spec.name, self.clock.now()),
+            taint=taint,
         )
         try:
             if spec.code:
@@ -171,6 +190,6 @@ class WebhookIngress:
             raise
 
 
-def _answer(status: str, run: Run, http_status: int) -> Response:
+def _answer(status: str, run: _Receipt, http_status: int) -> Response:
     body = {"status": status, "agent": run.agent, "executionId": run.execution_id}
-    return Response.json(body, http_status)
+    return Response.json(body | ({"stream": run.stream} if run.stream else {}), http_status)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pydantic import ConfigDict, Field, PositiveInt
+from pydantic import ConfigDict, Field
 
 from itx.access.secrets import Secrets
 from itx.access.vault import Vault
@@ -11,10 +11,12 @@ from itx.api.caller import Caller
 from itx.api.paging import Paged, page
 from itx.api.procedure import Done, procedure
 from itx.api.setting_checks import refuse_new
+from itx.features.webhooks.appending import check_stream
 from itx.features.webhooks.faults import event_faults
 from itx.features.webhooks.records import (
     Scheme,
     Webhook,
+    WebhookLimits,
     WebhookSpec,
     secret_label,
     webhook_key,
@@ -27,17 +29,13 @@ from itx.platform.errors import ItxError
 from itx.platform.ids import NAME
 from itx.platform.quota import Quota
 from itx.platform.records import Input, Record
-from itx.platform.settings import Address, Limits, Settings
+from itx.platform.settings import Address, Limits
 from itx.platform.store import Store
 from itx.triggers.trigger import Triggers, require_preset
 
 
 class WebhookInfo(WebhookSpec):
     url: str
-
-
-class WebhookLimits(Settings):
-    max_webhooks: PositiveInt = 1_000
 
 
 class WebhookPage(Record):
@@ -163,11 +161,12 @@ class WebhookProcedures:
         if args.agent is not None:
             check_agent_name(args.agent)
         self.triggers.check(args, args.agent)
+        check_stream(args)
         if args.code is None:
-            if not (args.agent or args.needs_agent):
+            if not (args.stream or args.agent or args.needs_agent):
                 raise ItxError(
                     "BAD_REQUEST",
-                    "Say where deliveries go: give code, or an agent, a preset or a channel.",
+                    "Say where deliveries go: code, a stream, an agent, a preset or a channel.",
                 )
         elif args.message is not None:
             raise ItxError(

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Annotated, Final, Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from itx.agents.claims import Claim
 from itx.platform.ids import NAME
 from itx.platform.records import Record
+from itx.platform.settings import Settings
 from itx.platform.store import Store
 from itx.platform.table import Key
 from itx.triggers.records import Destination
@@ -16,6 +17,11 @@ KIND: Final = "webhook"
 """The kind of the actor of a webhook's runs."""
 
 Scheme = Literal["github", "standard"]
+
+
+class WebhookLimits(Settings):
+    max_webhooks: PositiveInt = 1_000
+    max_webhook_streams: PositiveInt = 50_000
 
 
 class WebhookSpec(Destination):
@@ -28,6 +34,15 @@ class WebhookSpec(Destination):
     code: str | None = Field(None, description="A script, which gets the delivery as `vars`.")
     message: str | None = Field(
         None, max_length=50_000, description="Instructions that are put before the payload."
+    )
+    stream: str | None = Field(
+        None, max_length=200, description="Append to this stream of the project's, or under it."
+    )
+    stream_key: str | None = Field(
+        None,
+        max_length=200,
+        pattern=r"^[^.\s]+(\.[^.\s]+)*$",
+        description="The payload's field, such as `data.id`, that names a stream under `stream`.",
     )
     events: list[Annotated[str, Field(pattern=r"^[^\s*]{1,200}$")]] | None = Field(
         None,

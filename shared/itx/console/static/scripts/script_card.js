@@ -15,6 +15,7 @@ const POLL_MS = { queued: 500, running: 1000, waiting: 5000 };
 
 export class ScriptCard {
   #about = h("span.facts.grow");
+  #round = h("span.facts");
   #state = h("span.facts");
   #tools = h("span.tools");
   #source = h("div.source");
@@ -34,7 +35,7 @@ export class ScriptCard {
       : h("strong", "Script");
     this.element = h(
       "article.card.script",
-      h("header", icon("code"), title, this.#about, this.#state, this.#tools),
+      h("header", icon("code"), title, this.#about, this.#round, this.#state, this.#tools),
       [this.#source, this.waterfall.element, this.#logs, this.#outcome],
     );
     // A long thread has many scripts, and only those on screen are worth a request.
@@ -82,8 +83,12 @@ export class ScriptCard {
     if (before.status === "completed") return;
     this.#shown = execution;
     const { logs = [], error, result, durationMs } = execution;
-    if (logs.length !== before.logs?.length) {
+    if (logs.length !== before.logs?.length || execution.round !== before.round) {
       fill(this.#logs, logs.length > 0 && part("Console", code(logs.join("\n"))));
+    }
+    if (execution.round > 1) {
+      const title = "The script has started afresh. These calls are its latest round's.";
+      fill(this.#round, h("span", { title }, `round ${execution.round}`));
     }
     if (execution.status === before.status) return;
     const done = execution.status === "completed";
