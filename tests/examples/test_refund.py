@@ -24,8 +24,9 @@ def deliver(world, refund, type):
 def test_a_refund_asks_is_approved_and_waits_for_its_own_webhook(local_world, web):
     world = local_world
     web.route("/refunds", Reply(json={"id": "re_1"}))
-    for key, value in (("PAYMENTS_TOKEN", "payments-token"), ("PAYMENTS_WEBHOOK_SECRET", SECRET)):
-        world.ok("PUT", f"/secrets/{key}", {"value": value, "hosts": [web.host]})
+    world.ok("PUT", "/secrets/PAYMENTS_TOKEN", {"value": "payments-token", "hosts": [web.host]})
+    signing = {"value": SECRET, "hosts": ["none.invalid"]}
+    world.ok("PUT", "/secrets/PAYMENTS_WEBHOOK_SECRET", signing)
     apply_example(world, "refund", PAYMENTS_HOST=web.host, PAYMENTS_SCHEME="http")
 
     assert model_runs(world, "return ctx.refunds.refund('A-7')", "refunds.desk") == []
