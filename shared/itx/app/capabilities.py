@@ -10,6 +10,8 @@ from itx.app.features import gmail_accounts, slack_workspaces
 from itx.app.heavy_parts import HeavyParts
 from itx.app.kernel import Kernel
 from itx.app.triggers import run_outcomes, schedule_worker, schedules
+from itx.capabilities.afresh import StartAfresh
+from itx.capabilities.asking import Asking
 from itx.capabilities.caps import Caps
 from itx.capabilities.chat import Chat
 from itx.capabilities.debug import Debug
@@ -81,7 +83,14 @@ def _of_kernel(kernel: Kernel, files: ContextFiles) -> list[Capability]:
             kernel.tokens,
             kernel.callers,
         ),
-        Chat(kernel.streams, limits, files, kernel.attachments, kernel.parsers.limits.check_file),
+        Chat(
+            Asking(kernel.questions, kernel.people),
+            kernel.streams,
+            limits,
+            files,
+            kernel.attachments,
+            kernel.parsers.limits.check_file,
+        ),
         Debug(kernel.agents, kernel.address, lambda: kernel.models.default_name),
         Describe(kernel.registry),
         Search(kernel.registry),
@@ -89,8 +98,15 @@ def _of_kernel(kernel: Kernel, files: ContextFiles) -> list[Capability]:
         Fork(kernel.registry, kernel.claims),
         Os(kernel.procedures, kernel.registry, kernel.callers, limits),
         Sleeping(),
+        StartAfresh(),
         State(kernel.backend),
-        EventStreams(kernel.streams, stream_procedures, kernel.callers, limits),
+        EventStreams(
+            kernel.streams,
+            stream_procedures,
+            kernel.callers,
+            limits,
+            kernel.executions.stream_waits,
+        ),
         OwnThread(kernel.lifecycle),
         WhoAsks(kernel.people),
         Withdraw(kernel.approvals, kernel.executions, kernel.canceller),

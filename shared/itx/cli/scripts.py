@@ -11,7 +11,7 @@ from itx.cli.connection import connect
 from itx.cli.connections import offer_link
 from itx.cli.groups import listing_group
 from itx.cli.output import as_text, confirm_done, note, say, table
-from itx.cli.timeline import approval_facts, call_text, error_text, writes_text
+from itx.cli.timeline import approval_facts, call_text, error_text, question_lines, writes_text
 from itx.platform.errors import ItxError
 
 if TYPE_CHECKING:
@@ -95,9 +95,13 @@ def get_script(execution_id: str, as_json: a.AsJson = False) -> None:
 
 
 @executions.command("calls")
-def list_calls(execution_id: str, as_json: a.AsJson = False) -> None:
+def list_calls(
+    execution_id: str,
+    round: Annotated[int | None, typer.Option(help="Those before it started afresh.")] = None,
+    as_json: a.AsJson = False,
+) -> None:
     """The calls that an execution made."""
-    found = connect().items("executions.calls", execution_id=execution_id)
+    found = connect().items("executions.calls", execution_id=execution_id, **a.given(round=round))
     table(found, as_json, "issuedAt path status ok args", "It made no calls.")
 
 
@@ -137,6 +141,11 @@ def _wait(client: "JsonClient", execution: Any, timeout: float | None) -> Any:
                 note("The project is paused. The script goes on after `itx resume`.", "yellow")
             if latest["status"] == "waiting":
                 _announce_approvals(client, latest["executionId"], announced)
+            for each in latest["questions"]:
+                if each["questionId"] not in announced:
+                    announced.add(each["questionId"])
+                    note("\n".join(question_lines(each)), "yellow")
+                    note(f"  itx questions answer {each['questionId']} ANSWER")
             for each in latest["connections"]:
                 if (name := f"{each['key']} {each['expiresAt']}") not in announced:
                     announced.add(name)
@@ -165,6 +174,8 @@ def _finish(execution: Any, as_json: bool) -> None:
     if as_json:
         say(as_text(execution))
     else:
+        if execution["round"] > 1:
+            note(f"Round {execution['round']}: the script has started afresh.")
         for line in execution["logs"]:
             note(line)
         if execution["error"]:

@@ -126,6 +126,7 @@ class AgentPage(Record):
 class Sent(Record):
     offset: int
     files: list[str] = []
+    answered: str | None = None
 
 
 class Ledger(Record):
@@ -488,6 +489,26 @@ class AwaitedApproval(Record):
     url: str
 
 
+class Question(Record):
+    names: dict[str, str] | None = None
+    question_id: str
+    execution_id: str
+    agent: str | None = None
+    thread: str | None = None
+    question: str
+    options: list[str] = []
+    respondents: list[str] = []
+    created_at: str
+    expires_at: str
+    taint: Taint | None = None
+    status: Literal["open", "answered", "expired", "withdrawn"] = "open"
+    answer: str | None = None
+    files: list[str] = []
+    answer_taint: Taint | None = None
+    actor: str | None = None
+    person: PersonRef | None = None
+
+
 class AwaitedConnection(Record):
     key: str
     person: str | None
@@ -506,8 +527,10 @@ class ExecutionInfo(Record):
     duration_ms: int | None = None
     writes: Writes | None = None
     approvals: list[AwaitedApproval] = []
+    questions: list[Question] = []
     connections: list[AwaitedConnection] = []
     paused: bool = False
+    round: int = 1
     agent: str | None
     context: str
     actor: str
@@ -647,6 +670,8 @@ class OutgoingWebhookSpec(Record):
                 "approval.requested",
                 "approval.decided",
                 "execution.failed",
+                "question.asked",
+                "question.closed",
             ]
         ]
         | None
@@ -729,6 +754,15 @@ class Project(Record):
 class ProjectPage(Record):
     projects: list[Project]
     next: str | None
+
+
+class QuestionInfo(Question):
+    you_may_answer: bool = False
+
+
+class QuestionPage(Record):
+    questions: list[QuestionInfo]
+    next: str | None = None
 
 
 class Repository(Record):
@@ -916,6 +950,8 @@ class WebhookInfo(Record):
     agent: str | None = None
     code: str | None = None
     message: str | None = None
+    stream: str | None = None
+    stream_key: str | None = None
     events: list[str] | None = None
     deduplicate_by: Literal["id", "body"] = "id"
     managed: bool = False

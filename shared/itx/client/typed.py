@@ -93,9 +93,9 @@ class Agents(Group):
         agent: str,
         text: str,
         *,
-        files: Sequence[File] = UNSET,
         untrusted: bool = UNSET,
         person: str | None = UNSET,
+        files: Sequence[File] = UNSET,
         policy: Literal[
             "after-current-request", "interrupt-current-request", "dont-trigger-request"
         ] = UNSET,
@@ -527,12 +527,19 @@ class Contexts(Group):
 
 class Executions(Group):
     def calls(
-        self, execution_id: str, *, after: int = UNSET, limit: int = UNSET
+        self,
+        execution_id: str,
+        *,
+        after: int = UNSET,
+        limit: int = UNSET,
+        round: int | None = UNSET,
     ) -> results.CallPage:
         """An execution's journal: each call that it made, with its outcome."""
         return self._call("executions.calls", locals(), results.CallPage)
 
-    def iterate_calls(self, execution_id: str, *, after: int = UNSET) -> Iterator[results.CallInfo]:
+    def iterate_calls(
+        self, execution_id: str, *, after: int = UNSET, round: int | None = UNSET
+    ) -> Iterator[results.CallInfo]:
         """Every item of `calls`, a page at a time."""
         return self._items("executions.calls", locals(), results.CallInfo)
 
@@ -793,6 +800,8 @@ class OutgoingWebhooks(Group):
                 "approval.requested",
                 "approval.decided",
                 "execution.failed",
+                "question.asked",
+                "question.closed",
             ]
         ]
         | None = UNSET,
@@ -826,6 +835,8 @@ class OutgoingWebhooks(Group):
                 "approval.requested",
                 "approval.decided",
                 "execution.failed",
+                "question.asked",
+                "question.closed",
             ]
         ]
         | None = UNSET,
@@ -991,6 +1002,30 @@ class Projects(Group):
     def iterate(self, *, after: str | None = UNSET) -> Iterator[results.Project]:
         """Every item of `list`, a page at a time."""
         return self._items("projects.list", locals(), results.Project)
+
+
+class Questions(Group):
+    def answer(
+        self, question_id: str, answer: str, *, untrusted: bool = UNSET, person: str | None = UNSET
+    ) -> results.QuestionInfo:
+        """Answer a question. The first valid answer wins, and a different one later is a 409."""
+        return self._call("questions.answer", locals(), results.QuestionInfo)
+
+    def get(self, question_id: str) -> results.QuestionInfo:
+        """A question, open or closed."""
+        return self._call("questions.get", locals(), results.QuestionInfo)
+
+    def list(
+        self, *, after: str | None = UNSET, limit: int = UNSET, agent: str | None = UNSET
+    ) -> results.QuestionPage:
+        """The open questions, oldest first."""
+        return self._call("questions.list", locals(), results.QuestionPage)
+
+    def iterate(
+        self, *, after: str | None = UNSET, agent: str | None = UNSET
+    ) -> Iterator[results.QuestionInfo]:
+        """Every item of `list`, a page at a time."""
+        return self._items("questions.list", locals(), results.QuestionInfo)
 
 
 class Repository(Group):
@@ -1382,6 +1417,8 @@ class Webhooks(Group):
         agent: str | None = UNSET,
         code: str | None = UNSET,
         message: str | None = UNSET,
+        stream: str | None = UNSET,
+        stream_key: str | None = UNSET,
         events: Sequence[str] | None = UNSET,
         deduplicate_by: Literal["id", "body"] = UNSET,
         managed: bool = UNSET,
@@ -1401,6 +1438,8 @@ class Webhooks(Group):
         agent: str | None = UNSET,
         code: str | None = UNSET,
         message: str | None = UNSET,
+        stream: str | None = UNSET,
+        stream_key: str | None = UNSET,
         events: Sequence[str] | None = UNSET,
         deduplicate_by: Literal["id", "body"] = UNSET,
         managed: bool = UNSET,
@@ -1435,6 +1474,7 @@ class Typed(JsonClient):
     permits = cached_property(Permits)
     presets = cached_property(Presets)
     projects = cached_property(Projects)
+    questions = cached_property(Questions)
     repository = cached_property(Repository)
     schedules = cached_property(Schedules)
     secrets = cached_property(Secrets)

@@ -81,6 +81,7 @@ class Limits(Settings):
     max_requests_per_input: PositiveInt = 500
     max_daily_tokens: PositiveInt = 20_000_000
     max_depth: PositiveInt = 8
+    max_quick_rounds: PositiveInt = 100
     max_crashes: PositiveInt = 3
     max_unread_messages: PositiveInt = 10_000
     max_unread_chars: PositiveInt = 20_000_000
@@ -104,6 +105,9 @@ class Limits(Settings):
     max_own_secrets: PositiveInt = 100
     max_connections: PositiveInt = 200
     max_people: PositiveInt = 100_000
+    max_open_questions: PositiveInt = 10_000
+    max_thread_questions: PositiveInt = 100
+    question_seconds: PositiveFloat = 24 * 3600
     approval_seconds: PositiveFloat = 24 * 3600
     connect_seconds: PositiveFloat = 900
     deferred_archive_seconds: PositiveFloat = 3600
