@@ -167,7 +167,11 @@ def test_no_mcp_tool_shows_anothers_dm(scene):
                     code = result["structuredContent"]["error"]["code"]
                     assert code == ("NOT_FOUND" if name in tools else "FORBIDDEN")
 
-    assert offered["member"] - offered["viewer"] == {"run_script", "send_message"}
+    assert offered["member"] - offered["viewer"] == {
+        "run_script",
+        "send_message",
+        "answer_question",
+    }
 
 
 def test_no_script_of_a_shared_thread_reads_a_dm_even_for_its_person(scene):

@@ -284,7 +284,7 @@ SOURCES = [page, tool_result, passed_on_message, webhook]
 RELAYS = [
     *(capability_state, state_key, shared_stream, message, thread_read_through_os),
     *(execution_read_through_os, sub_agents_task, sub_agents_answer, schedule),
-    *(definition, instructions, fork, file, sub_agents_file),
+    *(definition, instructions, fork, file, sub_agents_file, sub_agents_question),
 ]
 SINKS = [
     *(query, body, header, own_definition, own_mcp_server),

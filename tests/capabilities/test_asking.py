@@ -262,8 +262,8 @@ def test_words_that_are_not_a_persons_own_make_their_credential_wait(
     world = local_world
     world.restart(ITX_EGRESS_ALLOW=web.host)
     tokens = {each: world.person(each) for each in ("ada", "dev")}
-    secret = {"value": "s3cret-value", "hosts": [web.host]}
-    world.ok("PUT", "/me/secrets/KEY", secret, token=tokens["ada"])
+    secret = {"value": "s3cret-value", "hosts": [web.host], "person": "ada"}
+    world.ok("PUT", "/secrets/KEY", secret, token=tokens["ada"])
     use = f'fetch("{web.url("/x")}", {{ headers: {{ key: \'getSecret("KEY")\' }} }})'
     world.model.say(script(f'await ctx.chat.ask("Which?"); return (await {use}).status'), "Done.")
     reply(world, "Go", token=tokens["ada"])
@@ -275,7 +275,7 @@ def test_words_that_are_not_a_persons_own_make_their_credential_wait(
 
     assert (len(world.approvals()), len(web.received("/x"))) == (is_held, not is_held)
     execution = world.kernel.executions.get("default", question["executionId"]).value
-    assert bool(execution.taint) == bool(world.agent("a")["tainted"]) == untrusted
+    assert bool(execution.taint and execution.taint.kind == "message") == untrusted
 
 
 def test_bad_arguments_and_a_full_thread_are_refused_by_name(local_world):

@@ -101,6 +101,21 @@ def test_piped_chat_takes_a_turn_a_line_and_shows_scripts_and_results(itx, local
     assert local_world.agent("a")["source"] == "cli"
 
 
+def test_a_question_is_answered_by_the_next_line_of_a_chat_or_by_a_command(itx, local_world, model):
+    asks = "return (await ctx.chat.ask({ question: 'Colour?', options: ['Red'] })).answer"
+    model.say(script(asks), "Painted.", script(asks))
+    ran = itx("chat", "a", stdin=b"Paint it.\nred\nAgain.")
+    assert "Painted." in out(ran)
+    assert ran.err.count("  ? Colour?\n    - Red\n") == 2
+
+    (question,) = local_world.questions()
+    assert question["questionId"] in out(itx("questions"))
+    assert '"Red"' in itx("questions", "answer", question["questionId"], "Blue").err
+    model.say("Painted again.")
+    out(itx("questions", "answer", question["questionId"], "Red"))
+    assert local_world.questions() == []
+
+
 def test_tail_shows_an_imported_answer_and_not_a_reply_that_was_a_script(itx):
     replies = [script("return 6 * 7"), "Long ago."]
     lines = [json.dumps({"type": "agent/output-added", "payload": {"content": r}}) for r in replies]

@@ -6,7 +6,7 @@ import httpx
 import pytest
 from pydantic.alias_generators import to_snake
 
-from itx import ItxError
+from itx import ItxError, Question
 from itx.api.downloads import Download
 from itx.client import results
 from itx.client.routes import ROUTES
@@ -104,6 +104,18 @@ def test_ask_returns_the_answer_without_progress_messages(client, model):
     assert client.ask("a", "First?") == "One."
     assert client.ask("a", "Second?") == "Two."
     assert [event.offset for event in islice(client.tail("a", after=2), 3)] == [3, 4, 5]
+
+
+def test_a_stream_gives_a_question_and_goes_on_with_its_answer(client, model):
+    model.say(
+        script("return ctx.chat.ask({ question: 'Colour?', options: ['Red'] })"), "Red it is."
+    )
+    updates = client.stream("a", "Paint it.", timeout=30)
+
+    question = next(each for each in updates if isinstance(each, Question))
+    assert (question.text, question.options) == ("Colour?", ("Red",))
+    assert client.questions.answer(question.question_id, "Red").status == "answered"
+    assert list(updates)[-1].text == "Red it is."
 
 
 def test_ask_does_not_wait_for_somebody_elses_parked_script(client, model):

@@ -54,6 +54,18 @@ def test_readme(local_world, web):
     ]
 
 
+def test_questions(local_world):
+    world, dba = local_world, local_world.person("dba", name="The DBA")
+    (code,) = snippets("questions.md", "js")
+    execution = world.run(code, agent="ops")
+
+    (question,) = execution["questions"]
+    world.ok("POST", f"/questions/{question['questionId']}", {"answer": "orders"}, token=dba)
+    world.settle()
+
+    assert world.execution(execution["executionId"])["result"] == "The DBA chose orders"
+
+
 def test_capabilities(run):
     assert all(run("capabilities.md"))
 
