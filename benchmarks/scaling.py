@@ -10,11 +10,13 @@ from typing import Any
 from benchmarks.product import product
 from benchmarks.sampling import Side, milliseconds, side_by_side
 from benchmarks.table import Row, expect
+from itx.app.features import notes
 from itx.executions.attempt import Attempt
 from itx.features.workspace.files import REGULAR, File
 from itx.features.workspace.manifest import Manifest
 from itx.platform.local.backend import open_local_backend
 from tests.support.clock import ManualClock
+from tests.support.model_server import script
 
 MOST = 1.3
 _SAMPLES = 11
@@ -30,6 +32,8 @@ class Case:
     job: Callable[[Any], None]
     repeats: int = 1
     """One sample holds this many jobs, so that each has its share of the snapshots."""
+    factor: int = 10
+    most: float = MOST
 
 
 def _message(world: Any) -> None:
@@ -134,6 +138,26 @@ def _script(world: Any) -> None:
     expect("The result", world.result("6 * 7", agent="a"), 42)
 
 
+def _notes(world: Any, count: int) -> None:
+    """The oldest note is the one that is searched for."""
+    world.ok("PUT", "/presets/team", {"prefix": "team."})
+    world.send("team.a", "Hello.", policy=_QUIET)
+    world.ok("POST", "/memory", {"agent": "team.a", "text": "Ask the DBA before a migration."})
+    store = notes(world.kernel)
+    first = next(store.index("default").newest(None))
+    for number in range(1, count):
+        text = f"The service s{number} belongs to team t{number % 50}."
+        store.add("default", first.replace(id=f"note_{number}", text=text))
+
+
+def _turn(world: Any) -> None:
+    """A new thread, whose model searches the notes and answers."""
+    world.model.say(script("return (await ctx.memory.search('migration'))[0].text"), "Done.")
+    world.send(f"team.{len(world.model.requests)}", "May I migrate?")
+    world.settle()
+    expect("The search's success", "Ask the DBA" in world.model.requests[-1].last, True)
+
+
 CASES = {
     "unread": Case("A message to a thread with {} unread", 200, _messages, _message, 32),
     "files": Case("Ten writes and a read in a workspace of {} files", 400, _files, _file),
@@ -144,6 +168,7 @@ CASES = {
     "active": Case("Listing the active among {} archived", 100, _agents(False), _listing(False), 5),
     "parked": Case("An agent's next script with {} parked", 20, _parked, _script, 4),
     "crowded": Case("The same near the limit, with {} parked", 90, _parked, _script, 4),
+    "notes": Case("A turn that searches {} notes", 100, _notes, _turn, 2, factor=100, most=1.2),
 }
 
 
@@ -153,16 +178,16 @@ def measure(folder: Path) -> list[Row]:
 
 def _row(folder: Path, case: Case) -> Row:
     with (
-        _grown(folder / "large", case, 10 * case.size) as large,
+        _grown(folder / "large", case, case.factor * case.size) as large,
         _grown(folder / "small", case, case.size) as small,
     ):
         pair = side_by_side(large, small, _SAMPLES)
     return Row(
-        work=case.work.format(f"{10 * case.size:,} (against {case.size:,})") + ": CPU",
+        work=case.work.format(f"{case.factor * case.size:,} (against {case.size:,})") + ": CPU",
         result=f"{milliseconds(pair.ours)} against {milliseconds(pair.theirs)}: "
         f"{pair.ratio:.2f}× (n = {pair.samples})",
-        target=f"≤ {MOST}×",
-        met=pair.ratio <= MOST,
+        target=f"≤ {case.most}×",
+        met=pair.ratio <= case.most,
     )
 
 

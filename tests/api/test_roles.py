@@ -41,6 +41,7 @@ LEAVES_TRACES = f"""
     await ctx.schedules.set({{ key: text, every: "1d", message: text }});
     await ctx.agents.create({{ name: "helper", instructions: text }});
     await ctx.chat.sendMessage({{ message: text }});
+    await ctx.memory.save({{ text }});
     await ctx.state.delete(text);
 """
 
@@ -146,6 +147,7 @@ def test_no_route_gives_a_role_more_than_its_due_or_shows_anothers_dm(scene):
     assert shown_to_owner >= {
         *("agents.list", "agents.get", "agents.events", "agents.getSettings", "agents.byPermalink"),
         *("executions.calls", "executions.script", "approvals.list", "approvals.get"),
+        "memory.list",
         *("streams.read", "streams.list", "contexts.list", "caps.list", "caps.get"),
     }
 

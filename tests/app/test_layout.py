@@ -20,10 +20,12 @@ WORDS = {
     "subagents": {"subagent", "subagents"},
     "aws": {"aws"},
     "ai": {"ai"},
+    "skills": {"skill", "skills"},
     # These are everyday words too, so only the check of imports covers them.
     "files": set(),
     "history": set(),
     "live": set(),
+    "memory": set(),
     "source": set(),
 }
 OTHER_MEANINGS = {
@@ -32,6 +34,8 @@ OTHER_MEANINGS = {
 }
 STORED = {
     "agents/events.py": {"webhook", "schedule", "/webhook-received"},  # Origins, and an event type.
+    "agents/settings.py": {"skills"},  # A field of a preset.
+    "agents/thread.py": {"skills"},
     "api/agents.py": {"slack", "webhook", "mcp"},  # The labels of agents.
     "api/caller.py": {"mcp"},  # The label of an MCP client's agents.
     "api/caps.py": {"McpServer", "mcp"},  # A field of `caps.define`, which journals hold.

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from itx.agents.settings import AgentSettings
-from itx.contexts.turns import Turn
+from itx.contexts.turns import Speakers, Turn
 from itx.executions.events import (
     ApprovalDecided,
     ApprovalRequested,
@@ -213,6 +213,8 @@ class RequestStarted(Payload):
     """Some of the rest asks for a reply, so another request follows this one."""
     payer: PersonRef | None = None
     """Whom it is counted to, with the work that it sets going."""
+    recalled: Speakers | None = None
+    """Those whose stored words its prompt brings into the thread."""
 
 
 class RequestCompleted(Payload):

@@ -270,6 +270,8 @@ def _request_started(state: AgentState, started: e.RequestStarted) -> AgentState
     taken = {each.offset for each in state.inbox} if started.taken is None else {*started.taken}
     if any(it.offset in taken and not (it.is_inside or it.quiet) for it in state.inbox):
         state = state.replace(requests_in_a_row=0)
+    if started.recalled:
+        state = state.replace(speakers=state.speakers.joined(started.recalled))
     state = transcript.with_inbox_read(state, started.taken).replace(
         cause=state.cause_of(started.taken),
         turn=acting.next_turn(state, started.taken).replace(payer=started.payer),

@@ -134,7 +134,8 @@ class ModelRequests:
         in_order = self._models.in_order(settings.model, settings.fallback_models)
         untried = failover.untried(state, in_order) or in_order[:1]
         model = untried[0] if untried else None
-        system = self._sources.system(thread, ready)
+        prompt = self._sources.system(thread, ready)
+        system = prompt.text
         room = conversation_room(state, system, self._models.context_tokens(model))
         if state.backlog and inbox_has_room(state, room):
             self._lease.commit([read_backlog(state, thread.backlog(), room).draft()])
@@ -169,6 +170,9 @@ class ModelRequests:
             taken=batch.taken,
             reply_follows=batch.reply_follows,
             payer=person,
+            recalled=None
+            if state.speakers.joined(prompt.speakers) == state.speakers
+            else prompt.speakers,
         )
         self._lease.commit([started.draft()], [self._budgets.draw(payer)], starting=True)
         cancelled, draft = threading.Event(), self._draft_writer(started.request_id)

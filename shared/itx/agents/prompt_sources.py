@@ -7,16 +7,23 @@ from itx.access.secrets import Secrets
 from itx.agents.acting import next_turn
 from itx.agents.attachments import Attachments
 from itx.agents.channel_jobs import Channels, briefing_of
+from itx.agents.home import Home
 from itx.agents.prompt import system_prompt
+from itx.agents.prompt_parts import PromptPart, PromptText
 from itx.agents.seeding import Ready
+from itx.agents.settings import ProjectSettings
 from itx.agents.thread import Thread
 from itx.approvals.approvals import Approval, Approvals, approval_id_of
+from itx.contexts.registry import Registry
+from itx.contexts.resolution import is_shipped
+from itx.contexts.turns import Speakers
 from itx.executions.executions import Executions
 from itx.executions.journal import History, JournalEntry, read_journal
 from itx.executions.records import Execution
 from itx.executions.writes import call_text
 from itx.platform.clock import iso_time
 from itx.platform.store import Store
+from itx.platform.table import Key
 
 _SHOWN_SCRIPTS = 10
 
@@ -29,8 +36,26 @@ class PromptSources:
     approvals: Approvals
     channels: Channels
     attachments: Attachments
+    registry: Registry
+    parts: Sequence[PromptPart]
+    """Those that change most often come last, so that the most stays cached."""
 
-    def system(self, thread: Thread, ready: Ready) -> str:
+    def likely_keys(self, thread: Thread) -> list[Key]:
+        """What the parts will read, unless a parent or a preset's prefix gives it another home."""
+        home = Home.of(thread, ProjectSettings())
+        return [key for part in self.parts for key in part.keys(home)]
+
+    def system(self, thread: Thread, ready: Ready) -> PromptText:
+        parts = [it for it in self.parts if is_shipped(self.registry, ready.scope, it.capability)]
+        rows = dict(ready.rows)
+        if missing := [key for part in parts for key in part.keys(ready.home) if key not in rows]:
+            rows |= zip(missing, self.store.table.get(missing), strict=True)
+        added = [part.render(ready.home, ready.settings, rows) for part in parts]
+        texts = [self._opening(thread, ready), *(each.text for each in added if each.text)]
+        speakers = Speakers().joined(*(each.speakers for each in added))
+        return PromptText("\n\n".join(texts), speakers)
+
+    def _opening(self, thread: Thread, ready: Ready) -> str:
         can_send = bool(thread.state.capabilities & ready.secret_senders)
         project, stamp = thread.project, ready.secrets_stamp
         listed = {each.key: each for each in self.secrets.list_at(project, stamp)}

@@ -6,6 +6,7 @@ from functools import partial
 
 from itx.access.secrets import stamp_key
 from itx.agents.events import AgentSeeded, CapabilityNoted
+from itx.agents.home import Home
 from itx.agents.settings import AgentSettings, ProjectSettings, settings_key
 from itx.agents.state import AgentState
 from itx.agents.thread import Thread
@@ -16,7 +17,7 @@ from itx.contexts.scope import Scope
 from itx.executions.pausing import Pause, pause_key
 from itx.platform.ids import new_id
 from itx.platform.store import Store
-from itx.platform.table import Action
+from itx.platform.table import Action, Key, Row
 from itx.streams.announcements import Listeners, listeners_key
 from itx.streams.events import Draft
 
@@ -41,9 +42,14 @@ class Ready:
     channel: str | None
     preset: str | None
     """This and `channel` are those of the agent at the top of its family."""
+    home: Home
+    rows: Mapping[Key, Row | None]
+    """The further rows that were asked for."""
 
 
-def make_ready(store: Store, registry: Registry, thread: Thread, commit: Commit) -> Ready:
+def make_ready(
+    store: Store, registry: Registry, thread: Thread, commit: Commit, also: Sequence[Key] = ()
+) -> Ready:
     """Seed the agent if need be, apply its settings to its context, and reconcile its notes.
 
     Each step is a conditional write, so of any number of racers one does it and the rest raise
@@ -51,10 +57,13 @@ def make_ready(store: Store, registry: Registry, thread: Thread, commit: Commit)
     """
     state = thread.state
     # Until the agent has a context, this is the scope of the one that its own will hang below.
-    scope, (stored, stamp, pause, listeners) = registry.scope_with(
+    scope, (stored, stamp, pause, listeners, *rows) = registry.scope_with(
         thread.project,
         state.context_id or state.created.parent_context,
-        [key(thread.project) for key in (settings_key, stamp_key, pause_key, listeners_key)],
+        [
+            *(key(thread.project) for key in (settings_key, stamp_key, pause_key, listeners_key)),
+            *also,
+        ],
     )
     project = store.decode(stored, ProjectSettings).value if stored else ProjectSettings()
     # A sub-agent's authority is read from the contexts above it, whose agents may be idle.
@@ -92,6 +101,8 @@ def make_ready(store: Store, registry: Registry, thread: Thread, commit: Commit)
         Listeners.in_row(store, listeners),
         root.state.route.channel if root.state.route else None,
         project.closest_preset(root.name, root.state.created.preset),
+        Home.of(root, project),
+        dict(zip(also, rows, strict=True)),
     )
 
 

@@ -41,6 +41,9 @@ class AgentSettings(Input):
     temperature: Temperature | None = None
     instructions: str | None = Field(None, max_length=50_000)
     capabilities: list[str] | None = Field(None, description="If set, the only ones that it has.")
+    skills: list[str] | None = Field(
+        None, max_length=100, description="If set, the only skills that it has."
+    )
     grants: Grants | None = None
     guard: bool | None = Field(None, description="The guard is on unless this is false.")
     trusted: list[str] | None = Field(
@@ -166,7 +169,7 @@ def settings_key(project: str) -> Key:
 
 def _strictest() -> AgentSettings:
     """It stands in for a named preset that has been deleted, whose limits nobody knows any more."""
-    return AgentSettings(capabilities=[], grants=Grants(), guard=True, trusted=[])
+    return AgentSettings(capabilities=[], skills=[], grants=Grants(), guard=True, trusted=[])
 
 
 def _given(value: Record, kind: type[Record]) -> dict[str, Any]:

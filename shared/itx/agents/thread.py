@@ -126,7 +126,11 @@ class Thread:
         top = (root or self.other(created.root)).settings(project)
         limits = settings.limits.replace(daily_tokens=top.limits.daily_tokens)
         return settings.replace(
-            limits=limits, grants=top.grants, guard=top.guard, trusted=top.trusted
+            limits=limits,
+            grants=top.grants,
+            guard=top.guard,
+            trusted=top.trusted,
+            skills=top.skills,
         )
 
     def turn_here(self, turn: Turn, lineage: Sequence[str]) -> Turn:

@@ -198,8 +198,10 @@ class _WorkerLoop:
         basis = (state.context_id, state.settings, state.executions, state.spend.requests)
         cached = self._cached_ready
         if cached is None or now - cached[0] > _FRESH_SECONDS or cached[1] != basis:
+            worker, thread = self._worker, self._thread
+            also = worker.sources.likely_keys(thread)
             ready = make_ready(
-                self._backend.store, self._worker.registry, self._thread, self._lease.commit
+                self._backend.store, worker.registry, thread, self._lease.commit, also
             )
             cached = self._cached_ready = (now, basis, ready)
             self._lease.listeners = ready.listeners

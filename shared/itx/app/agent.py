@@ -12,6 +12,7 @@ from itx.agents.prompt_sources import PromptSources
 from itx.agents.worker import AgentWorker
 from itx.app.belongings import departures
 from itx.app.consuming import Worker, queue_handler
+from itx.app.features import note_places, notes
 from itx.app.heavy_parts import HeavyParts
 from itx.app.kernel import Kernel
 from itx.app.model_sdks import model_provider
@@ -25,9 +26,12 @@ from itx.connections.invitations import WAKE_KIND as INVITATION
 from itx.connections.notifier import InvitationNotifier
 from itx.executions.pausing import Pauses
 from itx.features.history.importing import clear_abandoned_import
+from itx.features.memory.notebook import ChannelNotebook
+from itx.features.memory.prompt import NotesInPrompt
 from itx.features.outgoing_webhooks.endpoints import Endpoints
 from itx.features.outgoing_webhooks.records import WAKE_KIND as OUTGOING_WEBHOOK
 from itx.features.outgoing_webhooks.worker import Sender
+from itx.features.skills.prompt import SkillsInPrompt
 from itx.features.slack.codes import WAKE_KIND as SLACK_CODE
 from itx.platform.backend import Backend
 from itx.platform.gateway import Handler
@@ -59,6 +63,7 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
             Pauses(kernel.backend),
             kernel.attachments,
             kernel.arrivals,
+            ChannelNotebook(notes(kernel), note_places(kernel)),
         )
 
     @cache
@@ -106,6 +111,8 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
             kernel.approvals,
             channels,
             kernel.attachments,
+            kernel.registry,
+            [SkillsInPrompt(kernel.store), NotesInPrompt(kernel.store)],
         ),
         reply_schema,
     )

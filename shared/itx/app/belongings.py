@@ -2,6 +2,7 @@
 
 from itx.access.departures import Departures
 from itx.access.people import Belongings
+from itx.app.features import notes
 from itx.app.kernel import Kernel
 from itx.app.triggers import schedules
 
@@ -18,4 +19,5 @@ def belongings(kernel: Kernel) -> list[Belongings]:
         kernel.grants,
         schedules(kernel),
         kernel.secrets,
+        notes(kernel),
     ]

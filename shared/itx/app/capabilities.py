@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 
 from itx.access.egress import Egress
 from itx.api.streams import StreamProcedures
-from itx.app.features import gmail_accounts, slack_workspaces
+from itx.app.features import gmail_accounts, note_places, notes, slack_workspaces
 from itx.app.heavy_parts import HeavyParts
 from itx.app.kernel import Kernel
 from itx.app.triggers import run_outcomes, schedule_worker, schedules
@@ -34,7 +34,10 @@ from itx.features.live.capability import LiveKind
 from itx.features.mcp_client.accounts import ServerAccounts
 from itx.features.mcp_client.capability import McpKind
 from itx.features.mcp_client.remote import McpServers
+from itx.features.memory.capability import Memory
 from itx.features.schedules.capability import Scheduling
+from itx.features.skills.capability import SkillReader
+from itx.features.skills.store import Skills
 from itx.features.slack.capability import Slack
 from itx.features.source.capability import SourceKind
 from itx.features.subagents.capability import SubAgentLimits, SubAgents
@@ -116,6 +119,7 @@ def _of_features(kernel: Kernel, heavy: HeavyParts, workspace: Workspace) -> lis
             Viewer(kernel.streams, kernel.attachments, kernel.parsers),
         ),
         Gmail(gmail_accounts(kernel), kernel.clock, kernel.backend.limits),
+        Memory(notes(kernel), note_places(kernel)),
         Scheduling(
             schedules(kernel),
             run_outcomes(kernel),
@@ -123,6 +127,7 @@ def _of_features(kernel: Kernel, heavy: HeavyParts, workspace: Workspace) -> lis
             kernel.backend.limits,
             lambda: kernel.sandboxes,
         ),
+        SkillReader(Skills(kernel.store), kernel.agents),
         Slack(
             slack_workspaces(kernel),
             kernel.agents,

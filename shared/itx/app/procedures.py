@@ -25,7 +25,7 @@ from itx.api.streams import StreamProcedures
 from itx.api.ungranted import UngrantedProcedures
 from itx.app.belongings import departures
 from itx.app.candidates import CandidateProcedures
-from itx.app.features import gmail_accounts, slack_workspaces
+from itx.app.features import gmail_accounts, note_places, notes, slack_workspaces
 from itx.app.kernel import Kernel
 from itx.app.reply_schemas import reply_schema
 from itx.app.triggers import run_outcomes, schedule_worker, schedules, triggers
@@ -37,9 +37,13 @@ from itx.features.history.procedures import HistoryProcedures
 from itx.features.live.procedures import LiveProcedures
 from itx.features.mcp_client.accounts import ServerAccounts
 from itx.features.mcp_client.procedures import FindClient, McpServerProcedures
+from itx.features.memory.procedures import MemoryProcedures
 from itx.features.outgoing_webhooks.endpoints import MAX_ENDPOINTS, Endpoints
 from itx.features.outgoing_webhooks.procedures import OutgoingWebhookProcedures
 from itx.features.schedules.procedures import ScheduleProcedures
+from itx.features.skills.procedures import SkillProcedures
+from itx.features.skills.records import MAX_SKILLS
+from itx.features.skills.store import Skills
 from itx.features.slack.procedures import ChannelProcedures, WorkspaceProcedures
 from itx.features.webhooks.procedures import WebhookProcedures
 from itx.features.workspace.downloads import DownloadProcedures
@@ -74,6 +78,7 @@ def _of_kernel(kernel: Kernel) -> list[object]:
             {
                 "schedule": schedules(kernel).limits.max_schedules,
                 "outgoing webhook": MAX_ENDPOINTS,
+                "skill": MAX_SKILLS,
                 "person": kernel.backend.limits.max_people,
                 "connection": kernel.backend.limits.max_connections,
             },
@@ -136,6 +141,8 @@ def _of_features(kernel: Kernel) -> list[object]:
             kernel.definitions,
             _mcp_clients,
         ),
+        MemoryProcedures(notes(kernel), note_places(kernel), kernel.people),
+        SkillProcedures(Skills(kernel.store)),
         _schedule_procedures(kernel),
         ChannelProcedures(
             kernel.backend, kernel.store, kernel.streams, kernel.agents, kernel.directory

@@ -16,6 +16,7 @@ from itx.features.gmail import apply as gmail
 from itx.features.mcp_client import apply as mcp_client
 from itx.features.outgoing_webhooks import apply as outgoing_webhooks
 from itx.features.schedules import apply as schedules
+from itx.features.skills import apply as skills
 from itx.features.slack import apply as slack
 from itx.features.source import apply as source
 from itx.features.webhooks import apply as webhooks
@@ -26,6 +27,7 @@ FORMAT = Format(
         PEOPLE,
         SECRETS,
         connections.SECTION,
+        skills.SECTION,
         PRESETS,
         slack.SECTION,
         source.SECTION,

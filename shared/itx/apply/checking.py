@@ -68,7 +68,7 @@ def check_plan(
         *_broken_scripts(changed, outlines),
     ]
     found = References(setup, project, plan).check(client, outlines)
-    for section in setup.format.sections.values():
+    for section in (*setup.format.sections.values(), *setup.format.folders):
         found.warnings += section.warnings(setup.entries.values())
     return CheckResult(problems + found.problems, found.warnings)
 

@@ -46,7 +46,7 @@ class Unreadable(Exception):
 _MAX_FILE_BYTES = 1_000_000
 
 
-def yaml_files(folder: Path) -> list[Path]:
+def yaml_files(folder: Path, *, required: bool = True) -> list[Path]:
     """Hidden files are left out: editors keep their locks and backups in them."""
     place = Place(str(folder))
     if folder.is_file():
@@ -61,7 +61,7 @@ def yaml_files(folder: Path) -> list[Path]:
             advice = f"Its name ends in .txt, which Notepad adds. Rename it {path.stem}."
             raise Unreadable(Place(str(path)), advice)
     found = [path for path in visible if path.suffix.lower() in (".yaml", ".yml")]
-    if not found:
+    if required and not found:
         raise Unreadable(place, "This folder has no .yaml or .yml file. Start with itx.yaml.")
     return found
 

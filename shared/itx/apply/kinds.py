@@ -69,6 +69,9 @@ class Kind:
         """What `applied.check` is sent, given the keys of the project's secrets."""
         return {name: value for name, value in fields.items() if name != "managed"}
 
+    def in_diff(self, fields: Fields) -> Fields:
+        return fields
+
     def put(self, client: JsonClient, fields: Fields) -> Json:
         return client.call(f"{self.group}.put", **fields)
 

@@ -158,7 +158,7 @@ _ONLY_A_PLACEHOLDER = re.compile(r"(\w+ )?getSecret\([^()]*\)")
 
 def diff_lines(change: Change) -> Iterator[str]:
     """A change as lines that start with `+`, `-` or a space, with any credential hidden."""
-    before, after = _flat(change.before), _flat(change.after)
+    before, after = (_flat(change.kind.in_diff(it)) for it in (change.before, change.after))
     if not after:
         return
     for name in after | before:

@@ -1,5 +1,6 @@
 """A folder, read as one set-up. Nothing here needs a server."""
 
+import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -60,7 +61,9 @@ class Setup:
 
     def _read_folder(self, folder: Path) -> None:
         try:
-            paths = yaml_files(folder)
+            for section in self.format.folders:
+                self._read_subfolder(section, folder / section.key)
+            paths = yaml_files(folder, required=not self._has_sections)
         except Unreadable as unreadable:
             self.problems.append(unreadable.problem)
             return
@@ -77,6 +80,14 @@ class Setup:
                 Place(str(paths[0]), 1),
                 "The files declare nothing. To prune all that they once did, write `presets: []`.",
             )
+
+    def _read_subfolder(self, section: Section, folder: Path) -> None:
+        if section.read_folder and os.path.isdir(folder):
+            for record, place in section.read_folder(folder, self.problems, self.warnings):
+                fields = section.kind.fields_of(record)
+                entry = SetupEntry(section, fields, Node(None, place, place), None)
+                self.entries[entry.label] = entry
+            self._has_sections |= bool(self.entries or self.problems)
 
     def _read_document(self, document: Node) -> None:
         if document.value is None:

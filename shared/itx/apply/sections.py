@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, model_validator
@@ -57,6 +58,10 @@ def _check_syntax(sandboxes: SandboxPool, fields: Fields) -> list[Declaration]:
     return []
 
 
+ReadFolder = Callable[[Path, list[Problem], list[Problem]], Iterable[tuple[Record, Place]]]
+"""It reads a folder's entries, and adds to the given problems and warnings."""
+
+
 @dataclass(frozen=True)
 class Section:
     key: str
@@ -74,6 +79,8 @@ class Section:
     """Raises if an entry's script is broken, and returns the calls that it offers."""
     warnings: Callable[[Iterable[SetupEntry]], Iterable[Problem]] = lambda _: ()
     """Finds what is probably a mistake, among the entries of every section."""
+    read_folder: ReadFolder | None = None
+    """With this, its entries are in the folder named `key`, and not in YAML."""
 
     @property
     def fields(self) -> list[str]:
@@ -106,7 +113,9 @@ class Format:
         for each in sections:
             if each.key in self.sections:
                 raise ValueError(f"The section {each.key} is listed twice.")
-            self.sections[each.key] = each
+            if each.read_folder is None:
+                self.sections[each.key] = each
+        self.folders = [each for each in sections if each.read_folder]
         self.kinds = sorted(dict.fromkeys(each.kind for each in sections), key=lambda k: k.stage)
         """The kinds of thing, in the order in which they are made."""
 

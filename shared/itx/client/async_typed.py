@@ -150,6 +150,17 @@ class AsyncMcp(Threaded):
     update = awaited(typed.Mcp.update)
 
 
+class AsyncMemory(Threaded):
+    add = awaited(typed.Memory.add)
+    confirm = awaited(typed.Memory.confirm)
+    delete = awaited(typed.Memory.delete)
+    get = awaited(typed.Memory.get)
+    list = awaited(typed.Memory.list)
+    iterate = iterated(typed.Memory.iterate)
+    share = awaited(typed.Memory.share)
+    update = awaited(typed.Memory.update)
+
+
 class AsyncOutgoingWebhooks(Threaded):
     delete = awaited(typed.OutgoingWebhooks.delete)
     deliveries = awaited(typed.OutgoingWebhooks.deliveries)
@@ -227,6 +238,14 @@ class AsyncSessions(Threaded):
     list = awaited(typed.Sessions.list)
     iterate = iterated(typed.Sessions.iterate)
     revoke = awaited(typed.Sessions.revoke)
+
+
+class AsyncSkills(Threaded):
+    delete = awaited(typed.Skills.delete)
+    get = awaited(typed.Skills.get)
+    list = awaited(typed.Skills.list)
+    iterate = iterated(typed.Skills.iterate)
+    put = awaited(typed.Skills.put)
 
 
 class AsyncSlack(Threaded):
@@ -351,6 +370,10 @@ class AsyncTyped(Threaded):
         return AsyncMcp(self._blocking.mcp)
 
     @cached_property
+    def memory(self) -> AsyncMemory:
+        return AsyncMemory(self._blocking.memory)
+
+    @cached_property
     def outgoing_webhooks(self) -> AsyncOutgoingWebhooks:
         return AsyncOutgoingWebhooks(self._blocking.outgoing_webhooks)
 
@@ -389,6 +412,10 @@ class AsyncTyped(Threaded):
     @cached_property
     def sessions(self) -> AsyncSessions:
         return AsyncSessions(self._blocking.sessions)
+
+    @cached_property
+    def skills(self) -> AsyncSkills:
+        return AsyncSkills(self._blocking.skills)
 
     @cached_property
     def slack(self) -> AsyncSlack:

@@ -99,6 +99,7 @@ class AgentSettings(Record):
     temperature: float | None = None
     instructions: str | None = None
     capabilities: list[str] | None = None
+    skills: list[str] | None = None
     grants: Grants | None = None
     guard: bool | None = None
     trusted: list[str] | None = None
@@ -618,6 +619,26 @@ class McpConnected(Record):
     oauth: bool
 
 
+class NoteInfo(Record):
+    names: dict[str, str] | None = None
+    id: str
+    version: str
+    text: str
+    place: str
+    by: str
+    at: str
+    agent: str | None
+    confirmed: bool
+    tainted: Taint | None
+    confirmed_by: str | None
+    shared_by: str | None
+
+
+class NoteList(Record):
+    notes: list[NoteInfo]
+    next: str | None
+
+
 class DeliveryInfo(Record):
     delivery_id: str
     webhook_id: str
@@ -814,6 +835,22 @@ class SessionInfo(Record):
 
 class SessionPage(Record):
     sessions: list[SessionInfo]
+    next: str | None
+
+
+class Skill(Record):
+    name: str
+    files: dict[str, str]
+    binary_files: dict[str, str] = {}
+
+
+class SkillSummary(Record):
+    name: str
+    description: str
+
+
+class SkillList(Record):
+    skills: list[SkillSummary]
     next: str | None
 
 

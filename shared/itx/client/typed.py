@@ -118,6 +118,7 @@ class Agents(Group):
         temperature: float | None = UNSET,
         instructions: str | None = UNSET,
         capabilities: Sequence[str] | None = UNSET,
+        skills: Sequence[str] | None = UNSET,
         grants: results.Grants | Mapping[str, Any] | None = UNSET,
         guard: bool | None = UNSET,
         trusted: Sequence[str] | None = UNSET,
@@ -147,6 +148,7 @@ class Agents(Group):
         temperature: float | None = UNSET,
         instructions: str | None = UNSET,
         capabilities: Sequence[str] | None = UNSET,
+        skills: Sequence[str] | None = UNSET,
         grants: results.Grants | Mapping[str, Any] | None = UNSET,
         guard: bool | None = UNSET,
         trusted: Sequence[str] | None = UNSET,
@@ -756,6 +758,55 @@ class Mcp(Group):
         return self._call("mcp.update", locals(), results.McpConnected)
 
 
+class Memory(Group):
+    def add(self, text: str, agent: str) -> results.NoteInfo:
+        """Save a note in the place where a thread lives."""
+        return self._call("memory.add", locals(), results.NoteInfo)
+
+    def confirm(self, id: str, version: str) -> results.NoteInfo:
+        """Vouch for a note from a tainted thread, so that it enters prompts and taints nobody."""
+        return self._call("memory.confirm", locals(), results.NoteInfo)
+
+    def delete(self, id: str) -> results.Done:
+        """Delete a note."""
+        return self._call("memory.delete", locals(), results.Done)
+
+    def get(self, id: str) -> results.NoteInfo:
+        """One note."""
+        return self._call("memory.get", locals(), results.NoteInfo)
+
+    def list(
+        self,
+        *,
+        after: str | None = UNSET,
+        limit: int = UNSET,
+        agent: str | None = UNSET,
+        words: str | None = UNSET,
+        confirmed: bool | None = UNSET,
+    ) -> results.NoteList:
+        """The notes that agents remember, newest first."""
+        return self._call("memory.list", locals(), results.NoteList)
+
+    def iterate(
+        self,
+        *,
+        after: str | None = UNSET,
+        agent: str | None = UNSET,
+        words: str | None = UNSET,
+        confirmed: bool | None = UNSET,
+    ) -> Iterator[results.NoteInfo]:
+        """Every item of `list`, a page at a time."""
+        return self._items("memory.list", locals(), results.NoteInfo)
+
+    def share(self, id: str, version: str) -> results.NoteInfo:
+        """Confirm a note, and move it to where all the project's agents and people read it."""
+        return self._call("memory.share", locals(), results.NoteInfo)
+
+    def update(self, id: str, text: str, *, version: str | None = UNSET) -> results.NoteInfo:
+        """Replace a note's text. It is then the caller's own, and needs no confirming."""
+        return self._call("memory.update", locals(), results.NoteInfo)
+
+
 class OutgoingWebhooks(Group):
     def delete(self, name: str) -> results.Done:
         """Delete an outgoing webhook. What it has yet to deliver is dropped."""
@@ -947,6 +998,7 @@ class Presets(Group):
         temperature: float | None = UNSET,
         instructions: str | None = UNSET,
         capabilities: Sequence[str] | None = UNSET,
+        skills: Sequence[str] | None = UNSET,
         grants: results.Grants | Mapping[str, Any] | None = UNSET,
         guard: bool | None = UNSET,
         trusted: Sequence[str] | None = UNSET,
@@ -968,6 +1020,7 @@ class Presets(Group):
         temperature: float | None = UNSET,
         instructions: str | None = UNSET,
         capabilities: Sequence[str] | None = UNSET,
+        skills: Sequence[str] | None = UNSET,
         grants: results.Grants | Mapping[str, Any] | None = UNSET,
         guard: bool | None = UNSET,
         trusted: Sequence[str] | None = UNSET,
@@ -1161,6 +1214,30 @@ class Sessions(Group):
     def revoke(self, session_id: str) -> results.Done:
         """End a session, at once. Only an admin may end someone else's."""
         return self._call("sessions.revoke", locals(), results.Done)
+
+
+class Skills(Group):
+    def delete(self, name: str) -> results.Done:
+        """Delete a skill."""
+        return self._call("skills.delete", locals(), results.Done)
+
+    def get(self, name: str) -> results.Skill:
+        """A skill with all its files."""
+        return self._call("skills.get", locals(), results.Skill)
+
+    def list(self, *, after: str | None = UNSET, limit: int = UNSET) -> results.SkillList:
+        """The names and descriptions of the project's skills."""
+        return self._call("skills.list", locals(), results.SkillList)
+
+    def iterate(self, *, after: str | None = UNSET) -> Iterator[results.SkillSummary]:
+        """Every item of `list`, a page at a time."""
+        return self._items("skills.list", locals(), results.SkillSummary)
+
+    def put(
+        self, name: str, files: Mapping[str, str], *, binary_files: Mapping[str, str] = UNSET
+    ) -> results.SkillSummary:
+        """Add a skill, or replace it with all its files."""
+        return self._call("skills.put", locals(), results.SkillSummary)
 
 
 class Slack(Group):
@@ -1429,6 +1506,7 @@ class Typed(JsonClient):
     guard = cached_property(Guard)
     live = cached_property(Live)
     mcp = cached_property(Mcp)
+    memory = cached_property(Memory)
     outgoing_webhooks = cached_property(OutgoingWebhooks)
     pause = cached_property(Pause)
     people = cached_property(People)
@@ -1439,6 +1517,7 @@ class Typed(JsonClient):
     schedules = cached_property(Schedules)
     secrets = cached_property(Secrets)
     sessions = cached_property(Sessions)
+    skills = cached_property(Skills)
     slack = cached_property(Slack)
     slack_channels = cached_property(SlackChannels)
     streams = cached_property(Streams)

@@ -51,6 +51,8 @@ class Capability(ABC):
     """Whether `holdable` is sure to be complete, so that a rule on another path is refused."""
     yields_name = False
     """Its name was free in a release, so a plugin or an operator's definition may still take it."""
+    survives_narrowing = False
+    """A context that does not list it can still call it, though it is not told of it."""
 
     @abstractmethod
     def instructions(self, scope: Scope) -> str:

@@ -37,7 +37,9 @@ def find(
                 return None
             return Binding(definition, context.id) if lexical.admits(name, context.id) else None
     builtin = registry.catalogue.builtins.get(name)
-    if builtin is None or not lexical.admits(name) or not builtin.offered(scope):
+    if builtin is None or not (builtin.survives_narrowing or lexical.admits(name)):
+        return None
+    if not builtin.offered(scope):
         return None
     seeded = next((context.id for context in scope.chain if name in context.definitions), None)
     if builtin.placement == "agent" and seeded is None:
@@ -69,7 +71,15 @@ def require(registry: Registry, scope: Scope, name: str, lexical: Scope | None =
 def visible(registry: Registry, scope: Scope, lexical: Scope | None = None) -> list[Binding]:
     defined = (name for context in (lexical or scope).chain for name in context.definitions)
     names = sorted({*registry.catalogue.builtins, *defined})
-    return [found for name in names if (found := find(registry, scope, name, lexical))]
+    found = (binding for name in names if (binding := find(registry, scope, name, lexical)))
+    admits = (lexical or scope).admits
+    return [it for it in found if it.definition.kind != BUILTIN or admits(it.definition.name)]
+
+
+def is_shipped(registry: Registry, scope: Scope, name: str) -> bool:
+    """Whether a context has the built-in of this name, and no plugin or definition in its place."""
+    binding = find(registry, scope, name) if name in registry.catalogue.shipped else None
+    return binding is not None and binding.definition.kind == BUILTIN
 
 
 def instructions_of(registry: Registry, scope: Scope, binding: Binding) -> str:

@@ -82,6 +82,11 @@ class Speakers(Record):
             return self.replace(has_others=True)
         return self.replace(first=person.account)
 
+    def joined(self, *others: "Speakers") -> "Speakers":
+        accounts = dict.fromkeys(each.first for each in (self, *others) if each.first)
+        has_others = len(accounts) > 1 or any(each.has_others for each in (self, *others))
+        return Speakers(first=next(iter(accounts), None), has_others=has_others)
+
     def include_others_than(self, person: PersonRef | None) -> bool:
         return person is None or self.has_others or self.first not in (None, person.account)
 

@@ -36,8 +36,10 @@ from itx.features.aws import cli as aws
 from itx.features.gmail import cli as gmail
 from itx.features.history import cli as history
 from itx.features.mcp_client import cli as mcp_client
+from itx.features.memory import cli as memory
 from itx.features.outgoing_webhooks import cli as outgoing_webhooks
 from itx.features.schedules import cli as schedules
+from itx.features.skills import cli as skills
 from itx.features.slack import cli as slack
 from itx.features.webhooks import cli as webhooks
 from itx.features.workspace import cli as workspace
@@ -84,6 +86,8 @@ COMMANDS: list[Member] = [
     ("contexts", caps.contexts),
     ("connect", _CONNECT),
     ("mcp", _MCP),
+    ("memory", memory.memory),
+    ("skills", skills.skills),
     ("presets", agents.presets),
     ("schedules", schedules.schedules),
     ("webhooks", webhooks.webhooks),

@@ -14,12 +14,14 @@ import { capabilitiesPage } from "./pages/capabilities.js";
 import { connectionsPage } from "./pages/connections.js";
 import { executionsPage } from "./pages/executions.js";
 import { guardPage } from "./pages/guard.js";
+import { memoryPage } from "./pages/memory.js";
 import { outgoingWebhooksPage } from "./pages/outgoing_webhooks.js";
 import { peoplePage } from "./pages/people.js";
 import { runPage } from "./pages/run.js";
 import { schedulesPage } from "./pages/schedules.js";
 import { secretsPage } from "./pages/secrets.js";
 import { sessionsPage } from "./pages/sessions.js";
+import { skillsPage } from "./pages/skills.js";
 import { usagePage } from "./pages/usage.js";
 import { button, field, input, select } from "./ui/controls.js";
 import { openDialog } from "./ui/dialog.js";
@@ -33,6 +35,8 @@ const SECTIONS = {
   approvals: { title: "Approvals", needs: "approvals.list", page: approvalsPage },
   run: { title: "Run a script", needs: "executions.run", page: runPage },
   capabilities: { title: "Capabilities", needs: "caps.list", page: capabilitiesPage },
+  memory: { title: "Memory", needs: "memory.list", page: memoryPage },
+  skills: { title: "Skills", needs: "skills.list", page: skillsPage },
   guard: { title: "Guard", needs: "permits.list", page: guardPage },
   schedules: { title: "Schedules", needs: "schedules.list", page: schedulesPage },
   outgoing: { title: "Webhooks", needs: "outgoingWebhooks.list", page: outgoingWebhooksPage },

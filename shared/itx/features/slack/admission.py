@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from itx.agents.events import AgentCreated, MessageSent, Stopped
 from itx.agents.state import AgentState
 from itx.agents.thread import Thread
-from itx.features.slack.commands import HELP, STOP, command_in
+from itx.features.slack.commands import HELP, STOP, asks_memory, command_in
 from itx.features.slack.deletions import Deletions
 from itx.features.slack.known_bots import is_known_bot
 from itx.features.slack.posts import Posts
@@ -88,8 +88,9 @@ class Admission:
             received = received.replace(through_app=True)
         if self.workspace.audience.admits(received.user, received.outsider):
             return received
-        asks_for_help = received.addressed and command_in(received) == HELP
-        return received.replace(addressed=asks_for_help, bystander=True)
+        command = command_in(received)
+        is_for_anyone = command == HELP or asks_memory(command) is not None
+        return received.replace(addressed=received.addressed and is_for_anyone, bystander=True)
 
     def _admit_to_thread(self, received: Received) -> bool:
         """The result is whether it had been admitted before."""

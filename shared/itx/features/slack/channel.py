@@ -19,6 +19,7 @@ from itx.agents.channel import (
     shared_outside_key,
 )
 from itx.agents.events import Archived, AttachedFile, MessageSent
+from itx.agents.notebook import Notebook
 from itx.agents.settings import ProjectSettings
 from itx.agents.thread import Summary, Thread
 from itx.approvals.approvals import Approvals
@@ -68,6 +69,7 @@ class SlackChannel:
     pauses: Pauses
     attachments: Attachments
     arrivals: Arrivals
+    notebook: Notebook
     _growing: GrowingReplies = field(default_factory=GrowingReplies, init=False)
 
     def parse_address(self, stored: Json) -> ThreadRoute:
@@ -114,7 +116,7 @@ class SlackChannel:
         head = Head(incarnation=conversation.incarnation)
         files = partial(SharedFiles, arrivals=self.arrivals, stream=stream, head=head)
         reader = Reader(workspace, state, received, known, age_seconds, posts, trusted or [], files)
-        return reader.read()
+        return reader.about_memory(self.notebook) or reader.read()
 
     def _learn_openness(self, workspace: Workspace, channel: str, at: float) -> None:
         """Slack is asked only if no delivery has said whether the channel is public."""

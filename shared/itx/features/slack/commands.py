@@ -18,6 +18,7 @@ _IN_BACKTICKS = re.compile(r"```(?:(?:js|javascript|ts)?\n)?(.*)```|`(.*)`", re.
 _WORD = re.compile(rf"({STOP}|{HELP})(?:\(\))?(?:[\s!,;].*|\.)?", re.IGNORECASE | re.DOTALL)
 """Whoever types `!stop please` in a hurry must not get a syntax error."""
 _SWITCH = re.compile(rf"({PAUSE}|{RESUME})(?:\s.*|[.!])?", re.IGNORECASE | re.DOTALL)
+_MEMORY = re.compile(r"memory(?:\s(.*)|[.?!])?", re.IGNORECASE | re.DOTALL)
 _NAME = re.compile(r"[A-Za-z_$][\w$]*")
 _PATH = re.compile(r"[\w$.]+")
 _JAVASCRIPT = re.compile(
@@ -47,6 +48,12 @@ def command_in(received: Received) -> str | None:
         return None
     word = _WORD.fullmatch(typed) or _SWITCH.fullmatch(typed)
     return word[1].lower() if word else _straightened(typed).rstrip("; ")
+
+
+def asks_memory(command: str | None) -> str | None:
+    """The words to search for, which may be none, if the command is `!memory`."""
+    found = _MEMORY.fullmatch(command or "")
+    return found and (found[1] or "").strip()
 
 
 def script_of(command: str) -> str:

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from itx.features.slack.records import APPROVAL_ACTION, DELIVERY_METADATA
+from itx.features.slack.records import APPROVAL_ACTION, DELIVERY_METADATA, NOTE_ACTION
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json
 
@@ -55,7 +55,7 @@ def check_is_no_card(edited: Edited, page: dict[str, Json]) -> None:
 
 def has_runtimes_marks(structure: Json) -> bool:
     text = dump_json(structure)
-    return f'"{APPROVAL_ACTION}' in text or f'"{DELIVERY_METADATA}' in text
+    return any(f'"{mark}' in text for mark in (APPROVAL_ACTION, DELIVERY_METADATA, NOTE_ACTION))
 
 
 def _is_one(given: list[Json], form: re.Pattern[str]) -> bool:

@@ -15,7 +15,15 @@ from pydantic import (
     model_validator,
 )
 
-from itx.features.slack.records import SLACK_ID, SPOKEN_SUBTYPES, Change, Message, Press, Received
+from itx.features.slack.records import (
+    NOTE_ACTION,
+    SLACK_ID,
+    SPOKEN_SUBTYPES,
+    Change,
+    Message,
+    Press,
+    Received,
+)
 from itx.platform.jsontext import Json
 
 logger = logging.getLogger(__name__)
@@ -299,10 +307,13 @@ def _press_in(body: _BlockActions) -> Received | None:
         inputs=body.state.values or None,
         message_ts=message_ts,
     )
+    thread_ts = body.message.thread_ts or body.container.thread_ts or message_ts or ""
+    if press.action_id == NOTE_ACTION:
+        thread_ts = str(press.value).partition(" ")[0]
     return Received(
         team=body.home_team or "",
         channel=channel,
-        thread_ts=body.message.thread_ts or body.container.thread_ts or message_ts or "",
+        thread_ts=thread_ts,
         ts=ts,
         user=body.user.id,
         bot_user=body.message.user,

@@ -8,17 +8,19 @@ from functools import cached_property
 from itx.access.people import Person
 from itx.agents.channel import Command, Reading, TryLater
 from itx.agents.events import InputAdded, Origin
+from itx.agents.notebook import Notebook
 from itx.agents.quoting import fenced
 from itx.agents.state import AgentState
 from itx.contexts.threads import MAX_TYPED_URLS
 from itx.features.slack.admission import is_called_in
-from itx.features.slack.commands import HELP, command_in, script_of
+from itx.features.slack.commands import HELP, asks_memory, command_in, script_of
 from itx.features.slack.deletions import Deletions, cause_of
 from itx.features.slack.known_bots import note_bot
 from itx.features.slack.lookups import Lookups, is_shared_outside
 from itx.features.slack.message_text import MessageText
 from itx.features.slack.posts import Posts
-from itx.features.slack.records import SLACK, Change, Message, Received, actor_of
+from itx.features.slack.records import NOTE_ACTION, SLACK, Change, Message, Received, actor_of
+from itx.features.slack.remembering import Remembering
 from itx.features.slack.senders import Senders
 from itx.features.slack.shared_files import SharedFiles
 from itx.features.slack.trust import Trust
@@ -60,6 +62,25 @@ class Reader:
         self._trust = Trust(
             workspace.audience, self._lookups, posts, trusted, received.team, outsider
         )
+
+    def about_memory(self, notebook: Notebook) -> Reading | None:
+        """None unless it is `!memory`, or a press of the button that confirms a note."""
+        received, press = self._received, self._received.press
+        words = asks_memory(command_in(received))
+        is_press = press is not None and press.action_id == NOTE_ACTION
+        if not (
+            is_press or (words is not None and (received.addressed or is_called_in(self._state)))
+        ):
+            return None
+        remembering = Remembering(notebook, self._api, self._workspace.project, received)
+        is_outsider = self._trust.is_from_outside(received.user)
+        may_confirm = not received.bystander and self._trust.standing(received.user) == "member"
+        if press:
+            remembering.confirm(str(press.value), self._person, may_confirm=may_confirm)
+        else:
+            remembering.show(words or "", for_outsider=is_outsider, may_confirm=may_confirm)
+        # The thread must learn that an outsider has spoken in it, whatever they said.
+        return self._overheard() if is_outsider and not press else Reading()
 
     def read(self) -> Reading:
         received, state = self._received, self._state

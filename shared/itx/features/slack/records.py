@@ -24,6 +24,8 @@ Ts = Annotated[str, Field(pattern=TS)]
 
 APPROVAL_ACTION = "itx_approval"
 """The `action_id` of each of the runtime's own buttons starts with this."""
+NOTE_ACTION = "itx_note"
+"""The `action_id` of the button that confirms a note."""
 DELIVERY_METADATA = "itx_delivery"
 """The `event_type` of the metadata on the runtime's own messages."""
 SPOKEN_SUBTYPES = (None, "thread_broadcast", "file_share", "me_message", "bot_message")

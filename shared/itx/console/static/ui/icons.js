@@ -20,6 +20,7 @@ const PATHS = {
   events: "M7.5 5H17M7.5 10H17M7.5 15H17M3 5h1M3 10h1M3 15h1",
   executions: "M3 5h7M6.5 10H17M11 15h4",
   guard: "M3 17V4h3.5v13ZM6.5 6.5h11v3h-11M10 6.5l-1.5 3M14 6.5l-1.5 3",
+  memory: "M5.5 3h9v14L10 13.5 5.5 17Z",
   menu: "M3 5.5h14M3 10h14M3 14.5h14",
   outgoing: "M8.5 4.5h-5v12h12v-5M11.5 3.5h5v5M16.5 3.5 9 11",
   pause: "M7 4.5v11M13 4.5v11",
@@ -37,6 +38,8 @@ const PATHS = {
   signOut: "M8 3.5H4v13h4M8.5 10H17M13.5 6.5 17 10l-3.5 3.5",
   stop: "M5.5 5.5h9v9h-9Z",
   theme: `${RING}M10 2.5v15M10 7l3.5-3.5M10 11.5l6-6M10 16l7.3-7.3`,
+  skills:
+    "M10 5.5C8.5 4.2 6 4 3 4v11c3 0 5.5.2 7 1.5 1.5-1.3 4-1.5 7-1.5V4c-3 0-5.5.2-7 1.5Zm0 0v11",
   usage: "M4.5 16.5v-5M10 16.5v-13M15.5 16.5V8",
   warning: `${RING}M10 6.2v4.4M10 13.6v.1`,
 };

@@ -8,6 +8,7 @@ const FILTERS = {
   since: ["Since", "24h, 7d or a date"],
   actor: ["Actor", "admin, slack:U123"],
   agent: ["Agent", "Its name"],
+  words: ["Words", "database restart"],
   call: ["Call", "fetch, aws.ecs"],
   action: ["Action", "approval"],
 };

@@ -1,0 +1,1 @@
+"""Notes that agents keep from one thread to the next."""

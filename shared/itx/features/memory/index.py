@@ -1,0 +1,111 @@
+"""Finding a project's notes by place and by word, newest first.
+
+Each change of a note gets rows of its own, which are written before it and deleted after it. So a
+row may outlive its note, and is checked against it. Words are hashed, so such a row holds no text.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from itx.features.memory.records import Note, notes_partition
+from itx.features.memory.words import stem, terms_in, words_in
+from itx.platform.ids import digest
+from itx.platform.store import Store
+from itx.platform.table import MAX_ACTIONS, Delete, Key, Put
+from itx.platform.term_index import AnyOf, TermIndex, batches, search
+
+_ANYWHERE = "anywhere"
+_BATCH = 25
+_MAX_QUERY_WORDS = 24
+_CANDIDATES_A_WORD = 20
+
+
+def position(note: Note) -> str:
+    return f"{note.order:017d}.{note.id}"
+
+
+@dataclass(frozen=True)
+class NoteIndex:
+    store: Store
+    project: str
+
+    def add(self, note: Note) -> None:
+        for batch in batches(iter(self._rows(note)), MAX_ACTIONS):
+            self.store.write(*batch)
+
+    def remove(self, note: Note) -> None:
+        for batch in batches(iter(self._rows(note)), MAX_ACTIONS):
+            self.store.write(*(Delete(row.key) for row in batch))
+
+    def newest(
+        self,
+        places: Collection[str] | None,
+        *,
+        confirmed: bool | None = None,
+        words: Collection[str] = (),
+        before: str | None = None,
+    ) -> Iterator[Note]:
+        """Those that have all of `words`. With None for `places`, those of the whole project."""
+        return self._notes(self._positions(places, confirmed, words, before))
+
+    def best(self, places: Collection[str], query: str, limit: int) -> list[Note]:
+        """Those that have any of the words. More words count for more, and so do rarer ones."""
+        words = sorted(words_in(query), key=len, reverse=True)[:_MAX_QUERY_WORDS]
+        stems = {stem(word) for word in words}
+        terms, most = {*words, *stems}, max(limit, _CANDIDATES_A_WORD)
+        searches = {frozenset(each) for each in (words, stems, *([term] for term in terms)) if each}
+        found = {
+            it for each in searches for it in islice(self._positions(places, None, each), most)
+        }
+        notes = list(self._notes(iter(sorted(found, reverse=True))))
+        matched = {note.id: terms & terms_in(note.text) for note in notes}
+        counts = Counter(term for each in matched.values() for term in each)
+
+        def score(note: Note) -> float:
+            return math.fsum(math.log(1 + len(notes) / counts[term]) for term in matched[note.id])
+
+        return sorted(notes, key=score, reverse=True)[:limit]
+
+    @property
+    def _index(self) -> TermIndex:
+        return TermIndex(f"note-index#{self.project}")
+
+    def _rows(self, note: Note) -> list[Put]:
+        standings = (_standing(each, note.taint is None) for each in (note.place, _ANYWHERE))
+        return self._index.rows([*standings, *map(_hashed, terms_in(note.text))], position(note))
+
+    def _positions(
+        self,
+        places: Collection[str] | None,
+        confirmed: bool | None,
+        words: Collection[str],
+        before: str | None = None,
+    ) -> Iterator[str]:
+        standings = [
+            _standing(place, each)
+            for place in ([_ANYWHERE] if places is None else places)
+            for each in ((True, False) if confirmed is None else (confirmed,))
+        ]
+        conditions = [AnyOf(self._index, [_hashed(word)]) for word in words]
+        looked_at = search(
+            self.store.table, [*conditions, AnyOf(self._index, standings)], None, before
+        )
+        return (each for each, fits in looked_at or () if fits)
+
+    def _notes(self, positions: Iterator[str]) -> Iterator[Note]:
+        for batch in batches(positions, _BATCH):
+            ids = dict.fromkeys(each.partition(".")[2] for each in batch)
+            keys = [Key(notes_partition(self.project), each) for each in ids]
+            found = {position(row.value): row.value for row in self.store.get_many(keys, Note)}
+            yield from (found[each] for each in batch if each in found)
+
+
+def _standing(place: str, confirmed: bool) -> str:
+    return f"{'confirmed' if confirmed else 'unconfirmed'}.{place}"
+
+
+def _hashed(word: str) -> str:
+    return digest(word)[:16]
