@@ -16,7 +16,7 @@ from itx.features.workspace.files import REGULAR, File
 from itx.features.workspace.manifest import Manifest
 from itx.platform.local.backend import open_local_backend
 from tests.support.clock import ManualClock
-from tests.support.model_server import script
+from tests.support.model_server import ModelServer, script
 
 MOST = 1.3
 _SAMPLES = 11
@@ -142,7 +142,8 @@ def _notes(world: Any, count: int) -> None:
     """The oldest note is the one that is searched for."""
     world.ok("PUT", "/presets/team", {"prefix": "team."})
     world.send("team.a", "Hello.", policy=_QUIET)
-    world.ok("POST", "/memory", {"agent": "team.a", "text": "Ask the DBA before a migration."})
+    oldest = {"agent": "team.a", "text": "Ask the DBA before a migration."}
+    world.ok("POST", "/memory", oldest, headers={"idempotency-key": "oldest"})
     store = notes(world.kernel)
     first = next(store.index("default").newest(None))
     for number in range(1, count):
@@ -193,7 +194,11 @@ def _row(folder: Path, case: Case) -> Row:
 
 @contextmanager
 def _grown(folder: Path, case: Case, size: int) -> Iterator[Side]:
-    with open_local_backend(folder, {}, ManualClock()) as backend, product(backend) as world:
+    with (
+        ModelServer() as model,
+        open_local_backend(folder, {}, ManualClock()) as backend,
+        product(backend, model) as world,
+    ):
         case.grow(world, size)
 
         def seconds() -> float:

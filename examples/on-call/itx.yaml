@@ -7,7 +7,8 @@ aws:
 presets:
   - name: on-call
     instructionsFile: instructions.md
-    capabilities: [chat, aws, service]
+    capabilities: [chat, aws, service, memory]
+    skills: [pool-exhausted]
     grants:
       capabilities: [aws]
 

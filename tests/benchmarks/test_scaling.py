@@ -89,6 +89,15 @@ def test_a_search_reads_no_more_among_more(counted, reads, name):
     assert costs[1] <= MOST * costs[0]
 
 
+@on_sqlite
+def test_a_turn_reads_no_more_among_more_notes(counted, reads):
+    case, costs = dataclasses.replace(CASES["notes"], repeats=1), []
+    for count in (110, 500):
+        case.grow(counted, count)
+        costs.append(cost(counted, case, reads))
+    assert all(costs[1][unit] <= case.most * costs[0][unit] for unit in ("rows", "bytes"))
+
+
 def test_a_lane_reads_none_of_its_parked_scripts(counted, reads):
     CASES["parked"].grow(counted, 4)
     reads.clear()

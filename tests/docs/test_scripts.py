@@ -54,6 +54,11 @@ def test_readme(local_world, web):
     ]
 
 
+def test_memory(run):
+    ((found,),) = run("memory.md", agent="a")
+    assert found["text"] == "Ask the DBA before restarting any database."
+
+
 def test_capabilities(run):
     assert all(run("capabilities.md"))
 

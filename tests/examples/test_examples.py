@@ -61,7 +61,14 @@ def test_an_alert_wakes_the_on_call_agent_which_asks_before_a_restart(world, sla
         ONCALL_APPROVER="UBOB",
     )
     world.model.say(
+        script("await ctx.memory.save({ text: 'Tell the DBA of restarts.' })"), "Noted."
+    )
+    slack.say(f"<@{BOT}> Always tell the DBA of restarts.", user="UBOB")
+    world.settle()
+    earlier = len(world.model.requests)
+    world.model.say(
         script(f'return ctx.service.recentErrors("{name}")'),
+        script('return ctx.skills.read("pool-exhausted")'),
         script(f'return ctx.service.restart("{name}")'),
         "The connection pool ran out, so I restarted the service.",
     )
@@ -70,7 +77,9 @@ def test_an_alert_wakes_the_on_call_agent_which_asks_before_a_restart(world, sla
     ts = slack.say("", user=None, subtype="bot_message", bot_id="BALERTS", attachments=alert)
     world.settle()
 
-    woken, having_read = world.model.requests
+    woken, having_read, with_runbook = world.model.requests[earlier:]
+    assert "Tell the DBA of restarts." in woken.system and "pool-exhausted: The" in woken.system
+    assert "has leaked" in with_runbook.last and "has leaked" not in having_read.text
     assert "first responder" in woken.system and f"ALARM: {name} 5xx rate" in woken.text
     assert "pool exhausted" in having_read.last and "serving" not in having_read.last
     (approval,) = world.approvals()

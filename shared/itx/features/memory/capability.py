@@ -118,7 +118,8 @@ class Memory(Builtin):
         last = self.notes.get(call.project, page.after) if page.after else None
         if page.after and not (last and last.place in places):
             raise no_such_note(page.after)
-        notes = self.notes.index(call.project).newest(places, before=last and position(last))
+        before = position(last) if last else None
+        notes = self.notes.index(call.project).newest(places, before=before)
         advice = "Search, or read it in pages: ctx.memory.list({ limit: 100, after: lastId })."
         found = _taken_in(call, islice(notes, page.limit))
         return all_values(found, self.notes.backend.limits, advice)

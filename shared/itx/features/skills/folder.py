@@ -78,7 +78,8 @@ class SkillFolder:
         place = Place(str(path))
         try:
             if path.stat().st_size > MAX_SKILL_BYTES:
-                return self._leave_out(path)
+                self._leave_out(path)
+                return None
             data = path.read_bytes()
         except OSError as error:
             raise Unreadable(place, f"Cannot read this file: {error.strerror}.") from None
