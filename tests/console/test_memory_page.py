@@ -19,7 +19,6 @@ def test_a_note_is_confirmed_edited_and_shared_and_a_skill_is_read(project, visi
 
     page = visit("memory")
     expect(page.get_by_role("row", name="<b>Ask</b>")).to_contain_text("Unconfirmed")
-    page.screenshot(path="/tmp/mem1.png")
     page.get_by_role("button", name="Confirm").click()
     expect(page.get_by_role("row", name="<b>Ask</b>")).not_to_contain_text("Unconfirmed")
     page.get_by_role("button", name="Edit").click()
@@ -32,4 +31,3 @@ def test_a_note_is_confirmed_edited_and_shared_and_a_skill_is_read(project, visi
     page.get_by_role("link", name="Skills").click()
     page.get_by_role("link", name="deploy").click()
     expect(page.get_by_text("Go slowly.")).to_be_visible()
-    page.screenshot(path="/tmp/mem2.png")

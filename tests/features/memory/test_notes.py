@@ -153,6 +153,15 @@ def test_a_tainted_note_waits_for_a_person_to_confirm_the_text_that_they_saw(tea
 
 
 @on_sqlite
+def test_the_index_rows_of_a_change_that_was_never_made_reveal_nothing(team):
+    tainted_model_runs(team, SAVE, "ops.a")
+    index = notes(team.kernel).index("default")
+    (note,) = index.newest(None)
+    index.add(note.replace(place="project", taint=None))
+    assert index.best(["project"], "DBA", 10) == list(index.newest(None, confirmed=True)) == []
+
+
+@on_sqlite
 def test_a_tainted_thread_asks_before_it_erases_a_trusted_note(team):
     note = add(team, FACT)
     (held,) = tainted_model_runs(team, f"return ctx.memory.forget('{note['id']}')", "ops.b")

@@ -49,7 +49,8 @@ class NoteIndex:
         before: str | None = None,
     ) -> Iterator[Note]:
         """Those that have all of `words`. With None for `places`, those of the whole project."""
-        return self._notes(self._positions(places, confirmed, words, before))
+        notes = self._notes(self._positions(places, confirmed, words, before), places)
+        return (note for note in notes if confirmed in (None, note.taint is None))
 
     def best(self, places: Collection[str], query: str, limit: int) -> list[Note]:
         """Those that have any of the words. More words count for more, and so do rarer ones."""
@@ -60,7 +61,7 @@ class NoteIndex:
         found = {
             it for each in searches for it in islice(self._positions(places, None, each), most)
         }
-        notes = list(self._notes(iter(sorted(found, reverse=True))))
+        notes = list(self._notes(iter(sorted(found, reverse=True)), places))
         matched = {note.id: terms & terms_in(note.text) for note in notes}
         counts = Counter(term for each in matched.values() for term in each)
 
@@ -95,11 +96,13 @@ class NoteIndex:
         )
         return (each for each, fits in looked_at or () if fits)
 
-    def _notes(self, positions: Iterator[str]) -> Iterator[Note]:
+    def _notes(self, positions: Iterator[str], places: Collection[str] | None) -> Iterator[Note]:
+        """A change that lost a race may have left its rows at the position of the one that won."""
         for batch in batches(positions, _BATCH):
             ids = dict.fromkeys(each.partition(".")[2] for each in batch)
             keys = [Key(notes_partition(self.project), each) for each in ids]
-            found = {position(row.value): row.value for row in self.store.get_many(keys, Note)}
+            notes = (row.value for row in self.store.get_many(keys, Note))
+            found = {position(it): it for it in notes if places is None or it.place in places}
             yield from (found[each] for each in batch if each in found)
 
 
