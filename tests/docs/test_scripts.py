@@ -66,6 +66,11 @@ def test_questions(local_world):
     assert world.execution(execution["executionId"])["result"] == "The DBA chose orders"
 
 
+def test_memory(run):
+    ((found,),) = run("memory.md", agent="a")
+    assert found["text"] == "Ask the DBA before restarting any database."
+
+
 def test_capabilities(run):
     assert all(run("capabilities.md"))
 

@@ -20,6 +20,7 @@ from itx.agents.channel import (
     shared_outside_key,
 )
 from itx.agents.events import Archived, AttachedFile, MessageSent
+from itx.agents.notebook import Notebook
 from itx.agents.settings import ProjectSettings
 from itx.agents.thread import Summary, Thread
 from itx.approvals.approvals import Approvals
@@ -72,6 +73,7 @@ class SlackChannel:
     attachments: Attachments
     arrivals: Arrivals
     answering: Answering
+    notebook: Notebook
     _growing: GrowingReplies = field(default_factory=GrowingReplies, init=False)
 
     def parse_address(self, stored: Json) -> ThreadRoute:
@@ -121,7 +123,7 @@ class SlackChannel:
         reader = Reader(
             workspace, state, received, known, age_seconds, posts, trusted or [], files, replies
         )
-        return reader.read()
+        return reader.about_memory(self.notebook) or reader.read()
 
     def _learn_openness(self, workspace: Workspace, channel: str, at: float) -> None:
         """Slack is asked only if no delivery has said whether the channel is public."""

@@ -26,6 +26,8 @@ APPROVAL_ACTION = "itx_approval"
 """The `action_id` of each button on an approval's card starts with this."""
 QUESTION_ACTION = "itx_question"
 """Likewise for the options of a question."""
+NOTE_ACTION = "itx_note"
+"""The `action_id` of the button that confirms a note."""
 DELIVERY_METADATA = "itx_delivery"
 """The `event_type` of the metadata on the runtime's own messages."""
 SPOKEN_SUBTYPES = (None, "thread_broadcast", "file_share", "me_message", "bot_message")
