@@ -84,7 +84,9 @@ def test_a_save_that_is_made_again_saves_once(team, monkeypatch):
 
     monkeypatch.setattr(Notes, "add", twice)
     team.start(
-        f"async (ctx) => {{ await ctx.memory.save({{ text: 'a' }}); await ctx.sleep(5e3); {SAVE} }}",
+        f"""async (ctx) => {{
+            await ctx.memory.save({{ text: 'a' }}); await ctx.sleep(5e3); {SAVE}
+        }}""",
         agent="ops.a",
     )
     team.settle()
