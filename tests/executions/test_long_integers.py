@@ -7,7 +7,7 @@ from botocore.model import Shape
 
 from itx.agents.truncation import readable_yaml
 from itx.features.aws.values import to_aws
-from itx.features.mcp_client.tools import with_integers
+from itx.platform.schema_values import with_integers
 from tests.features.webhooks.test_webhooks import github, given_to_script, put
 from tests.mcp_server.test_tools import Mcp
 from tests.support.connected import FlowingClock, client_of

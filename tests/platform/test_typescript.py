@@ -3,6 +3,7 @@ import pytest
 from itx.platform.typescript import typescript_of
 
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
+HAS_A = {"properties": {"a": {**TEXT, "nullable": True}}}
 
 
 @pytest.mark.parametrize(
@@ -23,6 +24,26 @@ TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
         ({"properties": {"next": {"$ref": "#"}}}, "{ next?: { next?: unknown } }"),
         ({"$ref": "https://example.com/schema"}, "unknown"),
         ({"enum": []}, "unknown"),
+        (
+            {"$ref": "#/$defs/a", "properties": {"b": TEXT}, "$defs": {"a": HAS_A}},
+            "{ a?: string | null } & { b?: string }",
+        ),
+        (
+            {"allOf": [HAS_A], "properties": {"b": TEXT}, "required": ["a", "b"]},
+            "{ a: string | null } & { b: string }",
+        ),
+        ({"type": "object", "allOf": [HAS_A, {"required": ["a"]}]}, "{ a: string | null }"),
+        (
+            {"properties": {"b": TEXT}, "oneOf": [HAS_A, {"properties": {"c": TEXT}}]},
+            "({ a?: string | null } | { c?: string }) & { b?: string }",
+        ),
+        ({**HAS_A, "anyOf": [{"required": ["a"]}, {"required": ["b"]}]}, "{ a?: string | null }"),
+        (
+            {"allOf": [HAS_A], "anyOf": [{"properties": {"c": TEXT}}]},
+            "{ a?: string | null } & { c?: string }",
+        ),
+        ({**TEXT, "anyOf": [{"format": "date"}, {"format": "time"}]}, "string"),
+        ({"$ref": "#/$defs/a", "enum": ["x"], "$defs": {"a": TEXT}}, '"x"'),
         (True, "unknown"),
     ],
 )

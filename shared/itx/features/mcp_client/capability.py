@@ -7,6 +7,7 @@ from itx.access.urls import parse_url
 from itx.api.definitions import MCP, McpServer
 from itx.approvals.rules import read_rules
 from itx.connections.records import NotConnected
+from itx.contexts.addresses import addresses_in
 from itx.contexts.calls import Call, Effect, HttpTarget, Plan
 from itx.contexts.capability import (
     ANY_MEMBER,
@@ -19,7 +20,6 @@ from itx.contexts.contexts import Revision
 from itx.contexts.reach import OWN_SERVER, SERVER, Credential, Outward, host_of, secrets_in
 from itx.contexts.scope import Scope
 from itx.features.mcp_client.accounts import key_of
-from itx.features.mcp_client.addresses import addresses_in
 from itx.features.mcp_client.remote import McpServers, Remote, Spec
 from itx.features.mcp_client.tools import CALL_TOOL, LIST_TOOLS, Tool, Toolbox
 from itx.platform.errors import ItxError

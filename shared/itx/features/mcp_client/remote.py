@@ -9,10 +9,11 @@ from typing import Protocol
 from itx.access.egress import Egress
 from itx.access.secrets import Requester, Revocable
 from itx.features.mcp_client.accounts import ServerAccounts
-from itx.features.mcp_client.tools import Tool, Toolbox, with_integers
+from itx.features.mcp_client.tools import Tool, Toolbox
 from itx.platform.clock import Clock
 from itx.platform.jsontext import Json
 from itx.platform.records import Record
+from itx.platform.schema_values import with_integers
 
 _KEPT_SECONDS = 60
 _MAX_KEPT = 32

@@ -1,4 +1,4 @@
-"""The addresses among a tool's arguments, which its server may fetch."""
+"""The addresses among a call's arguments, which the service that gets them may fetch."""
 
 import re
 from collections.abc import Iterator
