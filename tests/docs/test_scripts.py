@@ -101,9 +101,11 @@ def test_durability(run, web):
 def test_gmail(run, local_world, web):
     gmail = GmailServer(web)
     gmail.connect(local_world)
-    gmail.receive("Hello")
+    gmail.receive("Invoice")
+    local_world.ok("PUT", "/approval-rules", {"rules": [{"path": "gmail.send", "hold": False}]})
 
-    assert [len(messages) for messages in run("gmail.md")] == [1]
+    assert run("gmail.md") == [{"id": "s1", "threadId": "m1"}]
+    assert "Subject: Re: Invoice" in gmail.sent[0]
 
 
 def test_mcp(run, web):

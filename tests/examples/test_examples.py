@@ -149,7 +149,7 @@ def test_a_weekday_digest_is_posted_and_so_is_its_failure(world, slack, web):
     world.model.say("Mostly offers.")
     go_to("2027-01-26T08:00")
 
-    assert "only" not in digest and "only the newest 200 of 205" in slack.texts()[-1]
+    assert "only" not in digest and "only the newest 200 unread" in slack.texts()[-1]
     assert approvals_asked(world) == 0
 
 

@@ -6,7 +6,10 @@ gmail.connect(world, agents=["digest"])
 """
 
 import base64
+import email.policy
 import hashlib
+import json
+from email.message import EmailMessage
 from urllib.parse import parse_qsl, urlencode
 
 from tests.support.web_server import Reply, redirect
@@ -20,9 +23,11 @@ class GmailServer:
     def __init__(self, web):
         self.web = web
         self.messages, self.sent = [], []
+        self.sent_threads = []
+        """The `threadId` that came with each sent message."""
         self.access_tokens = set()
         self.refresh_token = CONSENT["refreshToken"]
-        self._authorisation = None
+        self._authorisation, self._raw = None, {}
         self.in_testing = False
         """Whether that is the app's publishing status, in which a grant lasts seven days."""
         self.failures = []
@@ -42,6 +47,8 @@ class GmailServer:
         self._api("GET", "/messages", self._list)
         self._api("GET", "/messages/*", self._get)
         self._api("POST", "/messages/send", self._send)
+        self._api("POST", "/messages/send", self._upload, "/upload")
+        self._api("GET", "/threads/*", self._thread)
 
     def connect(self, world, agents=()):
         world.restart(**self.env)
@@ -50,20 +57,33 @@ class GmailServer:
         return world.ok("PUT", "/gmail", {**CONSENT, "agents": list(agents)})
 
     def receive(self, subject, sender="ann@example.com", snippet=""):
-        headers = [{"name": "Subject", "value": subject}, {"name": "From", "value": sender}]
+        message = EmailMessage()
+        message["Subject"], message["From"] = subject, sender
+        message.set_content(snippet)
+        return self.receive_raw(message.as_bytes(), snippet=snippet)
+
+    def receive_raw(self, raw, thread=None, snippet="", labels=("INBOX",)):
+        written = email.message_from_bytes(raw, policy=email.policy.default).raw_items()
+        headers = [
+            {"name": name, "value": value.encode(errors="replace").decode()}
+            for name, value in written
+        ]
         number = f"m{len(self.messages) + 1}"
         self.messages.append(
-            {"id": number, "threadId": number, "snippet": snippet, "payload": {"headers": headers}}
+            {"id": number, "threadId": thread or number, "snippet": snippet, "labelIds": [*labels]}
+            | {"payload": {"headers": headers}}
         )
+        self._raw[number] = base64.urlsafe_b64encode(raw).decode()
+        return number
 
-    def _api(self, method, path, answer):
+    def _api(self, method, path, answer, prefix=""):
         def authorised(request):
             token = request.headers.get("authorization", "").removeprefix("Bearer ")
             if token not in self.access_tokens:
                 return error(401)
             return (self.failures and self.failures.pop(0)) or answer(request)
 
-        self.web.route(_API + path, authorised, method)
+        self.web.route(prefix + _API + path, authorised, method)
 
     def _consent(self, request):
         asked = self._authorisation = request.query
@@ -103,11 +123,30 @@ class GmailServer:
 
     def _get(self, request):
         found = [each for each in self.messages if request.path.endswith(f"/{each['id']}")]
+        if found and request.query.get("format") == "raw":
+            rest = {name: value for name, value in found[0].items() if name != "payload"}
+            return Reply(json=rest | {"raw": self._raw[rest["id"]]})
         return Reply(json=found[0]) if found else error(404, "notFound")
 
+    def _thread(self, request):
+        found = [each for each in self.messages if request.path.endswith(f"/{each['threadId']}")]
+        return Reply(json={"messages": found}) if found else error(404, "notFound")
+
     def _send(self, request):
-        self.sent.append(base64.urlsafe_b64decode(request.json()["raw"] + "==").decode())
-        return Reply(json={"id": f"s{len(self.sent)}", "labelIds": ["SENT"]})
+        return self._take(base64.urlsafe_b64decode(request.json()["raw"] + "=="), request.json())
+
+    def _upload(self, request):
+        boundary = request.headers["content-type"].partition("boundary=")[2]
+        parts = request.body.split(f"--{boundary}".encode())[1:-1]
+        fields, raw = (part.partition(b"\r\n\r\n")[2].removesuffix(b"\r\n") for part in parts)
+        return self._take(raw, json.loads(fields))
+
+    def _take(self, raw, fields):
+        self.sent.append(raw.decode())
+        self.sent_threads.append(fields.get("threadId"))
+        number = f"s{len(self.sent)}"
+        thread = fields.get("threadId", number)
+        return Reply(json={"id": number, "threadId": thread, "labelIds": ["SENT"]})
 
 
 def error(status, reason="authError", headers=()):

@@ -32,6 +32,7 @@ from itx.features.aws.capability import Aws
 from itx.features.files.capability import Files
 from itx.features.files.viewing import Viewer
 from itx.features.gmail.capability import Gmail
+from itx.features.gmail.reading import MailReader
 from itx.features.live.capability import LiveKind
 from itx.features.mcp_client.accounts import ServerAccounts
 from itx.features.mcp_client.capability import McpKind
@@ -134,7 +135,13 @@ def _of_features(kernel: Kernel, heavy: HeavyParts, workspace: Workspace) -> lis
             kernel.backend.limits,
             Viewer(kernel.streams, kernel.attachments, kernel.parsers),
         ),
-        Gmail(gmail_accounts(kernel), kernel.clock, kernel.backend.limits),
+        Gmail(
+            gmail_accounts(kernel),
+            kernel.clock,
+            kernel.backend.limits,
+            workspace,
+            MailReader(kernel.parsers, workspace, kernel.attachments, kernel.clock),
+        ),
         Memory(notes(kernel), note_places(kernel)),
         Scheduling(
             schedules(kernel),

@@ -250,6 +250,8 @@ class Guard:
         rule = rules.first(case.path, plan.target)
         if plan.alias_of and not (rule and rule.hold):
             rule = rules.holding(plan.alias_of, plan.target, guarded=False) or rule
+        if plan.file_call and not (rule and rule.hold):
+            rule = rules.holding(plan.file_call, None, guarded=False) or rule
         return Facts(
             case.reach,
             guarded=case.is_guarded,

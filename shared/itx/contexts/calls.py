@@ -83,6 +83,8 @@ class Plan:
     """The call is held for approval unless a rule says otherwise."""
     alias_of: list[str] | None = None
     """Another call that has the same effect, so that its rules hold this one too."""
+    file_call: list[str] | None = None
+    """The call on files that it makes on the way, whose rules hold it as well."""
     inert: bool = False
     """The call touches nothing outside its own arguments, so no rule holds it."""
     reach: Reach | None = None

@@ -84,6 +84,12 @@ class Parsers:
     def text(self, name: str, data: bytes, how: tasks.ReadText) -> str:
         return self._run(name, how, data)[1].decode()
 
+    def mail(self, name: str, data: bytes) -> tuple[tasks.MailOutline, list[bytes]]:
+        """A message in MIME form, and the content of each of its attachments."""
+        result, body = self._run(name, tasks.ReadMail(), data)
+        outline, rest = tasks.MailOutline.model_validate(result), BytesIO(body)
+        return outline, [rest.read(each.size) for each in outline.attachments]
+
     def preview(self, name: str, data: bytes, chars: int = 1_500) -> str:
         """A table's columns and first rows, a document's first words, or an image's size."""
         return self._run(name, tasks.Preview(chars=chars), data)[1].decode()

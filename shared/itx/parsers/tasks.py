@@ -65,6 +65,25 @@ class ReadText(Record):
     """Where it was fetched from, which makes its links absolute."""
 
 
+class ReadMail(Record):
+    """It gives a MailOutline. The bytes are the attachments, one after another."""
+
+    kind: Literal["mail"] = "mail"
+
+
+class MailPart(Record):
+    name: str
+    type: str
+    size: int
+
+
+class MailOutline(Record):
+    headers: dict[str, str]
+    """Those that people read, decoded, by their names in lower case."""
+    text: str
+    attachments: list[MailPart]
+
+
 class Preview(Record):
     """It gives UTF-8."""
 
@@ -107,7 +126,7 @@ class PictureSizes(Record):
     pages: int
 
 
-Task = ReadTable | ReadText | Preview | WriteTable | DrawChart | DrawPictures
+Task = ReadTable | ReadText | ReadMail | Preview | WriteTable | DrawChart | DrawPictures
 
 
 class Job(Record):

@@ -1,9 +1,8 @@
-"""`ctx.gmail`: the Gmail REST API, as the project's account or the person's own."""
+"""`ctx.gmail`: mail, and the Gmail REST API, as the project's account or the person's own."""
 
-import random
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import Literal
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
@@ -13,10 +12,12 @@ from itx.access.egress import EgressRequest, EgressResponse
 from itx.capabilities.builtin import Builtin
 from itx.capabilities.whole_lists import Page, all_pages, joined
 from itx.contexts.arguments import Arguments
-from itx.contexts.calls import Call, Effect, HttpTarget, Plan, TryLater
+from itx.contexts.calls import Call, Effect, HttpTarget, Plan
 from itx.contexts.contexts import granted
+from itx.contexts.files import ContextFiles
 from itx.contexts.methods import method
 from itx.contexts.reach import Credential, Outward
+from itx.features.gmail import searching, sending
 from itx.features.gmail.account import (
     HOW_TO_CONNECT,
     KEY,
@@ -25,22 +26,20 @@ from itx.features.gmail.account import (
     Session,
     body_of,
 )
+from itx.features.gmail.arguments import Id, Letter, Query, ReadOptions, SearchOptions
+from itx.features.gmail.reading import MailReader
+from itx.features.gmail.requests import MESSAGES, REQUEST_SECONDS, Requests, failure
 from itx.platform.clock import Clock
-from itx.platform.errors import ErrorCode, ItxError
+from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json
 from itx.platform.settings import Limits
-from itx.platform.texts import clip
 
 _SEGMENT = re.compile(r"(?!\.+$)[\w@.+=:-]+")
 # Google's `$` parameters can turn a GET into a write, and the others can change the account.
 _RESERVED_PARAMETER = re.compile(r"[$_].*|\w*_token|key", re.IGNORECASE | re.DOTALL)
 _ACCOUNT = Credential(kind="gmail", name="of the project")
 _OWN_ACCOUNT = Credential(kind="gmail", name="of the person")
-_REQUEST_SECONDS = 30
-_PAGING_SECONDS = 50
-_MAX_ATTEMPTS = 6
-# Gmail gives these reasons with a 403, which otherwise means a lack of permission.
-_RATE_LIMITS = (b"ratelimitexceeded", b"dailylimitexceeded", b"rate_limit_exceeded")
+_SAVING = ["workspace", "writeFile"]
 
 Scalar = str | bool | int | float
 
@@ -87,6 +86,72 @@ class Gmail(Builtin):
     accounts: Accounts
     clock: Clock
     limits: Limits
+    files: ContextFiles
+    reader: MailReader
+
+    @method(
+        None,
+        signature="(query: string, options?: { limit?: number }): Promise<{ id: string; "
+        "threadId: string; from: string; to: string; subject: string; date: string; "
+        "snippet: string; labels: string[] }[]>",
+    )
+    def search(self, call: Call, query: Query = "", options: SearchOptions | None = None) -> Plan:
+        """The messages that match a query as in Gmail's search box, newest first.
+
+        It gives all of them, or rejects if there are over 500. `limit` takes only the newest.
+        """
+        limit = options.limit if options else None
+        return self._as_request(
+            self._session(call), "GET", MESSAGES, lambda it: searching.search(it, query, limit)
+        )
+
+    @method(
+        None,
+        signature="(id: string, options?: { attachments?: boolean }): Promise<{ id: string; "
+        "threadId: string; from: string; to: string; cc: string; bcc: string; "
+        "replyTo: string | null; date: string; subject: string; text: string; labels: string[]; "
+        "attachments: { name: string; type: string; size: number; path: string | null; "
+        "problem?: string }[] }>",
+    )
+    def read(self, call: Call, id: Id, options: ReadOptions | None = None) -> Plan:
+        """A message as text. Each attachment is saved at its `path`, for ctx.files to read, unless
+        `attachments` is false. The message stays unread.
+        """
+        session, wanted = self._session(call), options.attachments if options else None
+        if wanted is None:
+            # Others may share a workspace that is not a thread's, so private mail stays out of it.
+            wanted = bool(call.scope.agent) or session.connection.per != "person"
+        saves = wanted and self.reader.may_save(call)
+        plan = self._as_request(
+            session, "GET", f"{MESSAGES}/{id}", lambda it: self.reader.read(call, it, id, saves)
+        )
+        return replace(plan, file_call=_SAVING if saves and not call.scope.agent else None)
+
+    @method(
+        None,
+        signature="(args: { to: string | string[]; subject?: string; text: string; "
+        "cc?: string | string[]; bcc?: string | string[]; from?: string; replyTo?: string; "
+        "html?: string; attachments?: string[]; inReplyTo?: string; threadId?: string }): "
+        "Promise<{ id: string; threadId: string }>",
+    )
+    def send(self, call: Call, letter: Letter) -> Plan:
+        """Send a message. `attachments` are paths of files. To answer in a thread, give the id of
+        the message as `inReplyTo`, its replyTo ?? from as `to`, and no subject.
+        """
+        session = self._session(call)
+        reading = self.files.authorise_reading(call) if letter.attachments else None
+        files = sending.enclosures(self.files, call, letter.attachments)
+        plan = self._as_request(
+            session, "POST", sending.SEND, lambda it: sending.send(it, letter, files)
+        )
+        assert isinstance(plan.reach, Outward)
+        account = AccountDetails.parse(session.connection.details).email
+        return replace(
+            plan,
+            reach=replace(plan.reach, place=f"mail to {sending.recipients(letter)}"),
+            pinned=sending.pinned(letter, files, account),
+            file_call=reading,
+        )
 
     @method(
         None,
@@ -95,15 +160,13 @@ class Gmail(Builtin):
         "Promise<{ status: number; headers: Record<string, string>; data: any }>",
     )
     def request(self, call: Call, args: GmailRequest) -> Plan:
-        """Search, read, label, draft or send email with the Gmail REST API.
+        """Label, draft or do anything else with the Gmail REST API.
 
         A list comes whole, unless you give query.maxResults, or `pages` to join that many pages;
-        then data.nextPageToken means that there is more. To send, POST { raw } to
-        /users/me/messages/send: an RFC 2822 message in base64url.
+        then data.nextPageToken means that there is more.
         """
         session = self._session(call)
-        writes, is_own = args.method != "GET", session.connection.per == "person"
-        account = _OWN_ACCOUNT if is_own else _ACCOUNT
+        writes = args.method != "GET"
         if (writes and (args.pages or 1) > 1) or (not writes and args.body is not None):
             raise ItxError("BAD_REQUEST", "Only a GET takes pages, and a GET takes no body.")
         body = None if args.body is None else _encoded(args.body)
@@ -113,17 +176,33 @@ class Gmail(Builtin):
             {"Content-Type": "application/json"} if body else {},
             body,
             redirect="manual",
-            timeout_seconds=_REQUEST_SECONDS,
+            timeout_seconds=REQUEST_SECONDS,
         )
+        return self._plan(
+            session,
+            request.method,
+            request.url,
+            lambda requests: self._send(requests, request, args),
+        )
+
+    def _plan(self, session: Session, verb: str, url: str, run: Callable[[Requests], Json]) -> Plan:
+        writes, is_own = verb != "GET", session.connection.per == "person"
         return Plan(
             Effect.UNSAFE if writes else Effect.READ,
-            lambda: self._send(session, request, args),
-            target=HttpTarget(request.method, request.url),
+            lambda: run(Requests.begin(self.accounts, session, self.clock)),
+            target=HttpTarget(verb, url),
             guarded=writes,
-            reach=Outward(writes, request.url, request.method, (account,), fixed=True),
+            reach=Outward(writes, url, verb, (_OWN_ACCOUNT if is_own else _ACCOUNT,), fixed=True),
             own_connection=KEY if is_own else None,
             is_one_request=True,
         )
+
+    def _as_request(
+        self, session: Session, verb: str, target: str, run: Callable[[Requests], Json]
+    ) -> Plan:
+        """Rules on `gmail.request` hold the calls that could be made with it."""
+        plan = self._plan(session, verb, self.accounts.url(target), run)
+        return replace(plan, alias_of=[self.name, "request"])
 
     def _session(self, call: Call) -> Session:
         connection = self.accounts.connection(call.project)
@@ -136,21 +215,19 @@ class Gmail(Builtin):
             )
         return Session(call.requester, connection, call.abandoned)
 
-    def _send(self, session: Session, request: EgressRequest, args: GmailRequest) -> Json:
-        limits, ends = self.limits, self.clock.monotonic() + _PAGING_SECONDS
+    def _send(self, requests: Requests, request: EgressRequest, args: GmailRequest) -> Json:
+        limits = self.limits
 
         def fetch(token: str) -> Page:
             url = self.accounts.url(args.target(token))
-            later = self._send_with_retries(
-                session, replace(request, url=url), ends, is_later_page=True
-            )
+            later = requests.later.send(replace(request, url=url))
             if later.status >= 300:
-                raise _failure(
+                raise failure(
                     "UPSTREAM", later, "It was for a later page, so the list is not whole."
                 )
             return body_of(later) or {}
 
-        response = self._send_with_retries(session, request, ends)
+        response = requests.send(request)
         data = body_of(response)
         if not (request.method == "GET" and isinstance(data, dict) and _page_token(data)):
             return _answer(response, data)
@@ -160,40 +237,13 @@ class Gmail(Builtin):
         # Paging that stops early, for time or size, leaves the token to go on from.
         pages, room = [data], limits.max_value_bytes * 9 // 10 - len(response.body)
         while len(pages) < (args.pages or 1) and (token := _page_token(pages[-1])):
-            if self.clock.monotonic() > ends:
+            if requests.is_overdue:
                 break
             page = fetch(token)
             if (room := room - len(dump_json(page).encode())) < 0:
                 break
             pages.append(page)
         return _answer(response, joined(pages))
-
-    def _send_with_retries(
-        self, session: Session, request: EgressRequest, ends: float, is_later_page: bool = False
-    ) -> EgressResponse:
-        """A write is sent once. A read is sent again after pauses that double, until `ends`.
-
-        A later page waits here, since a list that began again could meet a limit for ever.
-        """
-        clock, attempts = self.clock, count(1)
-        while True:
-            response = self.accounts.send(session, request)
-            if response.status < 500 and not _is_rate_limit(response):
-                return response
-            attempt, asked = next(attempts), response.header("retry-after") or ""
-            # The pauses vary, so that calls which were refused together do not return together.
-            pause = int(asked) if asked.isdecimal() else 2 ** (attempt - 1) * random.uniform(0.5, 1)
-            if (
-                request.method != "GET"
-                or attempt == _MAX_ATTEMPTS
-                or clock.monotonic() + pause > ends
-            ):
-                raise _gave_up(request, response)
-            if not is_later_page:
-                raise TryLater(_gave_up(request, response), pause, _PAGING_SECONDS)
-            clock.sleep(pause)
-            if session.cancelled and session.cancelled.is_set():
-                raise ItxError("CANCELLED", "The call was cancelled.")
 
 
 def _page_token(page: Page) -> str | None:
@@ -222,33 +272,3 @@ def _encoded(body: Json) -> bytes:
 
 def _answer(response: EgressResponse, data: Json) -> Json:
     return {"status": response.status, "headers": dict(response.headers), "data": data}
-
-
-def _failure(code: ErrorCode, response: EgressResponse, advice: str) -> ItxError:
-    match data := body_of(response):
-        case {"error": {"message": str(message)}}:
-            said = f" ({clip(message, 500)})"
-        case _:
-            said = ""
-    details = {
-        "status": response.status,
-        "data": data,
-        "retryAfter": response.header("retry-after"),
-    }
-    return ItxError(code, f"Gmail answered {response.status}{said}. {advice}", details)
-
-
-def _is_rate_limit(response: EgressResponse) -> bool:
-    if response.status == 403:
-        return any(reason in response.body.lower() for reason in _RATE_LIMITS)
-    return response.status == 429
-
-
-def _gave_up(request: EgressRequest, response: EgressResponse) -> ItxError:
-    if _is_rate_limit(response):
-        return _failure("RATE_LIMITED", response, "This is a rate limit. Try again later.")
-    if request.method == "GET":
-        return _failure("UPSTREAM", response, "Try again later.")
-    return _failure(
-        "OUTCOME_UNKNOWN", response, "It may have taken effect: check before repeating."
-    )

@@ -10,7 +10,7 @@ from PIL.Image import Image
 from pydantic_core import from_json
 
 from itx.parsers import tasks
-from itx.parsers.formats import charts, documents, images, pdf, writing
+from itx.parsers.formats import charts, documents, images, mail, pdf, writing
 from itx.parsers.formats.delimited import read_delimited
 from itx.parsers.formats.kinds import Kind, kind_of
 from itx.parsers.formats.plain import declared_encoding, read_plain
@@ -60,6 +60,8 @@ def _do(job: Job, data: bytes) -> tuple[Record | None, bytes]:
             return outline, b"\n".join(chain.from_iterable(blocks))
         case tasks.ReadText():
             return None, _text(job.name, kind_of(job, data), data, task).encode(errors="replace")
+        case tasks.ReadMail():
+            return mail.read_mail(job.name, data)
         case tasks.Preview():
             text = _preview(job.name, kind_of(job, data), data)
             cut = text if len(text) <= task.chars else f"{text[: task.chars - 1]}…"

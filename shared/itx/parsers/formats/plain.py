@@ -6,6 +6,9 @@ from itx.parsers.tasks import unreadable
 from itx.platform.errors import ItxError
 from itx.platform.saved_text import SavedText, saved_text
 
+# Windows writes these wider sets under the older names, and browsers read them so.
+_SUPERSETS = {"shift_jis": "cp932", "gb2312": "gb18030", "gbk": "gb18030", "euc_kr": "cp949"}
+
 
 def read_plain(name: str, data: bytes, encoding: str | None, errors: str = "strict") -> SavedText:
     try:
@@ -29,4 +32,4 @@ def declared_encoding(charset: str | None) -> str | None:
         name = codecs.lookup(charset or "ascii").name
     except LookupError:
         return None
-    return None if name in ("ascii", "iso8859-1") else name
+    return None if name in ("ascii", "iso8859-1") else _SUPERSETS.get(name, name)
