@@ -27,6 +27,10 @@ class Behaviour(Record):
     """A script fails if it returns before a held call that it did not await could be made."""
     fills_secret_fields: bool = False
     """A placeholder in a fetch's URL or body is filled in or refused, and not sent as written."""
+    decodes_declared_charsets: bool = False
+    """A fetched response's `text()` and `json()` follow its charset, and do not assume UTF-8."""
+    names_stand_ins: bool = False
+    """A failure for want of a global such as `Buffer` says what to use in its place."""
 
 
 _VERSIONS = {
@@ -39,6 +43,8 @@ _VERSIONS = {
         detects_state_conflicts=True,
         fails_on_unmade_calls=True,
         fills_secret_fields=True,
+        decodes_declared_charsets=True,
+        names_stand_ins=True,
     ),
 }
 

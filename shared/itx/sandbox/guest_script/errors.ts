@@ -1,6 +1,7 @@
 /** Errors as scripts see them, and as data for the host. */
 
 import { exitOverLimit, type Failure } from "./host.ts";
+import { withStandIn } from "./stand_ins.ts";
 import { cut, OverLimit, quote, toJson } from "./values.ts";
 
 export const SCRIPT_NAME = "script";
@@ -91,7 +92,7 @@ function describe(thrown: unknown): Failure {
     return {
       name: String(name),
       code: isItx && typeof thrown.code === "string" ? thrown.code : null,
-      message: String(message),
+      message: name === "ReferenceError" ? withStandIn(String(message)) : String(message),
       details: isItx ? thrown.details : detailsOf(thrown, cause),
       stack: typeof stack === "string" ? stack : null,
     };

@@ -21,6 +21,7 @@ interface Answer extends Body {
 }
 
 const BODILESS_STATUSES = [204, 205, 304];
+const CHARSET = /;\s*charset\s*=\s*["']?([\w.:-]+)/i;
 
 /** The placeholder that egress replaces. The secret itself never enters the sandbox. */
 export function getSecret(name: string | { key: string }): string {
@@ -113,7 +114,33 @@ function toResponse(answer: Answer): Response {
     // Servers send statuses that the constructor refuses.
     { status: status >= 200 && status <= 599 ? status : 500, headers },
   );
-  return withFields(response, { status, statusText, url, redirected });
+  const decoder = behaviour.decodesDeclaredCharsets && declaredDecoder(response, answer);
+  return withFields(response, { status, statusText, url, redirected, ...readersWith(decoder) });
+}
+
+/** The decoder of the charset in Content-Type, unless UTF-8 is right or the charset is unknown. */
+function declaredDecoder({ headers }: Response, { body }: Answer): TextDecoder | false {
+  const label = CHARSET.exec(headers.get("content-type") ?? "")?.[1];
+  try {
+    const decoder = new TextDecoder(label);
+    // Many servers say Latin-1 or ASCII of everything. The host gives `body` only for valid UTF-8.
+    const isMislabelled = decoder.encoding === "windows-1252" && body !== undefined;
+    return decoder.encoding !== "utf-8" && !isMislabelled && decoder;
+  } catch {
+    return false;
+  }
+}
+
+function readersWith(decoder: TextDecoder | false): Partial<Response> {
+  if (!decoder) return {};
+  return {
+    async text(this: Response) {
+      return decoder.decode(await this.bytes());
+    },
+    async json(this: Response) {
+      return JSON.parse(await this.text());
+    },
+  };
 }
 
 function withFields(response: Response, fields: object): Response {

@@ -10,6 +10,8 @@ export interface Behaviour {
   runsDeclaredFunctions?: boolean;
   detectsStateConflicts?: boolean;
   failsOnUnmadeCalls?: boolean;
+  decodesDeclaredCharsets?: boolean;
+  namesStandIns?: boolean;
 }
 
 export interface Limits {
