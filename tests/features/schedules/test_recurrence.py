@@ -90,3 +90,20 @@ def test_too_often_is_refused_naming_the_limit_and_the_unit():
         Recurrence(every=60).check_times(NOW, 60)
     with refused("LIMIT_EXCEEDED", "every 120 s"):
         Recurrence(cron="0,2 9 * * *").check_times(NOW, 300)
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("* SAT-SUN", "* 0,6"),
+        ("* mon-sun", "* *"),
+        ("* WED,5-1", "* 0,1,3,5,6"),
+        ("* 7-2", "* 0-2"),
+        ("* FRI-TUE/2", "* 5,0,2"),
+        ("NOV-FEB MON", "1,2,11,12 1"),
+        ("12-1 1", "1,12 1"),
+    ],
+)
+def test_a_range_may_run_past_the_end_of_the_week_or_the_year(written, meant):
+    found, expected = (runs(20, "2027-01-01T00:00Z", cron=f"0 9 * {it}") for it in (written, meant))
+    assert found == expected

@@ -46,6 +46,9 @@ _NICKNAMES = {
     "@monthly": "0 0 1 * *",
     "@yearly": "0 0 1 1 *",
 }
+_MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"
+_WEEKDAYS = "SUN MON TUE WED THU FRI SAT"
+_RANGE = re.compile(r"(\w+)-(\w+)(?:/([1-9][0-9]*))?")
 
 
 class Recurrence(Input):
@@ -128,7 +131,7 @@ class Recurrence(Input):
         try:
             if len(text.split()) != 5:
                 raise CronSimError("Wrong number of fields")
-            times = CronSim(text, datetime.fromtimestamp(now, self._zone()))
+            times = CronSim(_without_wrapping(text), datetime.fromtimestamp(now, self._zone()))
         except CronSimError as error:
             raise ItxError(
                 "BAD_REQUEST",
@@ -188,6 +191,28 @@ class Recurrence(Input):
             "BAD_REQUEST",
             f'There is no timezone {self.timezone!r}. Give an IANA name such as "Europe/Paris".',
         )
+
+
+def _without_wrapping(cron: str) -> str:
+    """cronsim refuses a range that runs past the end of the week or the year, as SAT-SUN does."""
+    *times, months, weekdays = cron.upper().split()
+    return " ".join([*times, _listed(months, _MONTHS, 1), _listed(weekdays, _WEEKDAYS, 0)])
+
+
+def _listed(field: str, names: str, first: int) -> str:
+    cycle = names.split()
+    places = {name: place for place, name in enumerate(cycle)}
+    # A weekday may also be 7, which is Sunday again.
+    places |= {str(number): number - first for number in range(first, len(cycle) + 1)}
+
+    def term(text: str) -> str:
+        found = _RANGE.fullmatch(text)
+        start, end = (places.get(found[1]), places.get(found[2])) if found else (None, None)
+        if not found or start is None or end is None or start <= end:
+            return text
+        return ",".join((cycle * 2)[start : end + len(cycle) + 1 : int(found[3] or 1)])
+
+    return ",".join(map(term, field.split(",")))
 
 
 @cache
