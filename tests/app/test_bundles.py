@@ -24,7 +24,7 @@ PARSERS = {
 }
 LIBRARIES = {
     "agent": WITH_THE_KERNEL | MODELS | SCHEMAS,
-    "api": WITH_THE_KERNEL | MCP | OAUTH | SCHEMAS | {"joserfc", "markdown_it", "pygments"},
+    "api": WITH_THE_KERNEL | MCP | OAUTH | SCHEMAS | {"deno", "joserfc", "markdown_it", "pygments"},
     "mcp": WITH_THE_KERNEL | MCP | OAUTH | SCHEMAS,
     "parser": PARSERS | {"botocore", "chardet", "pydantic", "pydantic_core"},
     "runner": WITH_THE_KERNEL | MODELS | MCP | OAUTH | SCHEMAS | SCRIPTS,
@@ -37,7 +37,7 @@ OWN_MODULES = {
     "itx/console/pages.py": ["api"],
     # The build keeps botocore's models of every service wherever this module goes.
     "itx/features/aws/operations.py": ["api", "mcp", "runner"],
-    "itx/sandbox/pool.py": ["runner"],
+    "itx/sandbox/pool.py": ["api", "runner"],
 }
 LOADED_ON_FIRST_USE = PARSERS | {
     *("anthropic", "cryptography", "dulwich", "httpx", "httpx2", "jsonschema", "markdown_it"),

@@ -126,7 +126,7 @@ class CapabilityProcedures:
         return args
 
     def _check_in_runner(self, caller: Caller, args: Define) -> Checked:
-        """Only the runner has a sandbox, so it is sent a script that makes the check."""
+        """Only the runner runs code, so it is sent a script that makes the check."""
         project, execution_id = caller.project, new_id("exe")
         request = ExecutionRequested(
             execution_id=execution_id,

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 Status = Literal["ok", "failed", "pending", "skipped"]
 
 _PROBE_KEPT_SECONDS = 3600
-# On Lambda, only the runner has the sandbox, the models' SDKs and the right to call Bedrock.
+# On Lambda, only the runner runs scripts, and has the models' SDKs and the right to call Bedrock.
 _SCRIPTS = {
     "sandbox": "async (ctx) => (await ctx.describe()).project",
     # A small maxTokens would fail on a model that reasons before it answers.

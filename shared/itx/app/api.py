@@ -1,5 +1,8 @@
 """The `api` function."""
 
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
 from itx.access.own_requests import OwnRequests
 from itx.api.cors import Cors
 from itx.api.http import HttpApi
@@ -14,10 +17,14 @@ from itx.features.source.ingress import ExposedPages, ExposedSettings
 from itx.platform.backend import Backend
 from itx.platform.gateway import Handler, http_handler
 from itx.platform.jsontext import Json
+from itx.platform.settings import Limits
+
+if TYPE_CHECKING:
+    from itx.sandbox.pool import SandboxPool
 
 
 def build(backend: Backend) -> Handler:
-    kernel = wire(backend, API_PARTS)
+    kernel = wire(backend, replace(API_PARTS, sandboxes=_sandboxes))
     exposed = ExposedPages(
         backend,
         ExposedSettings.from_env(backend.env),
@@ -57,6 +64,13 @@ def build(backend: Backend) -> Handler:
     )
     answer = reaching_bucket(backend.blobs, api.answer)
     return Cors.from_env(backend.env).around(http_handler(backend.limits, answer))
+
+
+def _sandboxes(limits: Limits) -> "SandboxPool":
+    """Code is seldom saved, so no process is kept waiting to check it."""
+    from itx.sandbox.pool import SandboxPool
+
+    return SandboxPool(limits, ahead=0)
 
 
 def _render(text: str, language: str) -> Json:

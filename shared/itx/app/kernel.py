@@ -167,7 +167,7 @@ class Kernel:
 
     @cached_property
     def sandboxes(self) -> "SandboxPool":
-        """Only the runner is deployed with the sandbox."""
+        """The runner has the sandbox, and so does the API, which only checks syntax with it."""
         return self._make_sandboxes(self.backend.limits)
 
     @cached_property

@@ -202,6 +202,7 @@ def _schedule_procedures(kernel: Kernel) -> ScheduleProcedures:
         kernel.agents,
         kernel.store,
         kernel.clock,
+        lambda code: kernel.sandboxes.check_syntax(code),
     )
 
 
@@ -214,4 +215,5 @@ def _webhook_procedures(kernel: Kernel) -> WebhookProcedures:
         kernel.vault,
         kernel.secrets,
         triggers(kernel),
+        lambda code: kernel.sandboxes.check_syntax(code),
     )

@@ -982,7 +982,16 @@ class WebhookInfo(Record):
     preset: str | None = None
     channel: str | None = None
     name: str
-    verify: Literal["github", "standard"]
+    verify: Literal[
+        "github", "standard", "stripe", "linear", "sentry", "pagerduty", "bearer", "hmac"
+    ]
+    header: str | None = None
+    encoding: Literal["hex", "base64"] | None = None
+    algorithm: Literal["sha1", "sha256", "sha512"] | None = None
+    signed: str | None = None
+    timestamp_header: str | None = None
+    id_header: str | None = None
+    event_header: str | None = None
     secret_name: str | None = None
     agent: str | None = None
     code: str | None = None

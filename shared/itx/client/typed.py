@@ -1486,10 +1486,19 @@ class Webhooks(Group):
     def put(
         self,
         name: str,
-        verify: Literal["github", "standard"],
+        verify: Literal[
+            "github", "standard", "stripe", "linear", "sentry", "pagerduty", "bearer", "hmac"
+        ],
         *,
         preset: str | None = UNSET,
         channel: str | None = UNSET,
+        header: str | None = UNSET,
+        encoding: Literal["hex", "base64"] | None = UNSET,
+        algorithm: Literal["sha1", "sha256", "sha512"] | None = UNSET,
+        signed: str | None = UNSET,
+        timestamp_header: str | None = UNSET,
+        id_header: str | None = UNSET,
+        event_header: str | None = UNSET,
         secret_name: str | None = UNSET,
         agent: str | None = UNSET,
         code: str | None = UNSET,
@@ -1510,7 +1519,16 @@ class Webhooks(Group):
         *,
         preset: str | None = UNSET,
         channel: str | None = UNSET,
-        verify: Literal["github", "standard"] = UNSET,
+        verify: Literal[
+            "github", "standard", "stripe", "linear", "sentry", "pagerduty", "bearer", "hmac"
+        ] = UNSET,
+        header: str | None = UNSET,
+        encoding: Literal["hex", "base64"] | None = UNSET,
+        algorithm: Literal["sha1", "sha256", "sha512"] | None = UNSET,
+        signed: str | None = UNSET,
+        timestamp_header: str | None = UNSET,
+        id_header: str | None = UNSET,
+        event_header: str | None = UNSET,
         secret_name: str | None = UNSET,
         agent: str | None = UNSET,
         code: str | None = UNSET,

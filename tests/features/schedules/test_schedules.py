@@ -303,3 +303,12 @@ def test_a_run_whose_preset_is_gone_fails_aloud_and_the_schedule_goes_on(local_w
     assert (schedule["status"], schedule["lastRun"]["ok"]) == ("scheduled", False)
     (agent,) = local_world.ok("GET", "/agents")["agents"]
     assert "no preset p" in local_world.said(agent["name"])[0]
+
+
+@pytest.mark.parametrize("verb", ["PUT", "PATCH"])
+def test_the_api_refuses_code_with_a_syntax_error_and_keeps_what_was_there(local_world, verb):
+    local_world.ok("PUT", "/schedules/k", {"every": "1h", "code": "(ctx: unknown) => 1"})
+    answer = local_world.http(verb, "/schedules/k", {"every": "1h", "code": "() => {\n  (;\n}"})
+
+    assert (answer.error, answer.json["error"]["details"]) == ((400, "BAD_REQUEST"), {"line": 2})
+    assert local_world.ok("GET", "/schedules")["schedules"][0]["code"] == "(ctx: unknown) => 1"

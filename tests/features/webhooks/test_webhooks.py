@@ -7,7 +7,9 @@ from urllib.parse import urlencode
 
 import pytest
 
-from itx.features.webhooks.signatures import verify
+from itx.features.webhooks.records import WebhookSpec
+from itx.features.webhooks.senders import SENDERS, Verified
+from itx.features.webhooks.signatures import Unverified
 from itx.platform.gateway import Request
 from tests.support.defining import attempts
 from tests.support.guarding import posting_to, reasons, taint_of
@@ -54,6 +56,12 @@ def given_to_script(world, answer):
 
 def inputs(world, agent):
     return world.payloads(agent, "agent/input-added")
+
+
+def verify(scheme, secret, request, now):
+    spec = WebhookSpec(name="w", verify=scheme)
+    SENDERS[scheme].check(Unverified(spec, secret, request, now))
+    return SENDERS[scheme].id(Verified(spec, request, None))
 
 
 def test_githubs_published_example_verifies():

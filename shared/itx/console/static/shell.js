@@ -24,6 +24,7 @@ import { secretsPage } from "./pages/secrets.js";
 import { sessionsPage } from "./pages/sessions.js";
 import { skillsPage } from "./pages/skills.js";
 import { usagePage } from "./pages/usage.js";
+import { webhooksPage } from "./pages/webhooks.js";
 import { button, field, input, select } from "./ui/controls.js";
 import { openDialog } from "./ui/dialog.js";
 import { emptyState } from "./ui/feedback.js";
@@ -41,7 +42,8 @@ const SECTIONS = {
   skills: { title: "Skills", needs: "skills.list", page: skillsPage },
   guard: { title: "Guard", needs: "permits.list", page: guardPage },
   schedules: { title: "Schedules", needs: "schedules.list", page: schedulesPage },
-  outgoing: { title: "Webhooks", needs: "outgoingWebhooks.list", page: outgoingWebhooksPage },
+  webhooks: { title: "Webhooks in", needs: "webhooks.list", page: webhooksPage },
+  outgoing: { title: "Webhooks out", needs: "outgoingWebhooks.list", page: outgoingWebhooksPage },
   secrets: { title: "Secrets", needs: "secrets.list", page: secretsPage },
   people: { title: "People", needs: "people.list", page: peoplePage },
   connections: { title: "Connections", needs: "connections.list", page: connectionsPage },

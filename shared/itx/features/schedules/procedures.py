@@ -1,5 +1,6 @@
 """Schedules, as operators see and change them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -86,6 +87,7 @@ class ScheduleProcedures:
     agents: Agents
     store: Store
     clock: Clock
+    check_syntax: Callable[[str], None]
 
     @procedure("schedules.list", "GET /schedules")
     def list(self, caller: Caller, args: ListSchedules) -> SchedulePage:
@@ -105,6 +107,7 @@ class ScheduleProcedures:
         project = caller.project
         self._check_fields(args)
         self._check_agent(caller, args)
+        self._check_new_code(caller, args)
         require_preset(self.store, project, args.preset)
         if args.agent is not None and args.context is None:
             opening = Opening(AgentCreated(source=caller.source, preset=args.preset))
@@ -155,6 +158,12 @@ class ScheduleProcedures:
     def _check_fields(self, args: PutSchedule) -> None:
         self.schedules.check(args, has_agent=bool(args.agent or args.context))
         self.triggers.check(args, args.agent)
+
+    def _check_new_code(self, caller: Caller, args: PutSchedule) -> None:
+        """Code that is stored already is let be, so that a broken schedule can still be changed."""
+        old = self._stored(caller, args) if args.code else None
+        if args.code and not (old and old.spec.code == args.code):
+            self.check_syntax(args.code)
 
     def _check_agent(self, caller: Caller, args: PutSchedule) -> None:
         """A set-up's file names an agent of its own, not one that a script got to first."""

@@ -23,7 +23,30 @@ def list_webhooks(as_json: a.AsJson = False) -> None:
 def set_webhook(
     name: str,
     verify: Annotated[
-        Literal["github", "standard"] | None, typer.Option(help="How it is signed.")
+        Literal["github", "standard", "stripe", "linear", "sentry", "pagerduty", "bearer", "hmac"]
+        | None,
+        typer.Option(help="The sender, or how it proves its deliveries."),
+    ] = None,
+    header: Annotated[
+        str | None, typer.Option(help="The header with the HMAC, or with the token.")
+    ] = None,
+    encoding: Annotated[
+        Literal["hex", "base64"] | None, typer.Option(help="How the HMAC is written.")
+    ] = None,
+    algorithm: Annotated[
+        Literal["sha1", "sha256", "sha512"] | None, typer.Option(help="The HMAC's hash.")
+    ] = None,
+    signed: Annotated[
+        str | None, typer.Option(help="What the HMAC covers, as in '{timestamp}.{body}'.")
+    ] = None,
+    timestamp_header: Annotated[
+        str | None, typer.Option(help="The header with the signed time.")
+    ] = None,
+    id_header: Annotated[
+        str | None, typer.Option(help="The header that is the same in a repeat.")
+    ] = None,
+    event_header: Annotated[
+        str | None, typer.Option(help="The header that names the event.")
     ] = None,
     agent: Annotated[str | None, typer.Option(help="Deliver to it, or run --code in it.")] = None,
     code: a.Code = None,
@@ -43,9 +66,16 @@ def set_webhook(
     unset: a.Unset = None,
     as_json: a.AsJson = False,
 ) -> None:
-    """Create or change a webhook. Without a secret, a new one is given one, shown once."""
+    """Create or change a webhook. Unless its sender makes the secret, one is generated."""
     fields = a.given(
         verify=verify,
+        header=header,
+        encoding=encoding,
+        algorithm=algorithm,
+        signed=signed,
+        timestampHeader=timestamp_header,
+        idHeader=id_header,
+        eventHeader=event_header,
         agent=agent,
         code=code and a.content_argument(code),
         message=message,
@@ -59,7 +89,10 @@ def set_webhook(
         secret=a.secret_input("Signing secret") if own_secret else None,
     )
     fields = a.changes(
-        fields, unset, "agent code message preset channel stream streamKey events secretName"
+        fields,
+        unset,
+        "agent code message preset channel stream streamKey events secretName "
+        "header encoding algorithm signed timestampHeader idHeader eventHeader",
     )
     saved = connect().call("webhooks.update", name=name, **fields)
     secret = f"\nSecret (shown once): {saved['secret']}" if saved["secret"] else ""

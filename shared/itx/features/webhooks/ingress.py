@@ -1,6 +1,5 @@
 """`POST /webhooks/{project}/{name}`: verify a delivery, and start its run once."""
 
-import hashlib
 import logging
 import re
 from dataclasses import dataclass
@@ -16,7 +15,8 @@ from itx.agents.truncation import shrunk_yaml
 from itx.contexts.threads import urls_in
 from itx.features.webhooks.appending import DeliveryStreams
 from itx.features.webhooks.records import KIND, Webhook, WebhookSpec, secret_label, webhook_key
-from itx.features.webhooks.signatures import verify
+from itx.features.webhooks.senders import SENDERS, Sender, Verified
+from itx.features.webhooks.signatures import Unverified
 from itx.platform.clock import Clock
 from itx.platform.decoding import text_or_base64, without_bom
 from itx.platform.errors import ItxError
@@ -47,25 +47,19 @@ class WebhookDelivery(Record):
     webhook: str
     id: str | None
     event: str | None
-    """GitHub's event and action, as in `issues.opened`, or a standard payload's `type`."""
+    """The sender's name for what happened, with its action, as in `issues.opened`."""
     format: Format
     payload: Json
 
     @classmethod
-    def of(cls, spec: WebhookSpec, id: str | None, request: Request, max_depth: int) -> Self:
-        format, payload = _read_body(request, max_depth)
-        fields = payload if isinstance(payload, dict) else {}
-        if spec.verify == "github":
-            parts = [request.headers.get("x-github-event"), fields.get("action")]
-        else:
-            parts = [fields.get("type")]
-        event = ".".join(part for part in parts if part and isinstance(part, str))
+    def of(cls, sender: Sender, verified: Verified, format: Format) -> Self:
+        event = ".".join(filter(None, sender.event(verified)))
         return cls(
-            webhook=spec.name,
-            id=id and id[:_MAX_LABEL_CHARS],
+            webhook=verified.spec.name,
+            id=sender.id(verified)[:_MAX_LABEL_CHARS] or None,
             event=event[:_MAX_LABEL_CHARS] or None,
             format=format,
-            payload=payload,
+            payload=verified.payload,
         )
 
     def as_message(self, instructions: str | None, max_chars: int) -> str:
@@ -115,15 +109,15 @@ class WebhookIngress:
 
     def receive(self, request: Request) -> Response:
         project, webhook = self._webhook_at(request)
-        spec, limits, now = webhook.spec, self.limits, self.clock.now()
-        delivery_id = verify(spec.verify, self._secret(project, webhook), request, now)
-        delivery = WebhookDelivery.of(spec, delivery_id, request, limits.max_json_depth)
-        if (spec.verify, delivery.event) == ("github", "ping") or not spec.takes(delivery.event):
+        spec, sender, now = webhook.spec, SENDERS[webhook.spec.verify], self.clock.now()
+        sender.check(Unverified(spec, self._secret(project, webhook), request, now))
+        format, payload = _read_body(request, self.limits.max_json_depth)
+        verified = Verified(spec, request, payload)
+        delivery = WebhookDelivery.of(sender, verified, format)
+        if (sender.ping and delivery.event == sender.ping) or not spec.takes(delivery.event):
             return Response.json({"status": "ignored"})
 
-        # GitHub signs the body alone, so only the body can tell its replays from new deliveries.
-        by_id = delivery_id if spec.deduplicate_by == "id" else None
-        identity = digest(project, spec.name, by_id or hashlib.sha256(request.body).hexdigest())
+        identity = digest(project, spec.name, sender.identity(verified))
         receipt = Key(f"delivery#{project}#{identity}", "receipt")
         if earlier := self.store.get(receipt, _Receipt):
             return _answer("duplicate", earlier.value, 200)
@@ -132,13 +126,12 @@ class WebhookIngress:
         cause = self.own_requests.cause_of(request.headers) or f"cause_{identity}"
         taint = Taint.of(KIND, spec.name, now)
         if spec.stream:
-            event, payload = delivery.event, delivery.payload
-            path = self.streams.append(project, spec, event, payload, identity, taint)
+            path = self.streams.append(project, spec, delivery.event, payload, identity, taint)
             run = _Receipt(at=now, stream=path)
         else:
             run = _Receipt(**dict(self._start(project, spec, delivery, identity, cause, taint)))
         self.store.write(put(receipt, run, expires_at=now + _RECEIPT_KEPT_SECONDS))
-        return _answer("accepted", run, 202)
+        return _answer("accepted", run, sender.accepted_status)
 
     def _webhook_at(self, request: Request) -> tuple[str, Webhook]:
         match = _ROUTE.fullmatch(request.path)

@@ -1,6 +1,8 @@
 """Webhooks, as operators see and change them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import get_args
 
 from pydantic import ConfigDict, Field
 
@@ -12,8 +14,9 @@ from itx.api.paging import Paged, page
 from itx.api.procedure import Done, procedure
 from itx.api.setting_checks import refuse_new
 from itx.features.webhooks.appending import check_stream
-from itx.features.webhooks.faults import event_faults
+from itx.features.webhooks.faults import check_scheme, event_faults
 from itx.features.webhooks.records import (
+    SCHEME_FIELDS,
     Scheme,
     Webhook,
     WebhookLimits,
@@ -22,7 +25,7 @@ from itx.features.webhooks.records import (
     webhook_key,
     webhooks_partition,
 )
-from itx.features.webhooks.signatures import check_secret, new_secret
+from itx.features.webhooks.senders import check_secret, new_secret
 from itx.platform.backend import Backend
 from itx.platform.decoding import without_bom
 from itx.platform.errors import ItxError
@@ -80,6 +83,7 @@ class WebhookProcedures:
     vault: Vault
     secrets: Secrets
     triggers: Triggers
+    check_syntax: Callable[[str], None]
 
     @procedure("webhooks.list", "GET /webhooks")
     def list(self, caller: Caller, args: Paged) -> WebhookPage:
@@ -102,14 +106,20 @@ class WebhookProcedures:
 
     def _save(self, caller: Caller, given: PutWebhook, *, keep: bool) -> SavedWebhook:
         project, generated = caller.project, None
+        if given.code and given.code.strip():
+            self.limits.check_size("The script", given.code, "max_script_bytes")
+            self.check_syntax(given.code)
 
         def change(old: Webhook | None) -> Webhook:
             nonlocal generated
             kept = old.spec if old and keep else None
+            if kept and "verify" in given.model_fields_set and given.verify != kept.verify:
+                kept = kept.replace(**dict.fromkeys(SCHEME_FIELDS["hmac"]))
             args = given.keeping(kept, ("code", "message"), ("secret", "secret_name"))
             if "verify" not in args.model_fields_set:
+                schemes = ", ".join(get_args(Scheme))
                 raise ItxError(
-                    "BAD_REQUEST", "verify: required for a new webhook. Give github or standard."
+                    "BAD_REQUEST", f"verify: required for a new webhook. Give one of {schemes}."
                 )
             self._check_fields(args)
             self._check_events(caller, args)
@@ -126,9 +136,8 @@ class WebhookProcedures:
                 )
             spec = WebhookSpec(**args.model_dump(exclude={"secret"}))
             sealed = old.sealed_secret if old and not args.secret_name else None
-            generated = (
-                None if sealed or args.secret or args.secret_name else new_secret(args.verify)
-            )
+            has_secret = sealed or args.secret or args.secret_name
+            generated = None if has_secret else new_secret(args.verify, self._url(caller, spec))
             if secret := args.clean_secret or generated:
                 sealed = self.vault.seal(project, secret_label(args.name), secret)
             return Webhook(spec=spec, sealed_secret=sealed)
@@ -154,6 +163,7 @@ class WebhookProcedures:
 
     def _check_fields(self, args: PutWebhook) -> None:
         """Check all that needs none of the project's data."""
+        check_scheme(args)
         if args.clean_secret is not None:
             if args.secret_name is not None:
                 raise ItxError("BAD_REQUEST", "Give secret or secretName, not both.")
@@ -185,5 +195,7 @@ class WebhookProcedures:
             check_secret(spec.verify, self.secrets.verification_key(project, spec.secret_name))
 
     def _info(self, caller: Caller, spec: WebhookSpec) -> WebhookInfo:
-        url = self.address.link(f"/webhooks/{caller.project}/{spec.name}")
-        return WebhookInfo(**dict(spec), url=url)
+        return WebhookInfo(**dict(spec), url=self._url(caller, spec))
+
+    def _url(self, caller: Caller, spec: WebhookSpec) -> str:
+        return self.address.link(f"/webhooks/{caller.project}/{spec.name}")

@@ -16,7 +16,15 @@ from itx.triggers.records import Destination
 KIND: Final = "webhook"
 """The kind of the actor of a webhook's runs."""
 
-Scheme = Literal["github", "standard"]
+Scheme = Literal["github", "standard", "stripe", "linear", "sentry", "pagerduty", "bearer", "hmac"]
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")]
+
+_OF_BEARER = ("header", "id_header", "event_header")
+SCHEME_FIELDS: dict[Scheme, tuple[str, ...]] = {
+    "bearer": _OF_BEARER,
+    "hmac": (*_OF_BEARER, "encoding", "algorithm", "timestamp_header", "signed"),
+}
+"""The fields that only some schemes take. `hmac` takes them all."""
 
 
 class WebhookLimits(Settings):
@@ -26,7 +34,30 @@ class WebhookLimits(Settings):
 
 class WebhookSpec(Destination):
     name: str = Field(pattern=NAME.pattern)
-    verify: Scheme = Field(description="How deliveries are signed: GitHub or Standard Webhooks.")
+    verify: Scheme = Field(description="The sender, or how it proves its deliveries.")
+    header: HeaderName | None = Field(
+        None, description="The header with the `hmac`, or with a token that is not `Authorization`."
+    )
+    encoding: Literal["hex", "base64"] | None = Field(
+        None, description="How the `hmac` is written. `hex` by default."
+    )
+    algorithm: Literal["sha1", "sha256", "sha512"] | None = Field(
+        None, description="The hash of the `hmac`. `sha256` by default."
+    )
+    signed: str | None = Field(
+        None,
+        max_length=200,
+        description="What the `hmac` covers, as in `{timestamp}.{body}`. `{body}` by default.",
+    )
+    timestamp_header: HeaderName | None = Field(
+        None, description="The header with the `{timestamp}`, which must be within five minutes."
+    )
+    id_header: HeaderName | None = Field(
+        None, description="For `hmac` and `bearer`: the header that is the same in a repeat."
+    )
+    event_header: HeaderName | None = Field(
+        None, description="For `hmac` and `bearer`: the header that names the event."
+    )
     secret_name: str | None = Field(
         None, max_length=128, description="The project's secret whose value signs deliveries."
     )

@@ -22,6 +22,7 @@ const PATHS = {
   guard: "M3 17V4h3.5v13ZM6.5 6.5h11v3h-11M10 6.5l-1.5 3M14 6.5l-1.5 3",
   memory: "M5.5 3h9v14L10 13.5 5.5 17Z",
   menu: "M3 5.5h14M3 10h14M3 14.5h14",
+  webhooks: "M8.5 4.5h-5v12h12v-5M9 6v5h5M16.5 3.5 9 11",
   outgoing: "M8.5 4.5h-5v12h12v-5M11.5 3.5h5v5M16.5 3.5 9 11",
   pause: "M7 4.5v11M13 4.5v11",
   people:
