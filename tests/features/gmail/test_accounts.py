@@ -43,3 +43,11 @@ def test_each_person_connects_their_own_and_approves_its_writes(local_world, web
     assert gmail.sent == ["Hi!"]
     assert run_as(world, boss, PROFILE)["status"] == "waiting" and link_of(world, boss, KEY)
     assert world.error(PROFILE)["code"] == "FORBIDDEN"
+
+    sign_in(world, boss, KEY)
+    gmail.receive_raw(b"Content-Type: application/pdf\n\nPrivate")
+    paths = [
+        run_as(world, boss, f"ctx.gmail.read('m1', {options})")["result"]["attachments"][0]["path"]
+        for options in ("{}", "{ attachments: true }")
+    ]
+    assert paths == [None, "mail/m1/attachment.pdf"]

@@ -6,7 +6,7 @@ from email.message import EmailMessage
 import pytest
 
 from tests.support.gmail_server import EMAIL, GmailServer, error
-from tests.support.guarding import approve, let_past_the_guard, reasons, taint_after
+from tests.support.guarding import approve, let_past_the_guard, model_runs, reasons, taint_after
 from tests.support.web_server import HangUp
 
 HELLO = {"to": "bob@example.com", "subject": "Hello", "text": "Hi."}
@@ -159,6 +159,14 @@ def test_an_approval_lapses_if_an_attachment_changes(local_world, gmail):
 
     failure = local_world.execution(run["executionId"])["error"]
     assert (failure["code"], gmail.sent) == ("DENIED", []) and "attachment 1" in failure["message"]
+
+
+def test_a_wider_approval_covers_only_the_same_recipients(local_world, gmail):
+    letters = (sending(), sending(subject="Again"), sending(bcc="eve@example.org"))
+    (first,) = model_runs(local_world, "; ".join(f"await {each}" for each in letters))
+
+    (third,) = approve(local_world, first, scope="thread")
+    assert len(gmail.sent) == 2 and "eve@example.org" in third["pinned"]["recipients"]
 
 
 @pytest.mark.parametrize("which", [{"inReplyTo": "m1"}, {"threadId": "t1"}])

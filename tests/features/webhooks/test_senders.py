@@ -5,6 +5,8 @@ import json
 import pytest
 
 from itx.platform.clock import iso_time
+from tests.support.applying import applied, write
+from tests.support.in_process import run_cli
 
 SECRET = "whsec_c2VjcmV0LWZvci10ZXN0cw=="
 ECHO = "async (ctx, { id, event }) => [id, event]"
@@ -170,3 +172,18 @@ def test_another_scheme_drops_the_fields_of_the_last(local_world):
     put(local_world, "hmac", header="X-Sig", encoding="base64")
     assert local_world.ok("PATCH", "/webhooks/w", {"verify": "hmac"})["header"] == "X-Sig"
     assert local_world.ok("PATCH", "/webhooks/w", {"verify": "sentry"})["header"] is None
+
+
+def test_a_set_up_and_the_command_line_describe_an_hmac(local_world, tmp_path):
+    local_world.ok("PUT", "/secrets/SHOP", {"value": SECRET, "hosts": ["shop.invalid"]})
+    fields = "verify: hmac, header: X-Sig, encoding: base64, secretName: SHOP, stream: /shop"
+    folder = write(tmp_path / "s", f"webhooks: [{{name: w, {fields}}}]")
+    applied(local_world, folder)
+    assert post(local_world, "{}", {"x-sig": base64.b64encode(mac("{}")).decode()}).status == 202
+    assert applied(local_world, folder) == "No changes.\n"
+
+    options = ["--verify", "hmac", "--header", "X-Sig", "--id-header", "X-Id", "--agent", "a"]
+    assert "Secret (shown once)" in run_cli(local_world, "webhooks", "set", "x", *options).out
+    run_cli(local_world, "webhooks", "set", "x", "--unset", "idHeader", "--algorithm", "sha1")
+    saved = local_world.ok("GET", "/webhooks")["webhooks"][1]
+    assert (saved["header"], saved["idHeader"], saved["algorithm"]) == ("X-Sig", None, "sha1")

@@ -87,7 +87,7 @@ export function webhooksPage(api) {
   const columns = {
     Name: ({ name }) => name,
     Sender: ({ verify }) => SCHEMES[verify][0],
-    URL: ({ url }) => [h("code", url), copyButton("the URL", url)],
+    URL: ({ url }) => h("span.line", h("code", url), copyButton("the URL", url)),
     Events: ({ events }) => events ? chips(events) : "All",
     "Goes to": (webhook) => destination(api, webhook),
     "": (webhook) =>
