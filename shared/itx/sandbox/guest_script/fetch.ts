@@ -114,7 +114,7 @@ function toResponse(answer: Answer): Response {
     // Servers send statuses that the constructor refuses.
     { status: status >= 200 && status <= 599 ? status : 500, headers },
   );
-  const decoder = behaviour.decodesDeclaredCharsets && declaredDecoder(response, answer);
+  const decoder = behaviour.decodesDeclaredCharsets ? declaredDecoder(response, answer) : false;
   return withFields(response, { status, statusText, url, redirected, ...readersWith(decoder) });
 }
 
