@@ -42,10 +42,10 @@ class SourceCapability(DefinedCapability):
         self._spec = SourceSpec.model_validate(revision.spec)
 
     def declarations(self, scope: Scope) -> list[Declaration]:
-        """Members have no summaries of their own, so the first carries the instructions."""
-        whole = _declaration([self.name], _ANY_ARGUMENTS)
+        """A first member with no doc comment carries the instructions, for a search to find."""
+        whole = _declaration(self.name, _Member(path=[], parameters=None))
         first, *rest = self._spec.declarations or [whole]
-        return [first.replace(summary=self.instructions(scope)), *rest]
+        return [first.replace(summary=first.summary or self.instructions(scope)), *rest]
 
     def holdable(self, scope: Scope, below: list[str]) -> list[Holdable]:
         """A member that stands for another capability has members that were never listed."""
@@ -96,6 +96,8 @@ class SourceKind(DefinitionKind):
 class _Member(Record):
     path: list[str]
     parameters: str | None
+    returns: str = "unknown"
+    doc: str = ""
 
 
 def outline(sandboxes: "SandboxPool", now: float, args: Define) -> list[Declaration]:
@@ -110,7 +112,7 @@ def outline(sandboxes: "SandboxPool", now: float, args: Define) -> list[Declarat
         raise ItxError("BAD_REQUEST", f"{_NEEDS[needed]} on the object that the source returns.")
     if args.invoke == "path-call":
         return []
-    return [_declaration([args.name, *each.path], each.parameters) for each in members]
+    return [_declaration(args.name, each) for each in members]
 
 
 def _members(sandboxes: "SandboxPool", now: float, source: str) -> list[_Member] | None:
@@ -129,6 +131,9 @@ def _members(sandboxes: "SandboxPool", now: float, source: str) -> list[_Member]
     return [_Member.parse(each) for each in outcome.value]
 
 
-def _declaration(path: list[str], parameters: str | None) -> Declaration:
-    written = _ANY_ARGUMENTS if parameters is None else parameters
-    return Declaration(path=path, summary="", signature=f"({written}): Promise<unknown>")
+def _declaration(name: str, member: _Member) -> Declaration:
+    written = _ANY_ARGUMENTS if member.parameters is None else member.parameters
+    is_promise = member.returns.startswith("Promise<") and member.returns.endswith(">")
+    result = member.returns if is_promise else f"Promise<{member.returns}>"
+    signature = f"({written}): {result}"
+    return Declaration(path=[name, *member.path], summary=member.doc, signature=signature)

@@ -35,7 +35,7 @@ let isReady = false;
 async function run({ code, vars, invocation }: Start): Promise<void> {
   try {
     const made = await compile(code)(makeCtx(), vars ?? {});
-    const value = invocation ? await PURPOSES[invocation.purpose](made, invocation) : made;
+    const value = invocation ? await PURPOSES[invocation.purpose](made, invocation, code) : made;
     noteReturn();
     report(`{"type":"end","value":${toJson(value, invocation ? "answer" : "result")}}`);
   } catch (error) {

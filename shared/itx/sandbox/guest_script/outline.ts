@@ -2,19 +2,23 @@
 
 import { isRemote } from "./ctx.ts";
 import { isObject, membersOf, requireObject } from "./invoke.ts";
+import { Signatures } from "./signatures.ts";
 
 interface Member {
   path: string[];
   /** As the author wrote them, or null where the member stands for another capability. */
   parameters: string | null;
+  returns?: string;
+  doc?: string;
 }
 
 const MAX_MEMBERS = 200;
 const MAX_VISITS = 5_000;
 const MAX_PARAMETER_CHARS = 200;
 
-export function outline(root: unknown): Member[] {
+export function outline(root: unknown, _invocation: unknown, source: string): Member[] {
   requireObject(root);
+  const signatures = new Signatures(source);
   const found: Member[] = [];
   // Breadth first, so that a large table of data cannot crowd out the functions beside it.
   const queue: [string[], object, object[]][] = [[[], root, []]];
@@ -23,7 +27,10 @@ export function outline(root: unknown): Member[] {
       found.push({ path, parameters: null });
       continue;
     }
-    if (typeof value === "function") found.push({ path, parameters: parametersOf(value) });
+    if (typeof value === "function" && found.length < MAX_MEMBERS) {
+      const written = signatures.of(value, path.at(-1) ?? "");
+      found.push({ path, ...written ?? { parameters: parametersOf(value) } });
+    }
     if (Array.isArray(value) || ArrayBuffer.isView(value) || holders.includes(value)) continue;
     for (const name of membersOf(value)) {
       const member = read(value, name);
