@@ -120,6 +120,13 @@ def test_a_long_script_gives_its_id_before_the_gateway_would_cut_it_off(world):
     assert client.call("get_execution", executionId=started["executionId"])["result"] == 42
 
 
+def test_vars_may_be_the_json_text_of_an_object(local_world):
+    client = Mcp(local_world)
+    started = client.call("run_script", code="(ctx, vars) => vars.n", vars='{"n": 21}', wait=0)
+    local_world.settle()
+    assert local_world.execution(started["executionId"])["result"] == 21
+
+
 def test_a_script_that_throws_is_an_error_with_its_stack_and_console_output(world):
     result = Mcp(world).run("async () => {\n console.log('so far');\n throw new RangeError('no') }")
     execution = result["structuredContent"]

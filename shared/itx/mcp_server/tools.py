@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeVar, get_type_hints
 
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, Field, field_validator
 
 from itx.agents import events as e
 from itx.agents.agents import Agents, Opening
@@ -29,7 +29,7 @@ from itx.executions.events import (
 from itx.mcp_server.shrinking import ShownExecution, shrunk
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError, unless_gone
-from itx.platform.jsontext import Json
+from itx.platform.jsontext import Json, parse_json
 from itx.platform.outcomes import Failure
 from itx.platform.records import Input, Record
 from itx.streams.events import Event
@@ -92,6 +92,17 @@ class RunScript(InContext):
     code: str = Field(description="JavaScript or TypeScript: `async (ctx, vars) => { … }`.")
     vars: dict[str, Json] | None = Field(None, description="The script's second argument.")
     wait: Wait = _WAIT_SECONDS
+
+    @field_validator("vars", mode="before")
+    @classmethod
+    def _from_text(cls, given: Json) -> Json:
+        """Many clients and models send an object whose fields are free as its JSON text."""
+        if not isinstance(given, str):
+            return given
+        try:
+            return parse_json(given) if given.strip() else None
+        except ItxError as error:
+            raise ValueError(f"give an object, or its JSON text. {error.message}") from None
 
 
 class GetExecution(executions.OneExecution):
