@@ -1,6 +1,7 @@
 import json
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -79,3 +80,48 @@ def test_a_script_calls_the_reference_server(local_world, everything):
     assert "temperature" in seen["weather"] and seen["image"]["mimeType"] == "image/png"
     assert seen["wrong"] == "UPSTREAM"
     assert 'ctx.all["get-sum"](args: {' in seen["declared"]
+
+
+def test_the_reference_server_keeps_its_session_and_asks_a_question(local_world, everything):
+    world = local_world.restart(ITX_EGRESS_ALLOW=everything)
+    code = """async (ctx, { url }) => {
+        await ctx.caps.define({ name: "all", mcp: { url, keepSession: true } });
+        const started = await ctx.all.toggle_simulated_logging();
+        await ctx.sleep(3_600_000);
+        const [{ uri }] = await ctx.all.listResources();
+        return [started, await ctx.all.toggle_simulated_logging(), await ctx.all.readResource(uri),
+                await ctx.all.trigger_elicitation_request()];
+    }"""
+    execution = world.run(code, vars={"url": f"http://{everything}/mcp"})["executionId"]
+    with world.working():
+        world.clock.advance(3_600)
+        world.kernel.executions.signal("default", execution)
+        (question,) = eventually(world.questions)
+        world.ok("POST", f"/questions/{question['questionId']}", {"answer": "decline"})
+        started, stopped, contents, asked = eventually(lambda: world.execution(execution)["result"])
+    assert "Started" in started and "Stopped" in stopped
+    assert contents[0]["text"] and "declined" in asked
+
+
+def test_the_bridge_offers_the_filesystem_server(node, served, tmp_path):
+    entry = node.folder / PACKAGES / "server-filesystem/dist/index.js"
+    command = [sys.executable, "-m", "itx", "mcp", "bridge", "disk", "--"]
+    command += [node.program, entry, tmp_path]
+    code = """async (ctx, { path }) => {
+        await ctx.disk.write_file({ path, content: "héllo" });
+        return [await ctx.disk.read_text_file({ path }),
+                (await ctx.disk.callTool("read_text_file", { path })).text,
+                await ctx.disk.read_text_file({ path: path + ".no" }).catch(({ code }) => code)];
+    }"""
+    body = {"code": code, "vars": {"path": str(tmp_path / "note.txt")}, "wait": 25}
+    options = {"cwd": served.folder, "env": served.env, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **options) as bridge:
+        try:
+            assert "Offering ctx.disk" in bridge.stdout.readline()
+            eventually(lambda: served.api.get("/caps/disk").is_success)
+            run = served.api.post("/executions", json=body).json()
+        finally:
+            bridge.terminate()
+    assert run["result"] == [{"content": "héllo"}, "héllo", "UPSTREAM"]
+    assert ((tmp_path / "note.txt").read_text(), bridge.returncode) == ("héllo", 0)
+    assert served.api.post("/executions", json=body).json()["error"]["code"] == "OFFLINE"

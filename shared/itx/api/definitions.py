@@ -31,6 +31,7 @@ class McpServer(Arguments):
     shorthand = "url"
     url: str = Field(max_length=2_000)
     headers: dict[str, str] = Field({}, description='Such as Bearer getSecret("KEY").')
+    keep_session: bool = Field(False, description="One session for each script, not each call.")
 
 
 class SourceSpec(Record):
@@ -84,7 +85,9 @@ class Define(Arguments):
 
     def spec(self, declarations: list[Declaration]) -> Json:
         if self.mcp:
-            return self.mcp.to_json()
+            # The default is left out, so that an older definition keeps its revision.
+            unset = set() if self.mcp.keep_session else {"keep_session"}
+            return self.mcp.model_dump(mode="json", by_alias=True, exclude=unset)
         return SourceSpec(
             source=self.source or "", invoke=self.invoke, http=self.http, declarations=declarations
         ).to_json()

@@ -6,7 +6,14 @@ from importlib.metadata import entry_points
 
 from itx.access.egress import Egress
 from itx.api.streams import StreamProcedures
-from itx.app.features import gmail_accounts, note_places, notes, slack_workspaces
+from itx.app.features import (
+    gmail_accounts,
+    live_providers,
+    mcp_sessions,
+    note_places,
+    notes,
+    slack_workspaces,
+)
 from itx.app.heavy_parts import HeavyParts
 from itx.app.kernel import Kernel
 from itx.app.triggers import run_outcomes, schedule_worker, schedules
@@ -34,9 +41,8 @@ from itx.features.files.viewing import Viewer
 from itx.features.gmail.capability import Gmail
 from itx.features.gmail.reading import MailReader
 from itx.features.live.capability import LiveKind
-from itx.features.mcp_client.accounts import ServerAccounts
+from itx.features.mcp_client.bridged import BridgeKind
 from itx.features.mcp_client.capability import McpKind
-from itx.features.mcp_client.remote import McpServers
 from itx.features.memory.capability import Memory
 from itx.features.schedules.capability import Scheduling
 from itx.features.skills.capability import SkillReader
@@ -174,14 +180,10 @@ def _of_features(kernel: Kernel, heavy: HeavyParts, workspace: Workspace) -> lis
 
 def _definition_kinds(kernel: Kernel, heavy: HeavyParts) -> list[DefinitionKind]:
     limits = kernel.backend.limits
-    servers = McpServers(
-        ServerAccounts(kernel.connections, kernel.grants),
-        kernel.egress,
-        kernel.clock,
-        heavy.mcp_sessions,
-    )
+    asking = Asking(kernel.questions, kernel.people)
     return [
         LiveKind(kernel.backend, kernel.executions),
-        McpKind(kernel.store, limits, servers),
+        McpKind(kernel.store, limits, mcp_sessions(kernel, heavy.mcp_sessions), asking),
+        BridgeKind(live_providers(kernel), asking),
         SourceKind(limits, kernel.clock, lambda: kernel.sandboxes),
     ]

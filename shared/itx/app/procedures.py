@@ -26,7 +26,7 @@ from itx.api.streams import StreamProcedures
 from itx.api.ungranted import UngrantedProcedures
 from itx.app.belongings import departures
 from itx.app.candidates import CandidateProcedures
-from itx.app.features import gmail_accounts, note_places, notes, slack_workspaces
+from itx.app.features import gmail_accounts, live_providers, note_places, notes, slack_workspaces
 from itx.app.kernel import Kernel
 from itx.app.reply_schemas import reply_schema
 from itx.app.triggers import run_outcomes, schedule_worker, schedules, triggers
@@ -37,6 +37,7 @@ from itx.features.gmail.procedures import GmailProcedures
 from itx.features.history.procedures import HistoryProcedures
 from itx.features.live.procedures import LiveProcedures
 from itx.features.mcp_client.accounts import ServerAccounts
+from itx.features.mcp_client.bridged import BridgeProcedures
 from itx.features.mcp_client.procedures import FindClient, McpServerProcedures
 from itx.features.memory.procedures import MemoryProcedures
 from itx.features.outgoing_webhooks.endpoints import MAX_ENDPOINTS, Endpoints
@@ -136,7 +137,8 @@ def _of_features(kernel: Kernel) -> list[object]:
             kernel, _schedule_procedures(kernel), _webhook_procedures(kernel), outgoing_webhooks
         ),
         HistoryProcedures(kernel.backend, kernel.streams),
-        LiveProcedures(kernel.backend, kernel.registry, kernel.executions),
+        LiveProcedures(kernel.backend, live_providers(kernel)),
+        BridgeProcedures(live_providers(kernel), kernel.backend.limits),
         McpServerProcedures(
             ServerAccounts(kernel.connections, kernel.grants),
             kernel.code_flow,

@@ -9,11 +9,13 @@ from itx.agents.explainer import Explainer
 from itx.agents.seeding import apply_settings
 from itx.app.api_parts import API_PARTS
 from itx.app.consuming import Worker, queue_handler
+from itx.app.features import mcp_sessions
 from itx.app.kernel import Kernel
 from itx.app.model_sdks import model_provider
 from itx.app.reply_schemas import reply_schema
 from itx.app.wiring import wire
 from itx.connections.gate import ConnectionGates
+from itx.executions.records import CLEANUP
 from itx.features.schedules.records import KIND as SCHEDULE
 from itx.features.subagents.capability import SubAgentLimits
 from itx.features.webhooks.records import KIND as WEBHOOK
@@ -77,4 +79,9 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
         unattended_actors=(SCHEDULE, WEBHOOK),
     )
     explainer = Explainer(kernel.backend, kernel.agents, kernel.guard, kernel.sandboxes)
-    return {"lane": runner.work, "execution": runner.work, "explanation": explainer.work}
+    return {
+        "lane": runner.work,
+        "execution": runner.work,
+        "explanation": explainer.work,
+        CLEANUP: mcp_sessions(kernel, HEAVY_PARTS.mcp_sessions).close_all,
+    }

@@ -22,7 +22,7 @@ from itx.platform.texts import clip
 from itx.streams.heads import StreamId
 
 # Chat services show this much in one block, in one row of buttons and on one button.
-_MAX_QUESTION_CHARS, _MAX_OPTIONS, _MAX_OPTION_CHARS = 3_000, 25, 75
+MAX_QUESTION_CHARS, MAX_OPTIONS, MAX_OPTION_CHARS = 3_000, 25, 75
 _MAX_RESPONDENTS = 50
 _MAX_TIMEOUT_MS = 30 * 86_400_000
 _CHAT_USER = re.compile(r"([a-z]+:)?[UW][A-Z0-9_]{1,29}")
@@ -33,9 +33,9 @@ _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 class Ask(Arguments):
     shorthand = "question"
     synonyms = {"message": "question", "text": "question", "choices": "options"}
-    question: _Text = Field(max_length=_MAX_QUESTION_CHARS)
-    options: list[Annotated[_Text, Field(max_length=_MAX_OPTION_CHARS)]] = Field(
-        [], max_length=_MAX_OPTIONS
+    question: _Text = Field(max_length=MAX_QUESTION_CHARS)
+    options: list[Annotated[_Text, Field(max_length=MAX_OPTION_CHARS)]] = Field(
+        [], max_length=MAX_OPTIONS
     )
     respondents: list[Annotated[_Text, Field(max_length=110)]] = Field(
         [], alias="from", min_length=1, max_length=_MAX_RESPONDENTS

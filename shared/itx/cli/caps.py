@@ -59,6 +59,9 @@ def define_cap(
     header: Annotated[
         list[str] | None, typer.Option(help="For --mcp: 'Name: Bearer getSecret(\"KEY\")'.")
     ] = None,
+    keep_session: Annotated[
+        bool | None, typer.Option(help="For --mcp: one session for each script, not each call.")
+    ] = None,
     invoke: Literal["members", "path-call"] | None = None,
     http: Annotated[
         Literal["private", "public"] | None, typer.Option(help="Serve its fetch(request).")
@@ -73,8 +76,10 @@ def define_cap(
     as_json: a.AsJson = False,
 ) -> None:
     """Define or change a capability."""
-    if (file and mcp) or (header and not mcp):
-        raise typer.BadParameter("Give either a file, or --mcp with any --header.")
+    if (file and mcp) or ((header or keep_session is not None) and not mcp):
+        raise typer.BadParameter(
+            "Give either a file, or --mcp with any --header and --keep-session."
+        )
     fields = a.given(
         instructions=instructions and a.content_argument(instructions),
         source=file and a.file_text(file),
@@ -86,7 +91,7 @@ def define_cap(
     fields = a.changes(fields, unset, "http headers" if mcp else "http")
     if mcp:
         headers = {"headers": fields.pop("headers") or {}} if "headers" in fields else {}
-        fields["mcp"] = {"url": mcp, **headers}
+        fields["mcp"] = {"url": mcp, **headers, **a.given(keepSession=keep_session)}
     procedure = "caps.checkUpdate" if check else "caps.update"
     answer = connect().call(procedure, name=name, agent=agent, context=context, **fields)
     served = f" It is served at {answer['url']}" if answer.get("url") else ""

@@ -143,6 +143,7 @@ class AsyncLive(Threaded):
 
 
 class AsyncMcp(Threaded):
+    bridge = awaited(typed.Mcp.bridge)
     check = awaited(typed.Mcp.check)
     connect = awaited(typed.Mcp.connect)
     disconnect = awaited(typed.Mcp.disconnect)

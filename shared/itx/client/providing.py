@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType, SimpleNamespace
-from typing import Any, Self, get_type_hints
+from typing import Any, Protocol, Self, get_type_hints
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.alias_generators import to_camel
@@ -62,6 +62,10 @@ def provide(
     return Provider(client, connected["connectionId"], offering, threads)
 
 
+class Answerer(Protocol):
+    def call(self, path: Sequence[str], args: list[Any]) -> Any: ...
+
+
 class Provider:
     """A connection that answers calls. It survives a server's restart or a network's failure."""
 
@@ -69,7 +73,7 @@ class Provider:
         self,
         client: JsonClient,
         connection_id: str,
-        offering: "Offering",
+        offering: Answerer,
         threads: ThreadPoolExecutor,
     ) -> None:
         self._client = client

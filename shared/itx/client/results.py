@@ -305,6 +305,7 @@ class Defined(Record):
 class McpServer(Record):
     url: str
     headers: dict[str, str] = {}
+    keep_session: bool = False
 
 
 class Define(Record):
@@ -629,6 +630,10 @@ class Taken(Record):
 class Waiting(Record):
     tickets: list[str]
     replaced: bool
+
+
+class BridgeConnected(Record):
+    connection_id: str
 
 
 class LastSignIn(Done):

@@ -77,6 +77,7 @@ ROUTES = {
     "live.disconnect": "DELETE /v1/projects/{project}/live/{connectionId}",
     "live.take": "PUT /v1/projects/{project}/live/{connectionId}/calls/{ticket}",
     "live.wait": "GET /v1/projects/{project}/live/{connectionId}/calls",
+    "mcp.bridge": "POST /v1/projects/{project}/mcp-bridges",
     "mcp.check": "POST /v1/projects/{project}/mcp-servers/{name}/check",
     "mcp.connect": "PUT /v1/projects/{project}/mcp-servers/{name}",
     "mcp.disconnect": "DELETE /v1/projects/{project}/mcp-servers/{name}/grant",

@@ -711,11 +711,25 @@ class Live(Group):
 
 
 class Mcp(Group):
+    def bridge(
+        self,
+        name: str,
+        *,
+        agent: str | None = UNSET,
+        context: str | None = UNSET,
+        instructions: str = UNSET,
+        tools: Sequence[Mapping[str, Any]] = UNSET,
+        private: bool | None = UNSET,
+    ) -> results.BridgeConnected:
+        """Define an MCP server whose requests this process takes, as a live provider would."""
+        return self._call("mcp.bridge", locals(), results.BridgeConnected)
+
     def check(
         self,
         name: str,
         url: str,
         *,
+        keep_session: bool | None = UNSET,
         instructions: str = UNSET,
         grant: Mapping[str, Any] | None = UNSET,
     ) -> results.LastSignIn:
@@ -727,6 +741,7 @@ class Mcp(Group):
         name: str,
         url: str,
         *,
+        keep_session: bool | None = UNSET,
         instructions: str = UNSET,
         grant: Mapping[str, Any] | None = UNSET,
     ) -> results.McpConnected:
@@ -744,6 +759,7 @@ class Mcp(Group):
         name: str,
         url: str,
         *,
+        keep_session: bool | None = UNSET,
         instructions: str = UNSET,
         scopes: Sequence[str] = UNSET,
         client_id: str | None = UNSET,
@@ -757,6 +773,7 @@ class Mcp(Group):
         self,
         name: str,
         *,
+        keep_session: bool | None = UNSET,
         url: str = UNSET,
         instructions: str | None = UNSET,
         grant: Mapping[str, Any] | None = UNSET,

@@ -32,7 +32,10 @@ class Effect(Enum):
 
 @dataclass(frozen=True)
 class Pending:
-    """The call is not done. It is made again at `until`, or when its execution is signalled."""
+    """The call is not done. It is made again at `until`, or when its execution is signalled.
+
+    From an unsafe write, it says that making the call again will repeat nothing.
+    """
 
     until: float
 
@@ -135,6 +138,8 @@ class Call:
     loan: Loan | None = None
     """The own credentials that the guard has cleared it to use. `person` is their owner."""
     fills_secret_fields: bool = True
+    """As in `Behaviour`."""
+    gives_whole_results: bool = True
     """As in `Behaviour`."""
     guarded: bool = True
     """Its code is not an operator's: a model, an MCP client or a member is behind it."""

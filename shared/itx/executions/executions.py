@@ -12,6 +12,7 @@ from itx.executions.records import (
     Execution,
     Output,
     Script,
+    cleanup_wake,
     lane_partition,
     open_partition,
     parked_at,
@@ -180,6 +181,20 @@ class Executions:
             send_wake(self._backend, stored.value.wake)
             return
 
+    def leave_cleanup(self, project: str, execution_id: str, actions: Sequence[Action]) -> None:
+        """Store something that is to be closed at an execution's end, with a timer of its own."""
+        for _ in retry_on_conflict(f"the execution {execution_id}"):
+            stored = self.get(project, execution_id)
+            if stored is None or stored.value.status == "completed":
+                raise ItxError("CANCELLED", "The script has ended.")
+            _, marking = transition(stored, stored.value.replace(needs_cleanup=True))
+            try:
+                self._store.write(*marking, *actions)
+                return
+            except ConditionFailed as failure:
+                if stored.key not in failure.keys:
+                    raise
+
     def complete(
         self,
         stored: Stored[Execution],
@@ -220,6 +235,8 @@ class Executions:
             self._store.write(*actions)  # Its thread is being deleted, and the record will follow.
         if news:
             send_wake(self._backend, news.wake)
+        if execution.needs_cleanup:
+            send_wake(self._backend, cleanup_wake(execution.project, execution.id))
 
     def _failure_to_announce(self, execution: Execution, outcome: Outcome) -> Announcement | None:
         """An agent is told of its own script's failure and goes on, so that is no news."""

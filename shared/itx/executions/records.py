@@ -23,6 +23,8 @@ from itx.streams.wakes import Wake
 Status = Literal["queued", "running", "waiting", "completed"]
 
 EXECUTION_RAN = "execution.ran"
+CLEANUP = "cleanup"
+"""The kind of wake-up that closes what an execution has left open outside."""
 
 _COMMENT = re.compile(r"^[ \t]*// *(\S.*)", re.MULTILINE)
 _PURPOSE_CHARS = 600
@@ -115,6 +117,8 @@ class Execution(Record):
     round: Round = Round()
     has_stream_waits: bool = False
     """It has waited for a stream, so its end must look for rows to remove."""
+    needs_cleanup: bool = False
+    """A call has left something open outside, so its end sends a wake-up of that kind."""
 
     @model_validator(mode="before")
     @classmethod
@@ -202,6 +206,10 @@ class Execution(Record):
         if not self.indexed:
             return [entry.unindexed_row(self.project)]
         return entry.revised_rows(self.project) if details else entry.rows(self.project)
+
+
+def cleanup_wake(project: str, execution_id: str) -> Wake:
+    return Wake(kind=CLEANUP, project=project, target=execution_id)
 
 
 def record_key(project: str, execution_id: str) -> Key:

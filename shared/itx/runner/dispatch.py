@@ -149,6 +149,7 @@ class Dispatcher:
 
     def _call(self, issued: IssuedCall, scope: Scope) -> Call:
         execution, entry = self._attempt.execution, issued.entry
+        behaviour = behaviour_of(execution.behaviour_version)
         return Call(
             id=entry.call_id,
             path=entry.path,
@@ -168,7 +169,8 @@ class Dispatcher:
             saw_page=partial(self._checkpoint.saw_page, entry.call_id),
             script_id=entry.parent or execution.id,
             seen_version=issued.seen_version,
-            fills_secret_fields=behaviour_of(execution.behaviour_version).fills_secret_fields,
+            fills_secret_fields=behaviour.fills_secret_fields,
+            gives_whole_results=behaviour.gives_whole_results,
             guarded=issued.site.guarded,
             taint=issued.taint,
             take_in=issued.take_in,
@@ -190,6 +192,9 @@ class Dispatcher:
                 self._writes[issued.entry.call_id] = issued.entry.replace(
                     outcome=issued.marked(result)
                 )
+        elif isinstance(result, Pending) and issued.entry.intent:
+            issued.entry = issued.entry.replace(intent=False)
+            self._record(issued)
         return result
 
     def _run(self, issued: IssuedCall, case: Case) -> Outcome | Pending | Sleep | RunSource:

@@ -6,6 +6,7 @@ import pytest
 from mcp import types
 
 from itx.features.mcp_client import session
+from tests.support.guarding import reasons, tainted_model_runs
 from tests.support.mcp_server import McpServer, sdk_route, text
 from tests.support.web_server import HangUp, Reply, redirect
 from tests.support.world import eventually
@@ -98,6 +99,39 @@ def test_a_result_is_structured_content_else_json_else_text(world, server):
     assert world.result(code) == [expected for _, expected in cases]
 
 
+def test_call_tool_gives_the_text_beside_structured_content(world, server, monkeypatch):
+    result = text("One row.", "It is stale.", structuredContent={"n": 1})
+    server.tool("count", result)
+    define(world, server.url)
+    assert world.result('ctx.srv.callTool("count")') == {**result, "text": "One row.\nIt is stale."}
+    monkeypatch.setattr("itx.executions.executions.CURRENT_VERSION", 1)
+    assert world.result('ctx.srv.callTool("count")') == {"n": 1}
+
+
+def test_resources_are_listed_over_pages_and_read(world, server):
+    server.page_size = 1
+    server.resources = {"db://a": {"text": "héllo"}, "db://b": {"blob": "aGk="}}
+    define(world, server.url)
+    code = """Promise.all([ctx.srv.listResources(), ctx.srv.listResourceTemplates(),
+                           ctx.srv.readResource("db://a"), ctx.srv.readResource({uri: "db://b"})])"""
+    listed, templates, a, b = world.result(code)
+    assert ([each["uri"] for each in listed], templates) == (["db://a", "db://b"], [])
+    assert (a, b) == ([{"uri": "db://a", "text": "héllo"}], [{"uri": "db://b", "blob": "aGk="}])
+    missing = world.error('ctx.srv.readResource("db://c")')
+    assert (missing["code"], missing["details"]["rpcCode"]) == ("UPSTREAM", -32002)
+    assert "takes one URI" in world.error("ctx.srv.readResource()")["message"]
+    assert "readResource(uri: string)" in world.result('ctx.describe("srv")')["declarations"]
+
+
+def test_a_tainted_read_of_a_resource_waits_only_if_it_is_a_web_address(world, server, web):
+    server.resources = {"db://a": {"text": "a"}}
+    define(world, server.url)
+    world.ok("PUT", "/presets/a", {"prefix": "a", "grants": {"capabilities": ["srv"]}})
+    code = "await ctx.srv.readResource('db://a'); await ctx.srv.readResource('https://x.test/1')"
+    assert reasons(tainted_model_runs(world, code)) == [["visits-url"]]
+    assert server.methods.count("resources/read") == 1
+
+
 def test_a_tools_error_is_upstream_and_so_is_a_refusal(world, server):
     refusal = {"jsonrpc": "2.0", "id": None, "error": {"code": -32602, "message": "b is missing"}}
     server.tool("fail", text("No such repository", isError=True))
@@ -178,10 +212,11 @@ def test_five_hundred_tools_cost_the_prompt_one_short_note_and_can_all_be_found(
     assert "b: number" in one["declarations"] and result == 497
 
 
-def test_a_list_that_never_ends_is_refused(world, server):
-    server.page_size = 0
+def test_a_last_page_that_repeats_its_cursor_ends_the_list(world, server):
+    server.page_size, server.repeats_cursor = 1, True
     define(world, server.url)
-    assert "repeats a cursor" in world.error("ctx.srv.listTools()")["message"]
+    assert [each["name"] for each in world.result("ctx.srv.listTools()")] == ["get-sum", "deploy"]
+    assert server.methods.count("tools/list") == 2
     assert server.sessions == set()
 
 

@@ -12,6 +12,7 @@ from itx.app.wiring import wire
 from itx.features.mcp_client import session
 from itx.features.mcp_client.accounts import ServerAccounts
 from itx.features.mcp_client.remote import McpServers, Spec
+from itx.features.mcp_client.requests import Request
 from itx.features.mcp_client.sign_in import SignIn
 from itx.features.mcp_client.tools import Tool
 from tests.support.applying import with_runner
@@ -84,7 +85,8 @@ def test_calls_in_many_processes_spend_a_rotating_refresh_token_once(world, serv
         servers = McpServers(accounts, kernel.egress, kernel.clock, lambda: session)
         remote = servers.remote("srv", Spec(url=server.url), requester)
         together.wait()
-        return servers.call_tool(remote, Tool(name="write"), {}, threading.Event())
+        request = Request.of_tool(Tool(name="write"), {})
+        return session.send(remote, request, threading.Event())["content"][0]["text"]
 
     with ThreadPoolExecutor(5) as pool:
         assert list(pool.map(call, range(5))) == ["written"] * 5

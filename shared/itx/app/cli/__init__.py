@@ -51,7 +51,8 @@ _CONNECT = group_of(
     [("aws", aws.connect_aws), ("gmail", gmail.connect_gmail), ("mcp", mcp_client.connect_mcp)],
 )
 _MCP = group_of(
-    "The Model Context Protocol.", [("config", mcp.config), ("disconnect", mcp_client.disconnect)]
+    "The Model Context Protocol.",
+    [("config", mcp.config), ("bridge", mcp_client.bridge), ("disconnect", mcp_client.disconnect)],
 )
 COMMANDS: list[Member] = [
     ("whoami", access.whoami),

@@ -11,10 +11,8 @@ from itx.api.contexts import InContext
 from itx.api.polling import poll
 from itx.api.procedure import Done, procedure
 from itx.contexts.capability import Declaration
-from itx.contexts.contexts import Definition
-from itx.contexts.registry import Registry
-from itx.executions.executions import Executions
 from itx.features.live.mailbox import LIVE, LiveCall, LiveConnection, LiveSpec, Mailbox
+from itx.features.live.providers import LiveProviders
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json
@@ -67,42 +65,23 @@ class AnswerCall(OneCall):
 @dataclass(frozen=True)
 class LiveProcedures:
     backend: Backend
-    registry: Registry
-    executions: Executions
+    providers: LiveProviders
 
     @procedure("live.connect", "POST /live", access="agent", status=201, audit="name")
     def connect(self, caller: Caller, args: ConnectLive) -> LiveConnected:
         """Define a capability that this process answers for. It replaces an earlier provider."""
-        scope = args.scope(caller)
-        old = scope.context.definitions.get(args.name)
-        private = bool(old and old.private) if args.private is None else args.private
-        definition = Definition(
-            name=args.name,
-            kind=LIVE,
-            instructions=args.instructions,
-            private=private,
-            guarded=caller.guarded,
-            taint=caller.taint,
+
+        def spec_of(connection_id: str) -> Json:
+            if any(each.path[:1] != [args.name] for each in args.declarations):
+                why = f"Each declaration's path must start with {args.name}."
+                raise ItxError("BAD_REQUEST", why)
+            spec = LiveSpec(connection_id=connection_id, declarations=args.declarations).to_json()
+            self.backend.limits.check_size("The declarations", dump_json(spec), "max_script_bytes")
+            return spec
+
+        connection_id = self.providers.connect(
+            caller, args.scope(caller), args.name, LIVE, args.instructions, args.private, spec_of
         )
-        self.registry.check_definition(definition)
-        if old and old.kind != LIVE:
-            raise ItxError(
-                "CONFLICT",
-                f"{args.name} has a durable definition, which this would lose. Revoke it first, or "
-                "choose another name.",
-            )
-        if any(each.path[:1] != [args.name] for each in args.declarations):
-            raise ItxError("BAD_REQUEST", f"Each declaration's path must start with {args.name}.")
-        connection_id = caller.new_id("live")
-        spec = LiveSpec(connection_id=connection_id, declarations=args.declarations).to_json()
-        self.backend.limits.check_size("The declarations", dump_json(spec), "max_script_bytes")
-        revision = definition.revised(spec).revision
-        connection = LiveConnection(
-            context=scope.context.id, name=args.name, revision=revision, seen_at=0
-        )
-        mailbox = Mailbox(self.backend, self.executions, caller.project, connection_id)
-        first = mailbox.heartbeat(connection, Expect.ABSENT)
-        self.registry.define(scope, definition, spec, caller.actor, [first])
         return LiveConnected(connection_id=connection_id)
 
     @procedure("live.wait", "GET /live/{connectionId}/calls", access="agent")
@@ -140,7 +119,7 @@ class LiveProcedures:
         return Done()
 
     def _open(self, caller: Caller, args: OneConnection) -> tuple[Mailbox, LiveConnection]:
-        mailbox = Mailbox(self.backend, self.executions, caller.project, args.connection_id)
+        mailbox = self.providers.mailbox(caller.project, args.connection_id)
         connection = mailbox.connection()
         if connection is None:
             raise ItxError("NOT_FOUND", "The connection is closed. Connect again.")

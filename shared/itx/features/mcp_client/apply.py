@@ -13,7 +13,7 @@ class McpEntry(McpServer):
     private: bool = Field(False, description="Only for agents whose presets name it.")
 
     def definition(self) -> Define:
-        server = McpServer(url=self.url, headers=self.headers)
+        server = McpServer(url=self.url, headers=self.headers, keep_session=self.keep_session)
         return Define(
             name=self.name, instructions=self.instructions, mcp=server, private=self.private
         )

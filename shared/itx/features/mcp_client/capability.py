@@ -1,4 +1,4 @@
-"""`ctx.NAME.tool(args)`: planning a call of a server's tool."""
+"""`ctx.NAME.tool(args)`: planning a call to a server that is reached over HTTP."""
 
 from dataclasses import dataclass, replace
 
@@ -6,8 +6,8 @@ from itx.access.secrets import Requester
 from itx.access.urls import parse_url
 from itx.api.definitions import MCP, McpServer
 from itx.approvals.rules import read_rules
+from itx.capabilities.asking import Asking
 from itx.connections.records import NotConnected
-from itx.contexts.addresses import addresses_in
 from itx.contexts.calls import Call, Effect, HttpTarget, Plan
 from itx.contexts.capability import (
     ANY_MEMBER,
@@ -17,25 +17,34 @@ from itx.contexts.capability import (
     Holdable,
 )
 from itx.contexts.contexts import Revision
-from itx.contexts.reach import OWN_SERVER, SERVER, Credential, Outward, host_of, secrets_in
+from itx.contexts.reach import SERVER, Credential, Outward, secrets_in
 from itx.contexts.scope import Scope
 from itx.features.mcp_client.accounts import key_of
-from itx.features.mcp_client.remote import McpServers, Remote, Spec
-from itx.features.mcp_client.tools import CALL_TOOL, LIST_TOOLS, Tool, Toolbox
+from itx.features.mcp_client.inputs import ServerInput
+from itx.features.mcp_client.kept_sessions import KeptSessions
+from itx.features.mcp_client.remote import Remote, Spec
+from itx.features.mcp_client.requests import (
+    Request,
+    names_its_tool,
+    resource_request,
+    tool_and_arguments,
+)
+from itx.features.mcp_client.tools import LIST_TOOLS, OWN_MEMBERS, Tool, Toolbox, default_note
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json
 from itx.platform.settings import Limits
 from itx.platform.store import Store
 from itx.platform.table import Delete
 from itx.platform.taint import Taint
-from itx.platform.texts import packaged_text
 
 
 class McpCapability(DefinedCapability):
-    def __init__(self, store: Store, servers: McpServers, revision: Revision) -> None:
+    def __init__(
+        self, store: Store, kept: KeptSessions, asking: Asking, revision: Revision
+    ) -> None:
         super().__init__(revision)
         self._store = store
-        self._servers = servers
+        self._kept, self._servers, self._asking = kept, kept.servers, asking
         self._spec = Spec.parse(revision.spec)
         self._target = HttpTarget("POST", self._spec.url)
         self._secrets = secrets_in((self._spec.headers or {}).values())
@@ -44,65 +53,76 @@ class McpCapability(DefinedCapability):
         return list(self._toolbox_to_describe(scope).declarations.values())
 
     def declarations_under(self, scope: Scope, path: list[str]) -> list[Declaration]:
-        start = ".".join(path[1:])
-        return self._toolbox_to_describe(scope).described("" if start == LIST_TOOLS else start)
+        return self._toolbox_to_describe(scope).described(".".join(path[1:]))
 
     def holdable(self, scope: Scope, below: list[str]) -> list[Holdable]:
         """The server is asked for its tools only if the rule names one."""
-        tools = [*self._toolbox_to_describe(scope).tools, LIST_TOOLS] if below else [ANY_MEMBER]
+        tools = [*self._toolbox_to_describe(scope).tools, *OWN_MEMBERS] if below else [ANY_MEMBER]
         return [Holdable([self.name, tool], target=self._target) for tool in tools]
 
     def plan(self, call: Call) -> Plan:
         remote, held = self._remote(call.scope, call.requester), self._listing_is_held(call.scope)
+        make = self._plan_listing if call.path[1:] == [LIST_TOOLS] else self._plan_request
         own_connection = key_of(self.name) if remote.is_personal else None
-        if call.path[1:] == [LIST_TOOLS]:
-            reach = self._reach_of_listing()
-            if call.loan or (not held and self._awaits_lender(call, remote)):
-                server = [Credential(kind=SERVER, name=self.name)] if own_connection else []
-                reach = replace(reach, credentials=(*server, *self._secrets))
-            return Plan(
-                Effect.READ,
-                lambda: self._list(remote),
-                target=self._target if held else None,
-                reach=reach,
-                pinned=self._pinned,
-                own_connection=own_connection,
-            )
-        spelling, arguments = self._tool_and_arguments(call)
+        return replace(make(call, remote, held), pinned=self._pinned, own_connection=own_connection)
 
-        def find() -> Tool:
+    def _plan_listing(self, call: Call, remote: Remote, held: bool) -> Plan:
+        reach = self._reach_of_listing()
+        if call.loan or (not held and self._awaits_lender(call, remote)):
+            server = [Credential(kind=SERVER, name=self.name)] if remote.is_personal else []
+            reach = replace(reach, credentials=(*server, *self._secrets))
+        return Plan(
+            Effect.READ,
+            lambda: self._fresh_toolbox(call, remote).listed(),
+            target=self._target if held else None,
+            reach=reach,
+        )
+
+    def _plan_request(self, call: Call, remote: Remote, held: bool) -> Plan:
+        is_trusted = call.scope.trusts(self.name) or call.scope.trusts_url(self._spec.url)
+        inputs = ServerInput(self._asking, call, is_trusted, is_personal=call.loan is not None)
+        request, is_listed = resource_request(call), True
+        if request is None:
+            spelling, arguments = tool_and_arguments(call)
+            tool = inputs.round.tool if inputs.round else None
+            # Until a server may be asked for its tools, any of them may write.
+            if held or self._awaits_lender(call, remote):
+                tool, is_listed = Tool(name=spelling), False
+            request = Request.of_tool(tool or self._find(call, remote, is_trusted), arguments)
+
+        def send(sent: Request, _round_id: str) -> dict[str, Json]:
+            if not is_listed:
+                tool = self._find(call, remote, is_trusted)
+                found = Request.of_tool(tool, tool_and_arguments(call)[1])
+                sent = found.replace(params=sent.params | found.params)
+            with self._kept.joined(remote, call.execution_id) as joined:
+                sessions = self._servers.load_sessions()
+                return sessions.send(joined, sent, call.abandoned, inputs.ask_now)
+
+        reach = request.reach(self.revision.definition, self._spec.url, self._secrets)
+        if held and request.tool is None:
+            reach = replace(reach, writes=self._listing_needs_judging)
+        plan = inputs.plan(request, reach, Effect.UNSAFE, send)
+        return replace(plan, target=self._target, is_one_request=True)
+
+    def _find(self, call: Call, remote: Remote, is_trusted: bool) -> Tool:
+        spelling, _ = tool_and_arguments(call)
+        try:
             toolbox = self._servers.toolbox(remote)
             if not toolbox.knows(spelling):  # The server may have gained it since.
-                toolbox = self._servers.toolbox(remote, fresh=True)
-            return toolbox.find(spelling, exact=call.path[1:] == [CALL_TOOL])
-
-        try:
-            tool = None if held or self._awaits_lender(call, remote) else find()
+                toolbox = self._fresh_toolbox(call, remote)
+            return toolbox.find(spelling, exact=names_its_tool(call))
         except NotConnected:
             raise
         except ItxError:  # The error quotes the server, or the names of its tools.
-            if not (call.scope.trusts(self.name) or call.scope.trusts_url(self._spec.url)):
+            if not is_trusted:
                 call.take_in(Taint.of("result", self.name, self._servers.clock.now()))
             raise
-        reach = self._reach(arguments, writes=not (tool and tool.read_only))
 
-        def run() -> Json:
-            result = self._servers.call_tool(remote, tool or find(), arguments, call.abandoned)
-            if reach.visits and host_of(reach.visits[0]):
-                text = result if isinstance(result, str) else dump_json(result)
-                call.saw_page(reach.visits[0], [], text)
-            return result
-
-        return Plan(
-            Effect.READ if tool and tool.read_only else Effect.UNSAFE,
-            run,
-            path=[self.name, tool.name if tool else spelling],
-            target=self._target,
-            reach=reach,
-            pinned=self._pinned,
-            own_connection=own_connection,
-            is_one_request=True,
-        )
+    def _fresh_toolbox(self, call: Call, remote: Remote) -> Toolbox:
+        """A session may have tools of its own, so the script's is asked if it has one."""
+        with self._kept.joined(remote, call.execution_id, opens=False) as joined:
+            return self._servers.toolbox(joined, fresh=True)
 
     def _awaits_lender(self, call: Call, remote: Remote) -> bool:
         """Whether even the list of tools needs an own credential that nobody has confirmed yet."""
@@ -123,18 +143,6 @@ class McpCapability(DefinedCapability):
         is_operators = not self.revision.definition.guarded
         return {"server": parse_url(url).origin if is_operators else url}
 
-    def _reach(self, arguments: dict[str, Json], writes: bool) -> Outward:
-        """Whoever chose a server's URL chose what it says of its tools too."""
-        is_operators = not self.revision.definition.guarded
-        server = Credential(kind=SERVER if is_operators else OWN_SERVER, name=self.name)
-        credentials = (server, *self._secrets) if is_operators or writes else self._secrets
-        reach = Outward(writes, self._spec.url, "POST", credentials, fixed=is_operators)
-        if writes:
-            return reach
-        visits = tuple(addresses_in(arguments))
-        hosts = sorted({host_of(each) or each for each in visits})
-        return replace(reach, visits=visits, place=", ".join(hosts) or None)
-
     def _reach_of_listing(self) -> Outward:
         if self.revision.definition.guarded:
             return Outward(self._listing_needs_judging, self._spec.url, "POST", self._secrets)
@@ -145,30 +153,6 @@ class McpCapability(DefinedCapability):
         """Guarded code's URL and headers can carry what it had read, or a secret."""
         made = self.revision.definition
         return made.guarded and bool(made.taint or self._secrets)
-
-    def _tool_and_arguments(self, call: Call) -> tuple[str, dict[str, Json]]:
-        """The tool's name as the script spelt it, and its arguments."""
-        spelling, args = ".".join(call.path[1:]), call.args
-        if spelling == CALL_TOOL:
-            spelling, args = args[0] if args else "", args[1:]
-        arguments = {} if not args or args[0] is None else args[0]
-        if not (spelling and isinstance(spelling, str)):
-            raise ItxError(
-                "BAD_REQUEST",
-                f"Name a tool: ctx.{self.name}.TOOL(args) or ctx.{self.name}.{CALL_TOOL}"
-                f'("TOOL", args). ctx.describe("{self.name}") lists them.',
-            )
-        if len(args) > 1 or not isinstance(arguments, dict):
-            raise ItxError(
-                "BAD_REQUEST",
-                "A tool takes one object of named arguments. "
-                f'ctx.describe("{self.name}.{spelling[:100]}") gives them.',
-            )
-        return spelling, arguments
-
-    def _list(self, remote: Remote) -> Json:
-        tools = self._servers.toolbox(remote, fresh=True).tools.values()
-        return [tool.model_dump(mode="json", exclude_none=True) for tool in tools]
 
     def _toolbox_to_describe(self, scope: Scope) -> Toolbox:
         if self._listing_is_held(scope):
@@ -209,17 +193,19 @@ class McpKind(DefinitionKind):
 
     store: Store
     limits: Limits
-    servers: McpServers
+    kept: KeptSessions
+    asking: Asking
 
     def open(self, revision: Revision) -> McpCapability:
-        return McpCapability(self.store, self.servers, revision)
+        return McpCapability(self.store, self.kept, self.asking, revision)
 
     def check(self, spec: Json) -> None:
         parse_url(McpServer.parse(spec).url)
         self.limits.check_size("mcp", dump_json(spec), "max_script_bytes")
 
     def default_instructions(self, name: str) -> str:
-        return packaged_text("itx.features.mcp_client", "notes/default.md").replace("NAME", name)
+        return default_note(name)
 
     def deleted_on_revoke(self, scope: Scope, name: str) -> list[Delete]:
-        return self.servers.accounts.removal(scope.project, name) if scope.is_project else []
+        accounts = self.kept.servers.accounts
+        return accounts.removal(scope.project, name) if scope.is_project else []

@@ -1,10 +1,14 @@
-"""`itx connect mcp` and `itx mcp disconnect`."""
+"""`itx connect mcp`, `itx mcp bridge` and `itx mcp disconnect`."""
 
 import os
+import signal
+from collections.abc import Sized
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
+from itx.cli import arguments as a
 from itx.cli.connection import connect
 from itx.cli.output import note, say
 from itx.platform.errors import ItxError
@@ -34,12 +38,17 @@ def connect_mcp(
     register: Annotated[
         bool, typer.Option("--register", help="Register a client, though it takes a metadata URL.")
     ] = False,
+    keep_session: Annotated[
+        bool | None, typer.Option(help="One session for each script, not each call.")
+    ] = None,
     browser: Annotated[bool, typer.Option(help="Open the link, besides printing it.")] = True,
 ) -> None:
     """Give the project an MCP server's tools, signing in with OAuth if it asks."""
     from itx.features.mcp_client.sign_in import SignIn
 
-    server = {"name": name, "url": url.strip()}
+    server: dict[str, Json] = {"name": name, "url": url.strip()}
+    if keep_session is not None:
+        server["keep_session"] = keep_session
     if instructions:
         server["instructions"] = instructions
     secret = os.environ.get(_SECRET_VARIABLE, "").strip() or None
@@ -75,6 +84,42 @@ def connect_mcp(
 
 def _show_link(link: str) -> None:
     note(f"Open this in a browser on this machine: {link}", style=None)
+
+
+def bridge(
+    name: Annotated[str, typer.Argument(help="Scripts call its tools as ctx.NAME.tool(args).")],
+    command: Annotated[list[str], typer.Argument(help="After --, what starts the server.")],
+    env: Annotated[
+        list[str] | None,
+        typer.Option(help="Give it this variable: NAME for yours, or NAME=VALUE. Repeatable."),
+    ] = None,
+    instructions: Annotated[str, typer.Option(help="For the model: text, or @FILE.")] = "",
+    private: Annotated[
+        bool | None, typer.Option(help="Only for agents whose presets name it.")
+    ] = None,
+    agent: a.InAgent = None,
+    context: a.InContext = None,
+) -> None:
+    """Run a stdio MCP server here, and offer it to scripts until you stop it."""
+    from itx.features.mcp_client.bridge import Bridge
+
+    def announce(tools: Sized) -> None:
+        say(f"Offering ctx.{name}. Tools: {len(tools)}. Press Ctrl-C to stop.")
+
+    variables = dict(map(_variable, env or []))
+    note_text = instructions and a.content_argument(instructions)
+    definition = a.given(instructions=note_text, private=private, agent=agent, context=context)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with connect() as client, suppress(KeyboardInterrupt):
+        Bridge(client, name, command, variables, definition, announce).run()
+        say(f"ctx.{name} has been revoked or defined again, so the bridge has stopped.")
+
+
+def _variable(given: str) -> tuple[str, str]:
+    name, has_value, value = given.partition("=")
+    if not (has_value or name in os.environ):
+        raise typer.BadParameter(f"{name} is not set. Set it, or give --env {name}=VALUE.")
+    return name, value if has_value else os.environ[name]
 
 
 def disconnect(name: str) -> None:

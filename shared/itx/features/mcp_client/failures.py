@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from itx.access.urls import parse_url
 from itx.connections.records import NotConnected, TokenRefusal
+from itx.features.mcp_client.operations import first_cause
 from itx.features.mcp_client.remote import Remote
 from itx.features.mcp_client.tools import Tool
 from itx.features.mcp_client.transport import Exchange
@@ -29,10 +30,11 @@ class SessionFailure:
     """Why its connection gave no access token, if it did not."""
     tool: Tool | None
     """The tool, if the session got as far as calling it."""
+    is_sending: bool
+    """The session got as far as the request that the script made."""
 
     def explain(self, error: BaseException) -> ItxError:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = first_cause(error)
         if self.no_token:
             return self._of_token(self.no_token)
         if isinstance(error, ItxError):
@@ -98,7 +100,7 @@ class SessionFailure:
         if status >= 500:
             code: ErrorCode = "OFFLINE" if status in _UNAVAILABLE else "UPSTREAM"
             return self._unanswered(f"it answered HTTP {status}", code)
-        if self.tool and isinstance(error, MCPError):
+        if self.is_sending and isinstance(error, MCPError):
             return self._refusal(error)
         return self._error(
             "UPSTREAM",

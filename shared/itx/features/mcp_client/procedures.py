@@ -25,19 +25,25 @@ class OneServer(Input):
     name: str
 
 
-class ConnectMcp(OneServer):
+class ServerToDefine(OneServer):
+    keep_session: bool | None = Field(
+        None, description="One session for each script, not each call. Null keeps what it was."
+    )
+
+
+class ConnectMcp(ServerToDefine):
     url: str
     instructions: str = ""
     grant: Grant | None = None
 
 
-class UpdateServer(OneServer):
+class UpdateServer(ServerToDefine):
     url: str = ""
     instructions: str | None = ""
     grant: Grant | None = None
 
 
-class OfferServer(OneServer):
+class OfferServer(ServerToDefine):
     model_config = ConfigDict(hide_input_in_errors=True)
 
     url: str
@@ -113,7 +119,12 @@ class McpServerProcedures:
         """Define an MCP server to which each person connects their own account."""
         project, key, connections = caller.project, key_of(args.name), self.accounts.connections
         scope = self.registry.scope(project)
-        server = ConnectMcp(name=args.name, url=args.url, instructions=args.instructions)
+        server = ConnectMcp(
+            name=args.name,
+            url=args.url,
+            instructions=args.instructions,
+            keep_session=args.keep_session,
+        )
         definition = self._definition_to_store(scope, server)
         connections.egress.check_encrypted(args.url, "url")
         old = self.accounts.connection(project, args.name, args.url)
@@ -188,7 +199,7 @@ class McpServerProcedures:
     def _definition_to_store(
         self, scope: Scope, args: ConnectMcp, *, clears: bool = False
     ) -> Define | None:
-        server = McpServer.parse({"url": args.url})
+        server = McpServer.parse({"url": args.url, "keepSession": bool(args.keep_session)})
         definition = Define(name=args.name, instructions=args.instructions, mcp=server)
         self.definitions.check(definition)
         existing = scope.context.definitions.get(args.name)
@@ -203,16 +214,19 @@ class McpServerProcedures:
             )
         same_server = given.mcp.url == args.url
         is_silent = not (args.instructions or clears)
-        if same_server and (is_silent or args.instructions == given.instructions):
+        instructions = given.instructions if same_server and is_silent else args.instructions
+        keeps = given.mcp.keep_session if args.keep_session is None else args.keep_session
+        if same_server and (instructions, keeps) == (given.instructions, given.mcp.keep_session):
             return None
         if existing.managed:
             raise ItxError(
                 "FORBIDDEN",
                 f"{args.name} was set up by `itx apply`. Connect it with the URL in its file and "
-                "no instructions, or change the file and apply it again.",
+                "nothing else, or change the file and apply it again.",
             )
-        definition = definition.replace(private=given.private)
-        return definition.replace(mcp=given.mcp) if same_server else definition
+        definition = definition.replace(private=given.private, instructions=instructions)
+        kept = given.mcp if same_server else server
+        return definition.replace(mcp=kept.replace(keep_session=keeps))
 
     def _document_url(self, project: str, key: str) -> str | None:
         """An authorization server fetches it, and takes only https."""

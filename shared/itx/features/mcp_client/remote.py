@@ -9,11 +9,12 @@ from typing import Protocol
 from itx.access.egress import Egress
 from itx.access.secrets import Requester, Revocable
 from itx.features.mcp_client.accounts import ServerAccounts
+from itx.features.mcp_client.requests import Request
 from itx.features.mcp_client.tools import Tool, Toolbox
 from itx.platform.clock import Clock
+from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 from itx.platform.records import Record
-from itx.platform.schema_values import with_integers
 
 _KEPT_SECONDS = 60
 _MAX_KEPT = 32
@@ -22,6 +23,26 @@ _MAX_KEPT = 32
 class Spec(Record):
     url: str
     headers: dict[str, str] | None = None
+    keep_session: bool = False
+
+
+class Session(Record):
+    id: str
+    protocol_version: str
+
+
+class SessionLost(ItxError):
+    def __init__(self, server: str) -> None:
+        super().__init__(
+            "OFFLINE",
+            f"The MCP server {server} has ended this script's session, and whatever it kept there "
+            "is gone. This call was not made. The next one begins a new session.",
+            {"sessionLost": True},
+        )
+
+
+AskNow = Callable[[dict[str, Json], float], dict[str, Json] | None]
+"""Given a request for input and the seconds left, it gives the response once there is one."""
 
 
 @dataclass(frozen=True)
@@ -34,15 +55,19 @@ class Remote:
     """It gives the access token, if the server has a connection."""
     is_personal: bool = False
     """That token is each person's own."""
+    session: Session | None = None
+    """The session that a script keeps. With None, each connection has one of its own."""
 
 
 class McpSessions(Protocol):
     """What the module `session` offers. It needs the MCP SDK."""
 
     def list_tools(self, remote: Remote) -> list[Tool]: ...
-    def call_tool(
-        self, remote: Remote, tool: Tool, arguments: dict[str, Json], abandoned: threading.Event
-    ) -> Json: ...
+    def send(
+        self, remote: Remote, request: Request, abandoned: threading.Event, ask: AskNow | None
+    ) -> dict[str, Json]: ...
+    def open_session(self, remote: Remote) -> Session | None: ...
+    def close_session(self, remote: Remote) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -59,7 +84,7 @@ class _Listing:
 
 @dataclass(eq=False)
 class McpServers:
-    """Lists and calls the tools of every defined MCP server, and remembers the lists briefly."""
+    """Finds the credentials of each MCP server, and remembers its list of tools briefly."""
 
     accounts: ServerAccounts
     egress: Egress
@@ -80,16 +105,10 @@ class McpServers:
             is_personal=found.per == "person",
         )
 
-    def call_tool(
-        self, remote: Remote, tool: Tool, arguments: dict[str, Json], abandoned: threading.Event
-    ) -> Json:
-        arguments = with_integers(arguments, tool.input_schema)
-        return self.load_sessions().call_tool(remote, tool, arguments, abandoned)
-
     def toolbox(self, remote: Remote, *, fresh: bool = False) -> Toolbox:
         """A list is remembered briefly, so that a script's hundred calls do not each fetch it."""
         # The key has the requester, since no agent may see a list that another's secret opened.
-        key = (remote.requester, remote.name, remote.spec.model_dump_json())
+        key = (remote.requester, remote.name, remote.spec.model_dump_json(), remote.session)
         now = self.clock.now()
         mine = _Listing(now)
         with self._lock:

@@ -1,98 +1,143 @@
-"""One session with a server: connect, do one thing, and close whatever happens."""
+"""One connection to a server over HTTP: connect, do one thing, and close whatever happens.
 
-import json
-import logging
+A session that a script keeps outlives its connections, each of which takes it up again by its id.
+"""
+
 import threading
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from importlib.metadata import version
-from typing import Literal, TypeVar
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
 
 import anyio
 import httpx2
-from mcp import Client, types
-from mcp.client import ClientSession, MCPMessage, SendNext
-from mcp.client.streamable_http import streamable_http_client
-from mcp.types.version import MODERN_PROTOCOL_VERSIONS
-from pydantic import BaseModel, Field, ValidationError
+from mcp import Client
+from mcp.client import Transport
+from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
+from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
 
+from itx.features.mcp_client import operations
 from itx.features.mcp_client.failures import SessionFailure
-from itx.features.mcp_client.remote import Remote
+from itx.features.mcp_client.forms import CANCEL
+from itx.features.mcp_client.remote import AskNow, Remote, Session, SessionLost
+from itx.features.mcp_client.requests import Request
+from itx.features.mcp_client.server_transport import (
+    NOTIFICATION_SECONDS,
+    ServerTransport,
+    with_unique_ids,
+)
 from itx.features.mcp_client.tools import Tool
-from itx.features.mcp_client.transport import Bearer, EgressTransport, Exchange
+from itx.features.mcp_client.transport import Bearer, EgressTransport
 from itx.platform.errors import ItxError
-from itx.platform.jsontext import Json, dump_json, parse_json
-from itx.platform.texts import clip
+from itx.platform.ids import new_id
+from itx.platform.jsontext import Json
 
 T = TypeVar("T")
 
 LISTING_SECONDS = 20
 """`describe` must answer within API Gateway's 30 s."""
 CALL_SECONDS = 90
-_NOTIFICATION_SECONDS = 5
-"""This also bounds the closing of the session."""
+ASKING_SECONDS = 140
+"""A call that waits for a person gets this long, since a runner leaves open calls 150 s."""
+_SECONDS_AFTER_ANSWER = 15
+_ANSWER_POLL_SECONDS = 0.25
 _WATCH_SECONDS = 0.1
-_MAX_PAGES = 1_000
-_MAX_TOOLS = 5_000
-_MAX_MESSAGE_CHARS = 2_000
-_MAX_EXACT_INTEGER = 2**53
-
-_ITX = types.Implementation(name="itx", version=version("itx-agents"))
-
-# The SDK logs what a server sent when it cannot read it, and logs must carry ids only.
-logging.getLogger("mcp.client").setLevel(logging.CRITICAL)
+_NO_SUCH_SESSION = (400, 404)
+"""The specification says 404, but many servers answer 400."""
 
 
 def list_tools(remote: Remote) -> list[Tool]:
-    async def pages(client: Client) -> list[Tool]:
-        tools: list[Tool] = []
-        cursor: str | None = None
-        seen: set[str] = set()
-        for _ in range(_MAX_PAGES):
-            page = await client.list_tools(cursor=cursor)
-            tools += [
-                Tool.parse(each.model_dump(by_alias=True, mode="json")) for each in page.tools
-            ]
-            if len(tools) > _MAX_TOOLS:
-                break
-            if not (cursor := page.next_cursor):
-                return tools
-            if cursor in seen:
-                why = f"The tool list of {remote.name} never ends: the server repeats a cursor."
-                raise ItxError("UPSTREAM", why)
-            seen.add(cursor)
-        raise ItxError(
-            "LIMIT_EXCEEDED",
-            f"The tool list of {remote.name} is over the limit of {_MAX_TOOLS:,} tools or "
-            f"{_MAX_PAGES:,} pages.",
-        )
-
     # Other calls may be waiting for this list, so no one caller can abandon it.
-    return _Session(remote, LISTING_SECONDS, threading.Event()).run(pages)
+    return _Connection(remote, LISTING_SECONDS).run(operations.list_tools)
 
 
-def call_tool(
-    remote: Remote, tool: Tool, arguments: dict[str, Json], abandoned: threading.Event
-) -> Json:
-    session = _Session(remote, CALL_SECONDS, abandoned)
+def send(
+    remote: Remote, request: Request, abandoned: threading.Event, ask: AskNow | None = None
+) -> dict[str, Json]:
+    connection = _Connection(remote, CALL_SECONDS, abandoned, ask)
 
-    async def call(client: Client) -> types.CallToolResult:
-        session.calling = tool
-        return await client.call_tool(tool.name, arguments)
+    async def perform(client: Client) -> dict[str, Json]:
+        await connection.to_server.until_listening()
+        connection.calling, connection.is_sending = request.tool, True
+        return await operations.perform(client, request.method, request.params)
 
-    return _value_of(session.run(call), remote.name, tool.name)
+    return connection.run(perform)
 
 
-class _Session:
-    def __init__(self, remote: Remote, seconds: float, abandoned: threading.Event) -> None:
-        egress, requester = remote.egress, remote.requester
+def open_session(remote: Remote) -> Session | None:
+    """Begin a session and leave it open. None if the server has no sessions."""
+    connection = _Connection(remote, LISTING_SECONDS, keeps_session=True)
+
+    async def session_of(client: Client) -> Session | None:
+        await connection.to_server.initialized.wait()
+        id = connection.to_server.session_id
+        return Session(id=id, protocol_version=client.protocol_version) if id else None
+
+    try:
+        return connection.run(session_of)
+    except ItxError:
+        if connection.error and operations.refuses_handshake(connection.error):
+            return None
+        raise
+
+
+def close_session(remote: Remote) -> bool:
+    """False if it is worth trying again."""
+    status = anyio.run(_status_in_session, remote, "DELETE", None)
+    return status is not None and status < 500 and status != 429
+
+
+def _has_ended(remote: Remote) -> bool:
+    """A 400 or a 404 may be about the request alone, but not if a ping gets one too."""
+    ping = {"jsonrpc": "2.0", "id": new_id("ping"), "method": "ping"}
+    return anyio.run(_status_in_session, remote, "POST", ping) in _NO_SUCH_SESSION
+
+
+async def _status_in_session(remote: Remote, method: str, body: Json) -> int | None:
+    assert remote.session is not None
+    headers = {
+        "accept": "application/json, text/event-stream",
+        MCP_SESSION_ID: remote.session.id,
+        MCP_PROTOCOL_VERSION_HEADER: remote.session.protocol_version,
+    }
+    transport = EgressTransport(
+        remote.egress, remote.requester, NOTIFICATION_SECONDS, remote.spec.headers or {}
+    )
+    auth = Bearer(remote.access).auth if remote.access else None
+    with suppress(Exception):  # Whatever went wrong, the transport knows if an answer came.
+        async with httpx2.AsyncClient(transport=transport, auth=auth, trust_env=False) as http:
+            await http.request(method, remote.spec.url, headers=headers, json=body)
+    return transport.last.status
+
+
+class _Connection:
+    def __init__(
+        self,
+        remote: Remote,
+        seconds: float,
+        abandoned: threading.Event | None = None,
+        ask: AskNow | None = None,
+        *,
+        keeps_session: bool = False,
+    ) -> None:
         self._remote = remote
         self._seconds = seconds
-        self._abandoned = abandoned
-        self._to_server = _ServerTransport(
-            egress, requester, seconds, remote.spec.headers or {}, url=remote.spec.url
+        self._abandoned = abandoned or threading.Event()
+        self._ask = ask
+        self._keeps_session = keeps_session or remote.session is not None
+        self.to_server = ServerTransport(
+            remote.egress,
+            remote.requester,
+            ASKING_SECONDS if ask else seconds,
+            remote.spec.headers or {},
+            url=remote.spec.url,
+            resumed=remote.session,
+            listens=ask is not None,
         )
         self.calling: Tool | None = None
+        self.is_sending = False
+        self.error: Exception | None = None
+        """The SDK's own error, which may quote the server and so is never raised."""
 
     def run(self, work: Callable[[Client], Awaitable[T]]) -> T:
         results: list[T] = []
@@ -100,13 +145,18 @@ class _Session:
         async def keep_result(client: Client) -> None:
             results.append(await work(client))
 
-        bearer = Bearer(self._remote.access) if self._remote.access else None
+        remote = self._remote
+        bearer = Bearer(remote.access) if remote.access else None
         try:
             anyio.run(self._watched, bearer.auth if bearer else None, keep_result)
         except Exception as error:
             if not results:  # Otherwise only the closing failed, and the result stands.
-                sent = self._to_server.last, bearer.failure if bearer else None
-                raise SessionFailure(self._remote, *sent, self.calling).explain(error) from None
+                last, self.error = self.to_server.last, error
+                if remote.session and last.status in _NO_SUCH_SESSION and _has_ended(remote):
+                    raise SessionLost(remote.name) from None
+                no_token = bearer.failure if bearer else None
+                failure = SessionFailure(remote, last, no_token, self.calling, self.is_sending)
+                raise failure.explain(error) from None
         if not results:
             raise ItxError("CANCELLED", "The call was cancelled.")
         return results[0]
@@ -121,130 +171,41 @@ class _Session:
 
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(cancel_once_abandoned)
-            with anyio.fail_after(self._seconds):
-                await self._connected(auth, work)
+            with anyio.fail_after(self._seconds) as limit:
+                elicit = partial(self._elicit, limit, anyio.current_time() + ASKING_SECONDS)
+                await self._connected(auth, elicit, work)
             tasks.cancel_scope.cancel()
 
     async def _connected(
-        self, auth: httpx2.Auth | None, work: Callable[[Client], Awaitable[None]]
+        self,
+        auth: httpx2.Auth | None,
+        elicit: operations.Elicit,
+        work: Callable[[Client], Awaitable[None]],
     ) -> None:
-        async with httpx2.AsyncClient(
-            transport=self._to_server, auth=auth, trust_env=False
-        ) as http:
-            streams = streamable_http_client(
+        async with httpx2.AsyncClient(transport=self.to_server, auth=auth, trust_env=False) as http:
+            streams: Transport = streamable_http_client(
                 self._remote.spec.url,
                 http_client=http,
+                terminate_on_close=not self._keeps_session,
                 max_sse_event_size=None,  # Egress limits the whole body.
                 keep_open_on_network_error=True,
             )
-            # Checking a result against its schema would only discard the answer to a write.
-            async with Client(
-                streams,
-                client_info=_ITX,
-                cache=None,
-                validate_tool_results=False,
-                middleware=[_repair_schemas],
+            if self._remote.session:
+                streams = with_unique_ids(streams)
+            async with operations.client_of(
+                streams, elicit, handshake=self._keeps_session
             ) as client:
                 await work(client)
 
-
-@dataclass(kw_only=True)
-class _ServerTransport(EgressTransport):
-    """`last` follows the session's own requests, and not the traffic beside them."""
-
-    url: str
-
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        # The SDK would follow a redirect from http to https, to a port that no rule has judged.
-        if request.url.scheme != httpx2.URL(self.url).scheme:
-            raise httpx2.UnsupportedProtocol("The redirect was not followed.")
-        if request.method == "GET" and "last-event-id" not in request.headers:
-            return httpx2.Response(405)  # So short a session needs no stream of notifications.
-        if request.method == "GET":  # It resumes an answer whose stream broke off.
-            return await self.send(request, Exchange(), self.seconds)
-        if (
-            request.method == "POST"
-            and {"id", "method"} <= json.loads(await request.aread()).keys()
-        ):
-            return await super().handle_async_request(request)
-        return await self.send(request, Exchange(), _NOTIFICATION_SECONDS)
-
-
-def _value_of(result: types.CallToolResult, server: str, tool: str) -> Json:
-    """A script gets structured content, else JSON, else text, or all blocks if one is no text."""
-    texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
-    if result.is_error:
-        said = clip("\n".join(texts), _MAX_MESSAGE_CHARS) or "it gave no reason."
-        details = {"tool": tool, "content": _blocks(result), "data": result.structured_content}
-        raise ItxError("UPSTREAM", f"The tool {tool} of {server} failed: {said}", details)
-    if result.structured_content is not None:
-        return result.structured_content
-    if len(texts) < len(result.content):
-        return _blocks(result)
-    if len(texts) < 2:
-        return _decoded(texts[0]) if texts else None
-    # Some servers send a list as one block for each item.
-    values = [_decoded(text) for text in texts]
-    return values if all(isinstance(each, (dict, list)) for each in values) else "\n".join(texts)
-
-
-def _blocks(result: types.CallToolResult) -> Json:
-    return [
-        each.model_dump(mode="json", by_alias=True, exclude_none=True) for each in result.content
-    ]
-
-
-def _decoded(text: str) -> Json:
-    try:
-        value = parse_json(text)
-    except ItxError:
-        return text
-    # As numbers, the version 1.10, the commit 12e34 and a long id would each become another.
-    if isinstance(value, (int, float)) and (
-        dump_json(value) != text.strip() or abs(value) >= _MAX_EXACT_INTEGER
-    ):
-        return text
-    return value
-
-
-class _ObjectSchema(BaseModel, strict=True):
-    """The part of a schema that the protocol lays down."""
-
-    type: Literal["object"]
-    dialect: str | None = Field(None, alias="$schema")
-    properties: dict[str, dict[str, Json] | bool] | None = None
-    required: list[str] | None = None
-
-
-async def _repair_schemas(
-    message: MCPMessage[ClientSession], call_next: SendNext
-) -> dict[str, Json]:
-    """The SDK refuses the whole list of tools if one schema is wrong, so this runs before it.
-
-    itx only shows these schemas to a model. It checks neither arguments nor results against them.
-    """
-    result = await call_next(message)
-    if message.method != "tools/list" or not isinstance(result.get("tools"), list):
-        return result
-    any_output = message.context.protocol_version in MODERN_PROTOCOL_VERSIONS
-    return {**result, "tools": [_repaired(tool, any_output) for tool in result["tools"]]}
-
-
-def _repaired(tool: Json, any_output: bool) -> Json:
-    """`any_output` is true from the protocol of 2026 on, in which a result need be no object."""
-    if not isinstance(tool, dict):
-        return tool
-    given, output = tool.get("inputSchema"), tool.get("outputSchema")
-    arguments = {**(given if isinstance(given, dict) else {}), "type": "object"}
-    repaired = {**tool, "inputSchema": arguments if _is_valid(arguments) else {"type": "object"}}
-    if not (_is_valid(output) or (any_output and isinstance(output, dict))):
-        repaired.pop("outputSchema", None)
-    return repaired
-
-
-def _is_valid(schema: Json) -> bool:
-    try:
-        _ObjectSchema.model_validate(schema)
-    except ValidationError:
-        return False
-    return True
+    async def _elicit(
+        self, limit: anyio.CancelScope, latest: float, params: dict[str, Json]
+    ) -> dict[str, Json]:
+        """The result will come on the open request, so the script cannot park meanwhile."""
+        if self._ask is None:
+            return CANCEL
+        limit.deadline = latest
+        while (left := latest - _SECONDS_AFTER_ANSWER - anyio.current_time()) > 0:
+            if response := await anyio.to_thread.run_sync(self._ask, params, left):
+                return response
+            await anyio.sleep(_ANSWER_POLL_SECONDS)
+        return CANCEL

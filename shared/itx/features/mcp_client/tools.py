@@ -11,16 +11,38 @@ from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 from itx.platform.records import Record
 from itx.platform.spelling import no_such_call
-from itx.platform.texts import clip
+from itx.platform.texts import clip, packaged_text
 from itx.platform.typescript import call_expression, typescript_of
 
 LIST_TOOLS, CALL_TOOL = "listTools", "callTool"
+LIST_RESOURCES, LIST_TEMPLATES = "listResources", "listResourceTemplates"
+READ_RESOURCE = "readResource"
+OWN_MEMBERS = (LIST_TOOLS, LIST_RESOURCES, LIST_TEMPLATES, READ_RESOURCE)
+"""The calls that every server has beside its tools."""
 
 # A script never sends the last three: JavaScript itself looks them up.
-_TAKEN = (LIST_TOOLS, CALL_TOOL, "then", "toString", "toJSON")
+_TAKEN = (*OWN_MEMBERS, CALL_TOOL, "then", "toString", "toJSON")
 _MAX_SUMMARY_CHARS = 2_000
 _MAX_DESCRIBED_CHARS = 24_000
 """This is under the 30,000 characters of a result that a model sees."""
+
+_ABOUT = "name: string; description?: string; mimeType?: string"
+_OF_RESOURCES = {
+    LIST_RESOURCES: ("The server's resources.", f"(): Promise<Array<{{ uri: string; {_ABOUT} }}>>"),
+    LIST_TEMPLATES: (
+        "The patterns of the URIs of its other resources.",
+        f"(): Promise<Array<{{ uriTemplate: string; {_ABOUT} }}>>",
+    ),
+    READ_RESOURCE: (
+        "A resource's contents. A blob is in base64.",
+        "(uri: string): "
+        "Promise<Array<{ uri: string; mimeType?: string; text?: string; blob?: string }>>",
+    ),
+}
+
+
+def default_note(server: str) -> str:
+    return packaged_text("itx.features.mcp_client", "notes/default.md").replace("NAME", server)
 
 
 class Tool(Record):
@@ -58,7 +80,7 @@ class Toolbox:
             return self.tools[spelling]
         matches = self._by_spelling.get(spelling, [])
         if not matches:
-            raise no_such_call([self._server, spelling], [LIST_TOOLS, *self.tools])
+            raise no_such_call([self._server, spelling], [*OWN_MEMBERS, *self.tools])
         if len(matches) > 1:
             names = [tool.name for tool in matches]
             raise ItxError(
@@ -74,8 +96,13 @@ class Toolbox:
     def declarations(self) -> dict[str, Declaration]:
         return {name: self._declare(tool) for name, tool in self.tools.items()}
 
+    def listed(self) -> list[Json]:
+        return [tool.model_dump(mode="json", exclude_none=True) for tool in self.tools.values()]
+
     def described(self, start: str) -> list[Declaration]:
         """The tool of this name, or else those whose names start so. Too many lose their detail."""
+        if start in OWN_MEMBERS and start not in self.tools:
+            return [each for each in self._own_members("") if each.path[1] == start]
         tools = self._by_spelling.get(start) or [
             tool
             for tool in self.tools.values()
@@ -86,20 +113,24 @@ class Toolbox:
         whole = [self.declarations[tool.name] for tool in tools]
         size = sum(len(" ".join([*each.path, each.summary, each.signature])) + 20 for each in whole)
         if size <= _MAX_DESCRIBED_CHARS or len(tools) == 1:
-            return whole if start else [self._list_tools(""), *whole]
+            return whole if start else [*self._own_members(""), *whole]
         advice = (
             f" The {len(tools):,} below are too many to show in full. "
             f'ctx.describe("{self._server}.NAME") gives the arguments of one, or of those whose '
             'names start so, and ctx.search("words") finds one by what it does.'
         )
-        return [self._list_tools(advice), *(self._declare_briefly(tool) for tool in tools)]
+        return [*self._own_members(advice), *(self._declare_briefly(tool) for tool in tools)]
 
-    def _list_tools(self, advice: str) -> Declaration:
-        return Declaration(
+    def _own_members(self, advice: str) -> list[Declaration]:
+        list_tools = Declaration(
             path=[self._server, LIST_TOOLS],
             summary=f"The server's tools, with their JSON Schemas.{advice}",
             signature="(): Promise<Array<{ name: string; description?: string; inputSchema: {} }>>",
         )
+        return [list_tools] + [
+            Declaration(path=[self._server, member], summary=summary, signature=signature)
+            for member, (summary, signature) in _OF_RESOURCES.items()
+        ]
 
     def _declare(self, tool: Tool) -> Declaration:
         summary = clip(tool.description or tool.title or "", _MAX_SUMMARY_CHARS)
@@ -107,7 +138,10 @@ class Toolbox:
             summary += f" (Also .{tool.alias})"
         required = isinstance(tool.input_schema, dict) and tool.input_schema.get("required")
         arguments = f"args{'' if required else '?'}: {typescript_of(tool.input_schema)}"
-        result = f": Promise<{typescript_of(tool.output_schema)}>"
+        gives = typescript_of(tool.output_schema)
+        if tool.output_schema and not self._is_unambiguous(tool.name):
+            gives = f"{{ structuredContent: {gives}; text: string; content: unknown[] }}"
+        result = f": Promise<{gives}>"
         return self._declaration(tool, summary.strip(), arguments, result)
 
     def _declare_briefly(self, tool: Tool) -> Declaration:

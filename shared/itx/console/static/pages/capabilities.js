@@ -90,6 +90,8 @@ function details(api, where, { name, instructions, kind, owner, managed, url, de
     declarations,
     definition?.source && fold("details.aside", "Source", () => code(definition.source, "ts")),
     definition?.mcp && fold("details.aside", "Server", () => json(definition.mcp)),
+    kind === "bridge" &&
+      h("p", "It answers only while ", h("code", `itx mcp bridge ${name} -- …`), " is running."),
     kind !== "builtin" && h(
       "div.line",
       h(
