@@ -24,6 +24,7 @@ WORDS = {
     # These are everyday words too, so only the check of imports covers them.
     "files": set(),
     "history": set(),
+    "openapi": set(),
     "live": set(),
     "memory": set(),
     "source": set(),

@@ -4,7 +4,7 @@ import socket
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from typing import Literal
 
@@ -24,6 +24,7 @@ from itx.access.transport import (
     connect,
 )
 from itx.access.urls import Url, is_address, parse_url
+from itx.platform.actors import PersonRef
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
 
@@ -222,6 +223,17 @@ class Egress:
     def secret(self, requester: Requester, key: str) -> SecretInfo:
         """The secret that a key stands for, if this requester may use it."""
         return self._secrets.check(requester, key, None)
+
+    def secret_to_plan(
+        self, requester: Requester, askers: Iterable[PersonRef], key: str
+    ) -> SecretInfo:
+        """A call that acts for nobody yet may be lent the secret of one of those who asked."""
+        for person in () if requester.person else askers:
+            with suppress(ItxError):
+                own = self.secret(replace(requester, person=person), key)
+                if own.per == "person":
+                    return own
+        return self.secret(requester, key)
 
     def _reveal(self, requester: Requester, url: Url, key: str) -> RevealedSecret:
         secret = self._secrets.reveal(requester, key, url)

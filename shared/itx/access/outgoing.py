@@ -160,6 +160,12 @@ def check_method(method: str, body: bytes | None) -> str:
     return method
 
 
+def check_headers(headers: Mapping[str, str]) -> None:
+    """Raise what sending them would, whatever the secrets' values."""
+    for name, text in headers.items():
+        substitute(_encode(name, text), lambda _: "")
+
+
 def prepare_headers(
     given: Mapping[str, str],
     credentials: Mapping[str, str],

@@ -5,12 +5,14 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from itx.access.secrets import Requester
 from itx.api.caller import Caller
 from itx.api.contexts import InContext
-from itx.api.definitions import Checked, Define, Defined, Definitions, McpServer
+from itx.api.definitions import Checked, Define, Defined, Definitions, McpServer, OpenApi
 from itx.api.exposure import Share, SharedLink
 from itx.api.polling import poll
 from itx.api.procedure import Done, procedure
+from itx.contexts.capability import Gathered, Gatherer
 from itx.contexts.registry import Registry
 from itx.contexts.scope import Scope
 from itx.executions.cancelling import Canceller
@@ -40,7 +42,7 @@ class UpdateCapability(PutCapability):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        """This is checked in `_completed`, since both may be left out to keep what is there."""
+        """This is checked in `_completed`, since all may be left out to keep what is there."""
         return self
 
 
@@ -64,23 +66,20 @@ class CapabilityProcedures:
     @procedure("caps.check", "POST /caps/{name}/check", keyed=True)
     def check(self, caller: Caller, args: PutCapability) -> Checked:
         """Validate a definition as `caps.define` would, and define nothing."""
-        self.definitions.check(args)
-        if self.definitions.kind_of(args).needs_sandbox:
-            return self._check_in_runner(caller, args)
-        return self.definitions.find_declarations(args)
+        return self._prepared(caller, args)[0]
 
     @procedure("caps.define", "PUT /caps/{name}", audit="name")
     def define(self, caller: Caller, args: PutCapability) -> Defined:
-        """Define or replace a capability, from source or from an MCP server. A private one
-        stays so unless `private` is false.
+        """Define or replace a capability, from source, an MCP server or an OpenAPI document. A
+        private one stays so unless `private` is false.
         """
         scope = args.scope(caller)
         existing = scope.context.definitions.get(args.name)
         if existing and "private" not in args.model_fields_set:
             args = args.replace(private=existing.private)
-        checked = self.check(caller, args)
-        self.definitions.store(scope, args, checked, caller, managed=args.managed)
-        return self.definitions.as_defined(scope, args, checked, caller, managed=args.managed)
+        _, gathered = self._prepared(caller, args)
+        self.definitions.store(scope, args, gathered, caller, managed=args.managed)
+        return self.definitions.as_defined(scope, args, gathered, caller, managed=args.managed)
 
     @procedure("caps.checkUpdate", "POST /caps/{name}/check-update", keyed=True)
     def check_update(self, caller: Caller, args: UpdateCapability) -> Checked:
@@ -103,6 +102,19 @@ class CapabilityProcedures:
         """A link with which anyone can reach an exposed capability until it expires."""
         return self.definitions.share(args.scope(caller).context, args)
 
+    def _prepared(self, caller: Caller, args: PutCapability) -> tuple[Checked, Gathered]:
+        self.definitions.check(args)
+        if self.definitions.kind_of(args).needs_sandbox:
+            checked = self._check_in_runner(caller, args)
+        else:
+            checked = self.definitions.find_declarations(args)
+        scope = args.scope(caller)
+        requester = Requester(
+            scope.project, scope.root_agent, args.name if scope.is_project else None
+        )
+        gatherer = Gatherer(scope.context, requester, is_operator=not caller.guarded)
+        return checked, self.definitions.gather(args, checked, gatherer)
+
     def _completed(self, scope: Scope, args: UpdateCapability) -> PutCapability:
         """Fill in what a request leaves out from the context's present definition of that name."""
         if existing := scope.context.definitions.get(args.name):
@@ -115,6 +127,13 @@ class CapabilityProcedures:
                 )
             if old and old.mcp and args.source is not None:
                 old = old.replace(mcp=None)
+            if old and args.source is not None:
+                old = old.replace(openapi=None)
+            if old and args.openapi:
+                kept = old.openapi and args.openapi.after(old.openapi)
+                old = Define(
+                    name=args.name, instructions=old.instructions, openapi=kept or OpenApi()
+                )
             keeps_managed = "managed" not in args.model_fields_set
             keeps_private = "private" not in args.model_fields_set
             args = args.keeping(old)

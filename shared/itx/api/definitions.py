@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from itx.api.caller import Caller
 from itx.api.exposure import Links, Share, SharedLink
 from itx.contexts.arguments import Arguments
-from itx.contexts.capability import Declaration, DefinitionKind
+from itx.contexts.capability import Declaration, DefinitionKind, Gathered, Gatherer
 from itx.contexts.contexts import Context, Definition, Revision
 from itx.contexts.registry import Registry
 from itx.contexts.scope import Scope
@@ -20,7 +20,7 @@ from itx.platform.jsontext import Json
 from itx.platform.records import Record
 from itx.platform.table import Action
 
-SOURCE, MCP = "source", "mcp"
+SOURCE, MCP, OPENAPI = "source", "mcp", "openapi"
 """The kinds that `Define` makes, each named after the field that it is made from."""
 
 Mode = Literal["members", "path-call"]
@@ -32,6 +32,36 @@ class McpServer(Arguments):
     url: str = Field(max_length=2_000)
     headers: dict[str, str] = Field({}, description='Such as Bearer getSecret("KEY").')
     keep_session: bool = Field(False, description="One session for each script, not each call.")
+
+
+class ApiAccess(Arguments):
+    url: str | None = Field(None, max_length=2_000, description="Of the OpenAPI document.")
+    base_url: str | None = Field(None, max_length=2_000, description="Where calls go.")
+    headers: dict[str, str] = Field({}, description='Such as Bearer getSecret("KEY").')
+    auth: str | dict[str, str] = Field(
+        {}, description="The key of a secret or a connection, or one for each security scheme."
+    )
+
+
+class OpenApi(ApiAccess):
+    shorthand = "url"
+    document: str | dict[str, Json] | None = Field(None, description="JSON or YAML, or its value.")
+    digest: str | None = Field(
+        None, pattern="^[0-9a-f]{24}$", description="Keep the stored document that this names."
+    )
+
+    def after(self, old: Self) -> Self:
+        """What a change keeps of the old definition. Its headers never go to another server."""
+        is_new = bool(self.url or self.document)
+        same_source = not is_new or self.url == old.url
+        if self.base_url == old.base_url is not None or (same_source and not self.base_url):
+            return old.replace(url=None, digest=None) if is_new else old
+        return type(self)() if is_new else type(self)(url=old.url, digest=old.digest)
+
+
+class ApiSpec(OpenApi):
+    project: str = ""
+    """With the definition's owner and `digest`, it says where the document is stored."""
 
 
 class SourceSpec(Record):
@@ -47,6 +77,7 @@ class Define(Arguments):
     instructions: str = Field("", description="How to use it. Goes into every prompt.")
     source: str | None = Field(None, description="The text of (ctx) => object.")
     mcp: McpServer | None = None
+    openapi: OpenApi | None = None
     invoke: Mode = Field("members", description="path-call: call({ path, args }) gets everything.")
     http: Exposure | None = Field(None, description="Serve its fetch(request) at a URL.")
     private: bool = Field(False, description="Only for agents whose presets name it.")
@@ -70,15 +101,18 @@ class Define(Arguments):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if (self.source is None) == (self.mcp is None):
-            raise ValueError("Give either source, the text of (ctx) => object, or mcp: { url }")
-        if self.mcp and (self.http or self.invoke != "members"):
-            raise ValueError("http and invoke go with source, not with mcp")
+        if [self.source, self.mcp, self.openapi].count(None) != 2:
+            raise ValueError(
+                "Give either source, the text of (ctx) => object, or mcp: { url }, or "
+                "openapi: { url }"
+            )
+        if self.source is None and (self.http or self.invoke != "members"):
+            raise ValueError(f"http and invoke go with source, not with {self.definition.kind}")
         return self
 
     @property
     def definition(self) -> Definition:
-        kind = MCP if self.mcp else SOURCE
+        kind = MCP if self.mcp else OPENAPI if self.openapi else SOURCE
         return Definition(
             name=self.name, kind=kind, instructions=self.instructions, private=self.private
         )
@@ -88,6 +122,8 @@ class Define(Arguments):
             # The default is left out, so that an older definition keeps its revision.
             unset = set() if self.mcp.keep_session else {"keep_session"}
             return self.mcp.model_dump(mode="json", by_alias=True, exclude=unset)
+        if self.openapi:
+            return self.openapi.to_json()
         return SourceSpec(
             source=self.source or "", invoke=self.invoke, http=self.http, declarations=declarations
         ).to_json()
@@ -127,11 +163,17 @@ class Definitions:
     def find_declarations(self, args: Define) -> Checked:
         return Checked(declarations=self.kind_of(args).find_declarations(args.name, args.spec([])))
 
+    def fetches(self, args: Define) -> str | None:
+        return self.kind_of(args).fetches(args.spec([]))
+
+    def gather(self, args: Define, checked: Checked, gatherer: Gatherer) -> Gathered:
+        return self.kind_of(args).gather(args.spec(checked.declarations), gatherer)
+
     def store(
         self,
         scope: Scope,
         args: Define,
-        checked: Checked,
+        gathered: Gathered,
         maker: Caller,
         actions: Sequence[Action] = (),
         *,
@@ -139,11 +181,9 @@ class Definitions:
     ) -> None:
         definition = self._as_made(args, maker, managed)
         withdrawn = [] if args.http else [self.links.withdrawal(scope.context, args.name)]
-        spec = args.spec(checked.declarations)
+        rows = [*gathered.rows, *withdrawn, *actions]
         actor, by_script = maker.call.actor if maker.call else maker.actor, maker.call is not None
-        self.registry.define(
-            scope, definition, spec, actor, [*withdrawn, *actions], by_script=by_script
-        )
+        self.registry.define(scope, definition, gathered.spec, actor, rows, by_script=by_script)
 
     def remove(
         self,
@@ -163,14 +203,20 @@ class Definitions:
         )
 
     def as_defined(
-        self, scope: Scope, args: Define, checked: Checked, maker: Caller, *, managed: bool = False
+        self,
+        scope: Scope,
+        args: Define,
+        gathered: Gathered,
+        maker: Caller,
+        *,
+        managed: bool = False,
     ) -> Defined:
         definition = self._as_made(args, maker, managed)
         return Defined(
             name=args.name,
             kind=definition.kind,
             owner=scope.context.id,
-            revision=definition.revised(args.spec(checked.declarations)).revision,
+            revision=definition.revised(gathered.spec).revision,
             url=self.links.url(scope.context, args.name) if args.http else None,
         )
 
@@ -179,6 +225,8 @@ class Definitions:
         definition = revision.definition
         if definition.kind == MCP:
             fields = {"mcp": revision.spec}
+        elif definition.kind == OPENAPI:
+            fields = {"openapi": OpenApi.model_validate(revision.spec, extra="ignore")}
         elif definition.kind == SOURCE:
             fields = SourceSpec.model_validate(revision.spec).model_dump(exclude={"declarations"})
         else:

@@ -11,8 +11,9 @@ from itx.api.exposure import Links
 from itx.api.paging import MAX_PAGE, Limit, Paged, page
 from itx.api.procedure import procedure
 from itx.contexts import resolution
-from itx.contexts.capability import Declaration, declare
-from itx.contexts.ranking import ranked
+from itx.contexts.capability import Declaration, Searchable, declare
+from itx.contexts.contexts import BUILTIN
+from itx.contexts.ranking import best_matches
 from itx.contexts.registry import Registry
 from itx.contexts.resolution import Binding
 from itx.contexts.scope import Scope
@@ -71,18 +72,23 @@ def describe(registry: Registry, scope: Scope, name: str | None, take_in: TakeIn
 def search(registry: Registry, scope: Scope, words: str, take_in: TakeIn) -> list[Match]:
     failures: dict[str, str] = {}
 
-    def declarations(binding: Binding) -> list[Declaration]:
+    def searchable(binding: Binding) -> Searchable | None:
         try:
-            return resolution.open_binding(registry, scope, binding)[0].declarations(scope)
+            return resolution.open_binding(registry, scope, binding)[0].searchable(scope)
         except ItxError as error:  # A server that is down must not hide the rest.
             failures[binding.definition.name] = error.message
-            return []
+            return None
 
     bindings = {each.definition.name: each for each in resolution.visible(registry, scope)}
+    defined = [each for each in bindings.values() if each.definition.kind != BUILTIN]
     with ThreadPoolExecutor(8) as threads:
-        found = threads.map(declarations, bindings.values())
-        calls = [call for each in found for call in each]
-    best = ranked(calls, words)[:_MATCHES] + [
+        # Only a definition can have a server to wait for, and the last needs no thread.
+        waiting = {each.definition.name: threads.submit(searchable, each) for each in defined[:-1]}
+        ready = {name: searchable(it) for name, it in bindings.items() if name not in waiting}
+    ready |= {name: each.result() for name, each in waiting.items()}
+    found = [each for name in bindings if (each := ready[name])]
+    places = best_matches([each.words for each in found], words, _MATCHES)
+    best = [found[number].declaration(place) for number, place in places] + [
         Declaration(path=[name], summary=f"Its calls could not be searched. {why}", signature="")
         for name, why in sorted(failures.items())
     ]

@@ -138,6 +138,13 @@ def _unnamed(
         if not (keys and keys <= for_agents) and Credential(kind=SERVER, name=name) not in allowed:
             effect = "is named by no preset, so an agent's first use of it asks an operator."
             yield Ungranted(subject=f"The MCP server {name}", effect=effect, step=step)
+    elif given and given.openapi:
+        auth = given.openapi.auth
+        keys = {each.name for each in secrets_in(given.openapi.headers.values())}
+        keys |= {auth} if isinstance(auth, str) else {*auth.values()}
+        if any(each.key in keys and _is_unmeant(each, [], allowed) for each in secrets):
+            effect = "is named by no preset, so an agent's first use of it asks an operator."
+            yield Ungranted(subject=f"The API {name}", effect=effect, step=step)
     elif given is None or "fetch" in (given.source or ""):
         effect = (
             "is named by no preset, so it may ask once an agent has read untrusted text, and "

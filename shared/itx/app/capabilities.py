@@ -44,6 +44,7 @@ from itx.features.live.capability import LiveKind
 from itx.features.mcp_client.bridged import BridgeKind
 from itx.features.mcp_client.capability import McpKind
 from itx.features.memory.capability import Memory
+from itx.features.openapi.kind import ApiKind
 from itx.features.schedules.capability import Scheduling
 from itx.features.skills.capability import SkillReader
 from itx.features.skills.store import Skills
@@ -73,7 +74,7 @@ def catalogue(kernel: Kernel, heavy: HeavyParts) -> Catalogue:
     )
     for capability in (*_of_kernel(kernel, workspace), *_of_features(kernel, heavy, workspace)):
         found.add(capability)
-    for kind in _definition_kinds(kernel, heavy):
+    for kind in _definition_kinds(kernel, heavy, workspace):
         found.add_kind(kind)
     found.shipped = frozenset(found.builtins)
     for entry_point in entry_points(group=ENTRY_POINT_GROUP):
@@ -178,10 +179,13 @@ def _of_features(kernel: Kernel, heavy: HeavyParts, workspace: Workspace) -> lis
     ]
 
 
-def _definition_kinds(kernel: Kernel, heavy: HeavyParts) -> list[DefinitionKind]:
+def _definition_kinds(
+    kernel: Kernel, heavy: HeavyParts, files: ContextFiles
+) -> list[DefinitionKind]:
     limits = kernel.backend.limits
     asking = Asking(kernel.questions, kernel.people)
     return [
+        ApiKind(kernel.store, limits, kernel.egress, files),
         LiveKind(kernel.backend, kernel.executions),
         McpKind(kernel.store, limits, mcp_sessions(kernel, heavy.mcp_sessions), asking),
         BridgeKind(live_providers(kernel), asking),

@@ -14,6 +14,7 @@ from itx.apply.sections import (
 from itx.features.aws import apply as aws
 from itx.features.gmail import apply as gmail
 from itx.features.mcp_client import apply as mcp_client
+from itx.features.openapi import apply as openapi
 from itx.features.outgoing_webhooks import apply as outgoing_webhooks
 from itx.features.schedules import apply as schedules
 from itx.features.skills import apply as skills
@@ -32,6 +33,7 @@ FORMAT = Format(
         slack.SECTION,
         source.SECTION,
         mcp_client.SECTION,
+        openapi.SECTION,
         RULES,
         schedules.SECTION,
         webhooks.SECTION,

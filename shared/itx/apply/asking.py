@@ -115,6 +115,11 @@ class _Agent:
                 )
                 if not (self._names(name) or is_meant):
                     yield f"its first use of {name}, which the preset does not name"
+            elif api := each.get("openapi"):
+                if api.get("auth") or secrets_in(api.get("headers", {}).values()):
+                    yield f"the operations of {name} that write"
+                else:
+                    yield f"the operations of {name} that write, after outside text was read"
             elif _fetches_anywhere(each):
                 yield f"requests of {name} after outside text was read, since it names no host"
             elif not self._names(name) and re.search(r"\bfetch\b", each["source"]):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import yaml
 
-from itx.platform.decoding import decode_file, without_bom
+from itx.platform.decoding import decode, decode_file, without_bom
 from itx.platform.errors import ItxError
 from itx.platform.texts import encodable
 
@@ -44,6 +44,7 @@ class Unreadable(Exception):
 
 
 _MAX_FILE_BYTES = 1_000_000
+_API_VERSION = re.compile(r"""^["']?(openapi|swagger)["']?: *["']?[23]""", re.MULTILINE)
 
 
 def yaml_files(folder: Path, *, required: bool = True) -> list[Path]:
@@ -61,9 +62,19 @@ def yaml_files(folder: Path, *, required: bool = True) -> list[Path]:
             advice = f"Its name ends in .txt, which Notepad adds. Rename it {path.stem}."
             raise Unreadable(Place(str(path)), advice)
     found = [path for path in visible if path.suffix.lower() in (".yaml", ".yml")]
+    found = [path for path in found if not _describes_an_api(path)]
     if required and not found:
         raise Unreadable(place, "This folder has no .yaml or .yml file. Start with itx.yaml.")
     return found
+
+
+def _describes_an_api(path: Path) -> bool:
+    """An OpenAPI document may lie beside the set-up that names it, and is no part of that."""
+    try:
+        with path.open("rb") as file:
+            return bool(_API_VERSION.search(decode(file.read(25 * _MAX_FILE_BYTES), "replace")))
+    except OSError:  # It is reported when the file is read as a part of the set-up.
+        return False
 
 
 def named_file(folder: Path, written: str, suffixes: tuple[str, ...], place: Place) -> Path:

@@ -69,6 +69,10 @@ class Kind:
         """What `applied.check` is sent, given the keys of the project's secrets."""
         return {name: value for name, value in fields.items() if name != "managed"}
 
+    def compared(self, fields: Fields) -> Fields:
+        """The part of an entry that the server would list once it was applied."""
+        return fields
+
     def in_diff(self, fields: Fields) -> Fields:
         return fields
 
@@ -88,6 +92,16 @@ class Kind:
 
 
 class _Capabilities(Kind):
+    def compared(self, fields: Fields) -> Fields:
+        """A file's document is known by its digest, and one that is fetched by its URL."""
+        if api := fields.get("openapi"):
+            left_out = ("document", "digest") if "url" in api else ("document",) * ("digest" in api)
+            return fields | {"openapi": {k: v for k, v in api.items() if k not in left_out}}
+        return fields
+
+    def in_diff(self, fields: Fields) -> Fields:
+        return self.compared(fields)
+
     def put(self, client: JsonClient, fields: Fields) -> Json:
         return client.call("caps.define", **{"private": False, **fields})
 

@@ -105,7 +105,7 @@ def plan_changes(setup: Setup, project: ProjectState, prune: bool) -> ChangePlan
         for entry in setup.of_kind(kind):
             before = project.things[kind].get(entry.label)
             is_own = entry.label in owned
-            if before != entry.fields or not is_own:
+            if (before and kind.compared(before)) != kind.compared(entry.fields) or not is_own:
                 action: Action = "update" if is_own else "adopt" if before else "create"
                 changes.append(Change(action, kind, entry.label, before or {}, entry.fields))
     left = [

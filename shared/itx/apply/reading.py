@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +26,7 @@ from itx.apply.documents import (
 from itx.apply.kinds import Fields, Kind
 from itx.apply.sections import FROM_FILES, SCRIPTS, SECRETS, Format, Section, SetupEntry
 from itx.apply.variables import USE_A_SECRET, Variables
+from itx.platform.errors import ItxError
 from itx.platform.ids import NAME, digest
 from itx.platform.jsontext import Json
 from itx.platform.spelling import suggestion
@@ -253,6 +254,8 @@ class EntryReader:
             known = len(self._problems)
             if key != name and name in node.value:
                 self._report(child, f"Give {name} or {key}, not both.")
+            elif name == "document" and section.read_document:
+                written[name] = self._document(section.read_document, key, child)
             elif name in FROM_FILES and isinstance(child.value, str):
                 written[name], start = self._long_text(key, child)
                 script_start = start if name in SCRIPTS else script_start
@@ -318,6 +321,19 @@ class EntryReader:
         )
         is_meant = not node.comment[1:2].strip()
         (self._warnings if is_meant else self._problems).append(Problem(node.place, message))
+
+    def _document(self, read: Callable[[Path], Json], key: str, node: Node) -> Json:
+        if key == "document" or not isinstance(node.value, str):
+            self._report(node, "Keep the document in a file, and give its path as documentFile.")
+            return None
+        written = self._variables.in_text(node.value, node.start)
+        try:
+            return read(named_file(self._folder, written, FROM_FILES["document"], node.place))
+        except Unreadable as unreadable:
+            self._problems.append(unreadable.problem)
+        except ItxError as error:
+            self._report(node, f"{written}: {error.message}")
+        return None
 
     def _long_text(self, key: str, node: Node) -> tuple[str | None, Place]:
         name, text, start = key.removesuffix("File"), str(node.value), node.start

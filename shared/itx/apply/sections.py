@@ -28,6 +28,7 @@ SCRIPTS = ("source", "code")
 FROM_FILES = {
     **dict.fromkeys(SCRIPTS, SCRIPT_SUFFIXES),
     **dict.fromkeys(("instructions", "message"), PROSE_SUFFIXES),
+    "document": (".json", ".yaml", ".yml"),
 }
 """Each of these fields may be given as a path: `codeFile` in place of `code`."""
 _SET_BY_APPLY = ("managed", "context")
@@ -81,6 +82,8 @@ class Section:
     """Finds what is probably a mistake, among the entries of every section."""
     read_folder: ReadFolder | None = None
     """With this, its entries are in the folder named `key`, and not in YAML."""
+    read_document: Callable[[Path], Json] | None = None
+    """Reads the file that `documentFile` names. No variable in it is replaced."""
 
     @property
     def fields(self) -> list[str]:

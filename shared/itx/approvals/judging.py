@@ -21,6 +21,7 @@ from itx.approvals.trail import Trail
 from itx.contexts.calls import Call, Effect, Plan
 from itx.contexts.contexts import Revision
 from itx.contexts.reach import (
+    API,
     OWN_SERVER,
     SECRET,
     SERVER,
@@ -296,7 +297,7 @@ class Guard:
         secrets = self._secrets_of(case, lenders)
         makers = [each.path[0] for each in case.operators_callers]
         is_server = any(each.kind == SERVER for each in credentials)
-        makers += [own] if own and not is_server else []
+        makers += [own] if own and not (is_server or (reach and reach.relayed)) else []
         named = any(map(scope.names, makers))
         # Naming `fetch` or `workspace` says nothing of the secrets that they can send.
         named_itself = scope.names(case.path[0]) and (
@@ -407,7 +408,9 @@ def _unmeant(case: Case, secrets: list[SecretInfo], named: bool) -> tuple[Creden
     if not isinstance(reach, Outward):
         return ()
     is_operators = case.revision is not None and not case.revision.definition.guarded
-    if servers := tuple(each for each in reach.credentials if each.kind == SERVER):
+    if is_operators and reach.relayed and (named or case.call.scope.names(case.path[0])):
+        return ()
+    if servers := tuple(each for each in reach.credentials if each.kind in (SERVER, API)):
         is_meant = named or case.call.scope.names(case.path[0])
         is_meant = is_meant or bool(secrets and all(each.agents for each in secrets))
         if is_operators:

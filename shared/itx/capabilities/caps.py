@@ -1,6 +1,6 @@
 """`ctx.caps`: adding capabilities to the calling context at run time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from itx.access.secrets import Secrets
 from itx.access.tokens import Tokens
@@ -9,7 +9,8 @@ from itx.api.definitions import Define, Definitions
 from itx.api.exposure import Links, Share
 from itx.capabilities.builtin import Builtin
 from itx.contexts.arguments import Arguments
-from itx.contexts.calls import Call, Effect, Plan
+from itx.contexts.calls import Call, Effect, HttpTarget, Plan
+from itx.contexts.capability import Gathered, Gatherer
 from itx.contexts.contexts import Context
 from itx.contexts.methods import method
 from itx.contexts.reach import WITHIN, Outward
@@ -18,6 +19,7 @@ from itx.platform.actors import ADMINISTRATOR, TOKEN, Actor
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 from itx.platform.table import ConditionFailed
+from itx.platform.taint import Taint
 
 
 class Named(Arguments):
@@ -40,12 +42,12 @@ class Caps(Builtin):
 
     @method(None)
     def define(self, call: Call, args: Define) -> Plan:
-        """Add or replace a capability of this context, from source or from an MCP server.
+        """Add or replace a capability of this context, from source, an MCP server or OpenAPI.
 
         Gives { name, kind, owner, revision, url }. It lasts beyond this script.
         """
         self.definitions.check(args)
-        if args.mcp and not call.scope.admits("fetch"):
+        if args.source is None and not call.scope.admits("fetch"):
             raise ItxError(
                 "FORBIDDEN", "This context has not been given fetch, so it cannot add a server."
             )
@@ -54,9 +56,16 @@ class Caps(Builtin):
         is_shared = args.http and self.links.is_shared(call.scope.context, args.name)
         reach = _publishing(args.name) if args.http == "public" or is_shared else WITHIN
         is_unseen = bool(args.http) and reach is WITHIN
-        return Plan(
+        plan = Plan(
             Effect.KEYED, lambda: self._define(call, args, is_unseen), guarded=guarded, reach=reach
         )
+        if (url := self.definitions.fetches(args)) is None:
+            return plan
+        # What it fetches is stored and not given, and taints whoever has it described.
+        reach = replace(
+            Outward.request("GET", url), plain=True, forwards_headers=False, brings_text=False
+        )
+        return replace(plan, target=HttpTarget("GET", url), reach=reach)
 
     @method(None)
     def check(self, call: Call, args: Define) -> Plan:
@@ -112,17 +121,26 @@ class Caps(Builtin):
     def _define(self, call: Call, args: Define, is_unseen: bool) -> Json:
         """is_unseen: it is a page, and was judged as one that no link leads to."""
         definitions = self.definitions
-        checked = definitions.find_declarations(args)
+        gathered = self._gathered(call, args)
         scope = self.registry.refreshed(call.scope)
         maker = self.callers.of_call(call)
         checks = [self.links.while_unshared(scope.context, args.name)] if is_unseen else []
         try:
             call.once(
-                lambda receipt: definitions.store(scope, args, checked, maker, [receipt, *checks])
+                lambda receipt: definitions.store(scope, args, gathered, maker, [receipt, *checks])
             )
         except ConditionFailed:
             raise ItxError("CONFLICT", f"{args.name} was shared meanwhile. Try again.") from None
-        return definitions.as_defined(scope, args, checked, maker).to_json()
+        return definitions.as_defined(scope, args, gathered, maker).to_json()
+
+    def _gathered(self, call: Call, args: Define) -> Gathered:
+        checked = self.definitions.find_declarations(args)
+        gatherer = Gatherer(call.scope.context, call.requester, on_redirect=call.check_redirect)
+        try:
+            return self.definitions.gather(args, checked, gatherer)
+        except ItxError:  # The error may quote a document that the script has not seen.
+            call.take_in(Taint(kind="description", source=args.name))
+            raise
 
     def _widens_access(self, call: Call, args: Define) -> bool:
         """Whether it would let the whole internet in, or give new code a bound secret."""

@@ -2,22 +2,20 @@
 
 import base64
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from pydantic import Base64Bytes
 
 from itx.access.egress import Egress, EgressRequest, EgressResponse
 from itx.access.fields import FieldPlan, plan_fields, slots_in_body, slots_in_url
-from itx.access.secrets import SecretInfo
 from itx.access.urls import parse_url
 from itx.capabilities.builtin import Builtin
 from itx.contexts.calls import Call, Effect, HttpTarget, Plan
 from itx.contexts.methods import method
 from itx.contexts.reach import SECRET, Credential, Outward, secrets_in
 from itx.platform.decoding import text_or_base64
-from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json
 from itx.platform.records import Input
 from itx.platform.settings import MB
@@ -84,7 +82,8 @@ class Fetch(Builtin):
         if call.fills_secret_fields:
             in_body = slots_in_body(request.headers, request.body or b"", is_text=body_is_text)
             in_url = slots_in_url(parse_url(request.url).target)
-            fields = plan_fields(in_url, in_body, lambda key: self._secret(call, key))
+            look_up = partial(self.egress.secret_to_plan, call.requester, call.turn.askers)
+            fields = plan_fields(in_url, in_body, look_up)
         return Plan(
             Effect.READ if request.method in _READS else Effect.UNSAFE,
             lambda: result(self._send(call, replace(request, fields=fields))),
@@ -92,15 +91,6 @@ class Fetch(Builtin):
             reach=_reach(request, fields),
             is_one_request=True,
         )
-
-    def _secret(self, call: Call, key: str) -> SecretInfo:
-        """A call that acts for nobody yet may be lent the secret of one of those who asked."""
-        for person in () if call.person else call.turn.askers:
-            with suppress(ItxError):
-                own = self.egress.secret(replace(call.requester, person=person), key)
-                if own.per == "person":
-                    return own
-        return self.egress.secret(call.requester, key)
 
     def _send(self, call: Call, request: EgressRequest) -> EgressResponse:
         response = self.egress.send(

@@ -83,7 +83,7 @@ def define_cap(
     fields = a.given(
         instructions=instructions and a.content_argument(instructions),
         source=file and a.file_text(file),
-        headers=header and dict(map(_header, header)),
+        headers=header and dict(map(header_argument, header)),
         invoke=invoke,
         http=http,
         private=private,
@@ -138,7 +138,7 @@ def delete_context(context: str, as_json: a.AsJson = False) -> None:
     confirm_done(connect().call("contexts.delete", context=context), as_json, f"Deleted {context}.")
 
 
-def _header(text: str) -> tuple[str, str]:
+def header_argument(text: str) -> tuple[str, str]:
     name, colon, value = text.partition(":")
     if not colon:
         raise typer.BadParameter("Write it as 'Name: value'.", param_hint="--header")

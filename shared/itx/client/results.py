@@ -308,11 +308,21 @@ class McpServer(Record):
     keep_session: bool = False
 
 
+class OpenApi(Record):
+    url: str | None = None
+    base_url: str | None = None
+    headers: dict[str, str] = {}
+    auth: str | dict[str, str] = {}
+    document: str | dict[str, Any] | None = None
+    digest: str | None = None
+
+
 class Define(Record):
     name: str
     instructions: str = ""
     source: str | None = None
     mcp: McpServer | None = None
+    openapi: OpenApi | None = None
     invoke: Literal["members", "path-call"] = "members"
     http: Literal["private", "public"] | None = None
     private: bool = False

@@ -333,6 +333,7 @@ class Caps(Group):
         instructions: str = UNSET,
         source: str | None = UNSET,
         mcp: results.McpServer | Mapping[str, Any] | None = UNSET,
+        openapi: results.OpenApi | Mapping[str, Any] | None = UNSET,
         invoke: Literal["members", "path-call"] = UNSET,
         http: Literal["private", "public"] | None = UNSET,
         private: bool = UNSET,
@@ -350,6 +351,7 @@ class Caps(Group):
         instructions: str = UNSET,
         source: str | None = UNSET,
         mcp: results.McpServer | Mapping[str, Any] | None = UNSET,
+        openapi: results.OpenApi | Mapping[str, Any] | None = UNSET,
         invoke: Literal["members", "path-call"] = UNSET,
         http: Literal["private", "public"] | None = UNSET,
         private: bool = UNSET,
@@ -367,13 +369,14 @@ class Caps(Group):
         instructions: str = UNSET,
         source: str | None = UNSET,
         mcp: results.McpServer | Mapping[str, Any] | None = UNSET,
+        openapi: results.OpenApi | Mapping[str, Any] | None = UNSET,
         invoke: Literal["members", "path-call"] = UNSET,
         http: Literal["private", "public"] | None = UNSET,
         private: bool = UNSET,
         managed: bool = UNSET,
     ) -> results.Defined:
-        """Define or replace a capability, from source or from an MCP server. A private one stays
-        so unless `private` is false."""
+        """Define or replace a capability, from source, an MCP server or an OpenAPI document. A
+        private one stays so unless `private` is false."""
         return self._call("caps.define", locals(), results.Defined)
 
     def get(
@@ -436,6 +439,7 @@ class Caps(Group):
         instructions: str = UNSET,
         source: str | None = UNSET,
         mcp: results.McpServer | Mapping[str, Any] | None = UNSET,
+        openapi: results.OpenApi | Mapping[str, Any] | None = UNSET,
         invoke: Literal["members", "path-call"] = UNSET,
         http: Literal["private", "public"] | None = UNSET,
         private: bool = UNSET,

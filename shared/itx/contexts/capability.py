@@ -1,18 +1,20 @@
 """The interface of every capability, and the catalogue of those that a deployment has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from itx.access.secrets import Requester
 from itx.contexts.calls import Call, HttpTarget, Plan
 from itx.contexts.contexts import Context, Grants, Revision
+from itx.contexts.ranking import CallIndex, index_of
 from itx.contexts.scope import Scope
 from itx.platform.actors import Actor
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 from itx.platform.records import Record
-from itx.platform.table import Delete
+from itx.platform.table import Delete, Put
 from itx.platform.typescript import call_expression, doc_comment
 
 
@@ -37,6 +39,12 @@ class Holdable(NamedTuple):
     """Whether its plan can have a `target`, which `methods` and `hosts` need."""
     target: HttpTarget | None = None
     """Its request, if that is always the same."""
+
+
+class Searchable(NamedTuple):
+    words: CallIndex
+    declaration: Callable[[int], Declaration]
+    """It gives the call that has a place in the index."""
 
 
 class Capability(ABC):
@@ -69,6 +77,12 @@ class Capability(ABC):
         """The calls that `describe("name.part")` shows. A large capability builds only these."""
         found = self.declarations(scope)
         return [each for each in found if each.path[: len(path)] == path] or found
+
+    def searchable(self, scope: Scope) -> Searchable:
+        """Its calls, for `ctx.search`. A large capability declares only those that are found."""
+        calls = self.declarations(scope)
+        index = index_of(tuple((" ".join(each.path), each.summary) for each in calls))
+        return Searchable(index, calls.__getitem__)
 
     def holdable(self, scope: Scope, below: list[str]) -> list[Holdable]:
         """The calls to check a rule against. A large capability lists only those near `below`."""
@@ -108,6 +122,23 @@ class DefinedCapability(Capability):
         return self.revision.definition.instructions
 
 
+@dataclass(frozen=True)
+class Gatherer:
+    """Whoever has a kind fetch what a new definition needs."""
+
+    context: Context
+    requester: Requester
+    is_operator: bool = False
+    """No script is involved, so the definition's own credentials may be sent."""
+    on_redirect: Callable[[str, str], None] | None = None
+
+
+class Gathered(NamedTuple):
+    spec: Json
+    rows: Sequence[Put] = ()
+    """What is too large for the spec, which every call reads."""
+
+
 class DefinitionKind(ABC):
     """A kind of capability that users can define. A feature supplies each kind.
 
@@ -134,6 +165,14 @@ class DefinitionKind(ABC):
     def find_declarations(self, name: str, spec: Json) -> list[Declaration]:
         """The declarations to store with a new definition."""
         return []
+
+    def fetches(self, spec: Json) -> str | None:
+        """The URL that `gather` would GET."""
+        return None
+
+    def gather(self, spec: Json, gatherer: Gatherer) -> Gathered:
+        """What to store for a new definition. It stores nothing itself."""
+        return Gathered(spec)
 
     def deleted_on_revoke(self, scope: Scope, name: str) -> list[Delete]:
         """The rows to delete with a name.

@@ -9,8 +9,8 @@ from itx.access.urls import parse_url
 from itx.platform.errors import ItxError
 from itx.platform.records import Record
 
-SECRET, SERVER = "secret", "mcp"
-"""The kinds of credential that have an audience."""
+SECRET, SERVER, API = "secret", "mcp", "api"
+"""The kinds of credential that have an audience. An API's is written into its definition."""
 OWN_SERVER = "own-mcp"
 """An MCP server that guarded code chose for itself."""
 
@@ -25,6 +25,7 @@ class Credential(Record):
 
     def __str__(self) -> str:
         nouns = {SECRET: "the secret", SERVER: "the MCP server", OWN_SERVER: "its own MCP server"}
+        nouns[API] = "the key of the API"
         return f"{nouns.get(self.kind, f'the {self.kind} connection')} {self.name}"
 
 
@@ -50,6 +51,8 @@ class Outward:
     credentials: tuple[Credential, ...] = ()
     fixed: bool = False
     """An operator chose the destination, and no argument can change it."""
+    relayed: bool = False
+    """A definition sends what its caller chose, with no code of its author's in between."""
     plain: bool = False
     """It is a GET that sends nothing of the script's choosing but its URL."""
     publishes: bool = False

@@ -38,6 +38,7 @@ from itx.features.gmail import cli as gmail
 from itx.features.history import cli as history
 from itx.features.mcp_client import cli as mcp_client
 from itx.features.memory import cli as memory
+from itx.features.openapi import cli as openapi
 from itx.features.outgoing_webhooks import cli as outgoing_webhooks
 from itx.features.schedules import cli as schedules
 from itx.features.skills import cli as skills
@@ -48,7 +49,12 @@ from itx.platform.errors import ItxError
 
 _CONNECT = group_of(
     "Connect an outside service.",
-    [("aws", aws.connect_aws), ("gmail", gmail.connect_gmail), ("mcp", mcp_client.connect_mcp)],
+    [
+        ("aws", aws.connect_aws),
+        ("gmail", gmail.connect_gmail),
+        ("mcp", mcp_client.connect_mcp),
+        ("openapi", openapi.connect_openapi),
+    ],
 )
 _MCP = group_of(
     "The Model Context Protocol.",

@@ -8,10 +8,11 @@ from pydantic import ConfigDict, Field
 from itx.access.egress import Egress
 from itx.api.caller import Caller
 from itx.api.connections import OfferedConnection, Text
-from itx.api.definitions import MCP, Checked, Define, Definitions, McpServer
+from itx.api.definitions import MCP, Define, Definitions, McpServer
 from itx.api.procedure import Done, procedure
 from itx.connections.code_flow import COMMAND_LINE, CodeFlow
 from itx.connections.records import OAuthClient
+from itx.contexts.capability import Gathered
 from itx.contexts.registry import Registry
 from itx.contexts.scope import Scope
 from itx.features.mcp_client.accounts import ServerAccounts, key_of
@@ -166,7 +167,7 @@ class McpServerProcedures:
         rows: Sequence[Action],
     ) -> None:
         if definition:
-            self.definitions.store(scope, definition, Checked(declarations=[]), caller, rows)
+            self.definitions.store(scope, definition, Gathered(definition.spec([])), caller, rows)
         else:
             self.accounts.connections.backend.store.write(*rows)
         self.accounts.connections.tidy(caller.project, key_of(name))
