@@ -36,8 +36,13 @@ class Rival:
 @contextmanager
 def codemode(folder: Path) -> Iterator[Rival]:
     node = _find_node()
-    with _started("codemode", [node, _install_codemode(node) / "codemode.mjs"], folder) as rival:
+    with _started("codemode", [node, _install_packages(node) / "codemode.mjs"], folder) as rival:
         yield rival
+
+
+def npm_package(name: str) -> Path:
+    """The folder of a package that rivals/package.json pins."""
+    return _install_packages(_find_node()) / "node_modules" / name
 
 
 @contextmanager
@@ -57,7 +62,7 @@ def _started(name: str, command: list[Path | str], folder: Path) -> Iterator[Riv
         yield Rival(name, process)
 
 
-def _install_codemode(node: Path) -> Path:
+def _install_packages(node: Path) -> Path:
     folder = _TOOLS / "bench/node"
     folder.mkdir(parents=True, exist_ok=True)
     for file in [*SOURCES.glob("*.mjs"), SOURCES / "package.json"]:

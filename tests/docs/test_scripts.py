@@ -10,6 +10,7 @@ from tests.support.gmail_server import GmailServer
 from tests.support.guarding import approve, model_runs
 from tests.support.manual import PAGES, snippets
 from tests.support.mcp_server import McpServer, text
+from tests.support.openapi import shop
 from tests.support.slack_server import SlackServer
 from tests.support.slack_threads import agent_of, open_thread
 from tests.support.web_server import Reply
@@ -33,6 +34,14 @@ def test_every_page_that_has_scripts_has_a_test():
     with_scripts = (name for name in PAGES if snippets(name, "js"))
 
     assert {name.removesuffix(".md").replace("-", "_").lower() for name in with_scripts} <= tested
+
+
+def test_openapi(run, web):
+    web.route("/orders*", Reply(json={"id": 7}))
+    web.route("/openapi.json", Reply(json=shop("/")))
+
+    assert run("openapi.md") == [{"id": 7}]
+    assert web.requests[-1].headers["authorization"] == "Bearer value-of-OPS_TOKEN"
 
 
 def test_readme(local_world, web):

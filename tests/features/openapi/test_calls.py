@@ -238,7 +238,7 @@ def test_a_document_cannot_choose_where_a_credential_goes(world, api):
     calls = ["a.ordersList()", "b.ordersList()", "c.ordersList()", "c.getOrder({ id: 'moved' })"]
     outcomes = attempts(world, *(f"ctx.{each}" for each in calls))
     assert outcomes == ["FORBIDDEN", "FORBIDDEN", {"ok": True}, {"ok": True}]
-    assert "Give baseUrl" in refused.error[2]
+    assert "Give baseUrl" in refused.json["error"]["message"]
     assert [(it.path, "x-api-key" in it.headers) for it in api.requests] == [
         ("/orders", True),
         ("/orders/moved", True),

@@ -34,7 +34,7 @@ def test_a_private_document_gets_the_headers_only_on_the_apis_own_origin(local_w
     api.route("/api.yaml", lambda it: text if "authorization" in it.headers else Reply(401))
     store_key(world, api.host, capabilities=["shop"])
 
-    assert "answered 401" in put(world, url=url, headers=BEARER).error[2]
+    assert "answered 401" in put(world, url=url, headers=BEARER).json["error"]["message"]
     assert put(world, url=url, headers=BEARER, baseUrl=api.url()).status == 200
     assert world.result(LIST) == {"ok": True}
 
@@ -45,7 +45,7 @@ def test_a_faulty_definition_names_its_fault(local_world, api):
     faults = [
         ({}, "give url"),
         ({"document": shop()}, "Give baseUrl"),
-        ({"document": document({}, api.url())}, "no operations"),
+        ({"document": document(None, api.url())}, "no `paths`"),
         ({"document": good, "baseUrl": api.url("/?a=1")}, "no query"),
         ({"document": good, "auth": "KEY"}, "no security scheme"),
         ({"document": good, "auth": 'getSecret("KEY")'}, "the key of a secret"),
@@ -53,7 +53,7 @@ def test_a_faulty_definition_names_its_fault(local_world, api):
         ({"document": shop(api.url(), components=schemes), "auth": {"tokn": "K"}}, "mean token?"),
     ]
     for openapi, cause in faults:
-        assert cause in put(local_world, **openapi).error[2]
+        assert cause in put(local_world, **openapi).json["error"]["message"]
 
 
 def test_the_command_keeps_what_it_is_not_given_unless_the_server_changes(

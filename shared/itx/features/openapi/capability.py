@@ -71,7 +71,8 @@ class ApiCapability(DefinedCapability):
     def declarations_under(self, scope: Scope, path: list[str]) -> list[Declaration]:
         start = ".".join(path[1:])
         exact = self._api.find(start)
-        if not (operations := [exact] if exact else self._api.starting_with(start)):
+        operations = [exact] if exact else self._api.starting_with(start)
+        if start and not operations:
             raise self._no_such_operation(start)
         return self._declarations.described(operations, self._base)
 

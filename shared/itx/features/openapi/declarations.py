@@ -15,7 +15,6 @@ from itx.features.openapi.operations import (
     essence,
     is_json,
     is_text,
-    text_of,
 )
 from itx.features.openapi.requests import default_of
 from itx.features.openapi.security import supplied_for
@@ -47,6 +46,8 @@ class Declarations:
 
     def described(self, operations: list[Operation], base: str) -> list[Declaration]:
         """The more there are, the less is said of each."""
+        if not operations:
+            return [self._overview(base, " This document has no operations to call.")]
         if len(operations) == 1:
             return [self._declare(operations[0], 12_000, 8_000, 2_000), self._overview(base)]
         room = _MAX_DESCRIBED_CHARS // len(operations)
@@ -138,7 +139,7 @@ def _result(operation: Operation, style: Style) -> str:
     types = []
     for content in operation.results[:10]:
         media_type, media = next(iter(content.items()), ("", {}))
-        if is_json(media_type) or "*/*" in text_of(media_type):
+        if is_json(media_type) or "*/*" in media_type:
             types.append(typescript_of(media.get("schema"), operation.document, style))
         elif content:
             types.append("string" if is_text(media_type) else _BINARY)

@@ -33,7 +33,7 @@ def read_document(given: Json) -> Document:
     pointers = _INTO_AN_EXTENSION.findall(dump_json(document))
     referred = {unquote(part) for each in pointers for part in each.split("/")}
     trimmed: Document = _trimmed(document, referred)
-    return trimmed
+    return {"paths": {}, **trimmed} if "webhooks" in document else trimmed
 
 
 def digest_of(document: Json) -> str:

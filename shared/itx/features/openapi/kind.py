@@ -111,8 +111,8 @@ class ApiKind(DefinitionKind):
 
 
 def _check_together(spec: OpenApi, api: Api) -> None:
-    if not api.operations:
-        raise ItxError("BAD_REQUEST", "The document has no operations under `paths`.")
+    if not isinstance(api.document.get("paths"), dict):
+        raise ItxError("BAD_REQUEST", "The document has no `paths`. Is it whole?")
     origin = parse_url(base_of(spec, api.document)).origin
     is_chosen = spec.base_url or (spec.url and parse_url(spec.url).origin == origin)
     if (written := written_credentials(spec)) and not is_chosen:

@@ -2,6 +2,7 @@
 
 import { h } from "../core/dom.js";
 import { go } from "../core/router.js";
+import { addApi, apiDetails } from "../scripts/api_definition.js";
 import { contextPicker } from "../scripts/context_picker.js";
 import { button, field, fold, input } from "../ui/controls.js";
 import { confirmDanger } from "../ui/dialog.js";
@@ -25,6 +26,8 @@ export function capabilitiesPage(api, { query }) {
     {
       title: "Capabilities",
       summary: "All that a script can reach. Anything else is out of bounds.",
+      actions: api.can("caps.define") &&
+        button("Add an API", () => addApi(api, where), { kind: "primary" }),
     },
     h("form.filters", { role: "search", onsubmit }, fields),
     loaded(() => query.words ? matches(api, where, query.words) : listing(api, where)),
@@ -92,6 +95,7 @@ function details(api, where, { name, instructions, kind, owner, managed, url, de
     definition?.mcp && fold("details.aside", "Server", () => json(definition.mcp)),
     kind === "bridge" &&
       h("p", "It answers only while ", h("code", `itx mcp bridge ${name} -- …`), " is running."),
+    definition?.openapi && apiDetails(api, { name, context: owner }, definition.openapi, managed),
     kind !== "builtin" && h(
       "div.line",
       h(
