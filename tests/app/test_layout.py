@@ -43,7 +43,6 @@ STORED = {
     "api/definitions.py": {"McpServer", "mcp", "MCP"},
     "api/people.py": {"slack", "_SLACK"},  # A field of a person, and the kind of that identity.
     "api/ungranted.py": {"mcp"},
-    "capabilities/caps.py": {"mcp"},
     "contexts/contexts.py": {"slack_channels"},  # A field of `Grants`.
     "contexts/reach.py": {"mcp", "own-mcp"},  # The kinds of credential in approvals and permits.
     "streams/retired.py": {"ai", "mcp", "schedule", "slack", "webhook"},  # Labels of old usage.

@@ -81,9 +81,11 @@ def arguments(operation, optional):
     return given
 
 
-def test_every_operation_of_every_example_is_described_and_called(node, local_world, web):
+@pytest.mark.parametrize("kind", ["json", "yaml"])
+@pytest.mark.parametrize("version", ["2.0", "3.0", "3.1"])
+def test_every_operation_of_every_example_is_called(node, local_world, web, version, kind):
     folder = node.folder / "node_modules/@readme/oas-examples"
-    files = sorted(it for it in folder.glob("[23].*/**/*") if it.suffix in (".json", ".yaml"))
+    files = sorted(folder.glob(f"{version}/**/*.{kind}"))
     web.route("/*", Reply(json={}))
     failures = {}
 
@@ -108,7 +110,7 @@ def test_every_operation_of_every_example_is_described_and_called(node, local_wo
             assert request.method == operation.method, name
             assert re.fullmatch(f"/base{path}", request.path), name
 
-    assert len(files) > 100
+    assert len(files) > 5
     assert failures == {}
 
 
@@ -161,7 +163,8 @@ def test_prism_accepts_what_is_sent_for_githubs_operations(node, local_world, pr
         return [
           await ctx.search("create an issue"),
           await ctx.api.issues.create({ ...repo, body: { title: "Broken", labels: ["bug"] } }),
-          await ctx.api.issues.create({ ...repo, body: {} }).catch((error) => error.details.status),
+          await ctx.api.issues.create({ ...repo, body: { title: [] } })
+            .catch((error) => error.details.status),
         ];
     """)
 
