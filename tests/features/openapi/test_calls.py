@@ -255,7 +255,7 @@ def test_a_write_that_was_cut_off_is_not_sent_again(world, api):
 
     calls = "ctx.shop.createOrder({ body: {} })", "ctx.shop.ordersList()"
     assert attempts(world, *calls) == ["OUTCOME_UNKNOWN", "UPSTREAM"]
-    assert len(api.received("/orders", "POST")) == 1
+    assert [each.body for each in api.received("/orders", "POST")] == [b"{}"]
 
 
 def test_the_model_gets_types_by_describing_and_searching(world, api):
