@@ -59,6 +59,18 @@ def test_a_note_ends_the_prompt_of_later_threads_of_its_place_alone(team):
     assert list(team.backend.table.query("note-index#default")) == []
 
 
+def test_a_script_lists_the_notes_whole_or_in_pages(team):
+    ids = [add(team, text)["id"] for text in "abc"]
+    calls = f"[{{}}, {{ limit: 2 }}, {{ after: '{ids[1]}' }}].map((it) => ctx.memory.list(it))"
+    pages = team.result(f"Promise.all({calls})", agent="ops.b")
+    assert ["".join(note["text"] for note in page) for page in pages] == ["cba", "cb", "a"]
+    assert team.result("ctx.memory.list()", agent="other") == []
+
+    tainted_model_runs(team, SAVE, "ops.a")
+    model_runs(team, "return ctx.memory.list()", "ops.c")
+    assert FACT in team.model.requests[-1].last and taint_of(team, "ops.c")
+
+
 def test_concurrent_saves_lose_none_and_the_prompt_stays_bounded(team):
     first, store = add(team, FACT), notes(team.kernel)
     note = store.get("default", first["id"])
@@ -152,6 +164,7 @@ def test_a_tainted_note_waits_for_a_person_to_confirm_the_text_that_they_saw(tea
 
     model_runs(team, "return ctx.memory.list()", "ops.c")
     assert '"Swapped."' in team.model.requests[-1].system and taint_of(team, "ops.c") is None
+    assert "text: Swapped." in team.model.requests[-1].last
 
 
 @on_sqlite

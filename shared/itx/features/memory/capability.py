@@ -6,11 +6,11 @@ from functools import partial
 from itertools import islice
 from typing import Annotated
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from itx.agents.home import Home
 from itx.capabilities.builtin import Builtin
-from itx.capabilities.whole_lists import all_values
+from itx.capabilities.whole_lists import all_items
 from itx.contexts.arguments import Arguments
 from itx.contexts.calls import Call, Effect, Plan
 from itx.contexts.contexts import Context
@@ -47,7 +47,7 @@ class Matches(Arguments):
 
 class Page(Arguments):
     after: NoteId | None = Field(None, description="The last id of the page before.")
-    limit: PositiveInt | None = None
+    limit: int | None = Field(None, ge=1, le=1_000_000)
 
 
 class Recalled(Record):
@@ -122,7 +122,7 @@ class Memory(Builtin):
         notes = self.notes.index(call.project).newest(places, before=before)
         advice = "Search, or read it in pages: ctx.memory.list({ limit: 100, after: lastId })."
         found = _taken_in(call, islice(notes, page.limit))
-        return all_values(found, self.notes.backend.limits, advice)
+        return all_items(found, self.notes.backend.limits, advice)
 
     @method(None, signature="(id: string, note: { text: string }): Promise<{ id: string }>")
     def correct(self, call: Call, id: NoteId, note: Wording) -> Plan:
