@@ -80,15 +80,36 @@ def test_every_agent_has_them_unless_its_preset_lists_some(local_world, tmp_path
 
 @pytest.mark.parametrize(
     "written",
-    ["A b: c", '"A b: c"', ">-\n  A\n  b: c", "|\n  A b:\n  c", "A\n  b: c", "\n  'A b: c'"],
+    [
+        *("A b: c", '"A b: c"', ">-\n  A\n  b: c", "|\n  A b:\n  c", "A\n  b: c", "\n  'A b: c'"),
+        *("\n  A b:\n  c", "A\n\tb: c", ">\n\tA b: c", '"A b: c" # Why.', "A b: c\n# Why."),
+        *("A b: c\nmetadata:\n  description: d: e", "A b: c\nargument-hint: [a] [b]\nx: '"),
+    ],
 )
 def test_a_description_may_be_written_in_any_style(written):
     assert front_matter(f"---\ndescription: {written}\nname: a\n---")["description"] == "A b: c"
 
 
+@pytest.mark.parametrize("written", ['"Deploy" runbook', '"Deploy": a runbook', "'Tis", "> 5 GB"])
+def test_a_description_that_only_starts_like_yaml_is_kept_whole(written):
+    assert front_matter(f"---\ndescription: {written}\n---")["description"] == written
+
+
+def test_apply_says_what_will_not_work_as_its_author_meant(local_world, tmp_path):
+    fields = "description: Ship.\ndisable-model-invocation: true\nallowed-tools:\n- Bash"
+    made = skill(tmp_path / "setup", "Ship it", f"---\n{fields}\n---\n" + "Step.\n" * 6_000)
+    assert "Ship it: A folder names its skill" in run_apply(local_world, tmp_path / "setup").err
+
+    made.rename(made.with_name("ship"))
+    warned = run_apply(local_world, tmp_path / "setup").err
+    assert "allowed-tools grants nothing" in warned and "30,000 characters at once" in warned
+    (listed,) = local_world.ok("GET", "/skills")["skills"]
+    assert listed["description"] == "Use it only when a person asks for it by name. Ship."
+
+
 @pytest.mark.parametrize(
     ("text", "why"),
-    [("# A", "front matter"), ("---\nname: a\n---\n", "description"), ("---\na: '\n---\n", "YAML")],
+    [("# A", "front matter"), ("---\nname: a\n---\n", "description")],
 )
 def test_an_unusable_skill_is_refused_with_the_cause(text, why):
     with refused("BAD_REQUEST", why):

@@ -1,6 +1,7 @@
 """One skill's folder, read as it was written for any product."""
 
 import base64
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +12,13 @@ from itx.features.skills.records import (
     MAIN_FILE,
     MAX_DESCRIPTION_CHARS,
     MAX_SKILL_BYTES,
+    SKILL_NAME,
     Skill,
     stored_size,
 )
 from itx.platform.decoding import decode_file
 from itx.platform.errors import ItxError
+from itx.platform.settings import Limits
 
 _PROGRAMS = (
     *(".py", ".ipynb", ".sh", ".bash", ".zsh", ".ps1", ".bat", ".cmd", ".rb", ".pl", ".php", ".r"),
@@ -40,6 +43,9 @@ class SkillFolder:
     warnings: list[Problem]
 
     def read(self) -> Skill:
+        if not re.fullmatch(SKILL_NAME, self.folder.name):
+            advice = "Rename it with up to 64 letters, digits and hyphens, such as pdf-forms."
+            raise Unreadable(Place(str(self.folder)), f"A folder names its skill. {advice}")
         paths = list(self._files_in(self.folder))
         mains = [it for it in paths if it.parent == self.folder and it.name.lower() == "skill.md"]
         if not mains:
@@ -58,7 +64,7 @@ class SkillFolder:
             if has_shebang or path.suffix.lower() in _PROGRAMS or (is_script and not path.suffix):
                 self._warn(path, "This cannot run here: agents have no shell. They can read it.")
         try:
-            self._check(main, front_matter(texts.get(MAIN_FILE, "")))
+            self._check(main, texts.get(MAIN_FILE, ""))
             room = MAX_SKILL_BYTES - sum(stored_size(*each) for each in texts.items())
             binary = self._fitting(others, room)
             return Skill.parse({"name": self.folder.name, "files": texts, "binaryFiles": binary})
@@ -106,7 +112,14 @@ class SkillFolder:
             raise Unreadable(Place(str(path)), f"This is too large: {reason}.")
         self._warn(path, f"This is left out: {reason}.")
 
-    def _check(self, main: Path, fields: dict[str, str]) -> None:
+    def _check(self, main: Path, text: str) -> None:
+        fields = front_matter(text)
+        if len(text) > (most := Limits().max_result_chars):
+            self._warn(
+                main,
+                f"By default an agent is shown {most:,} characters at once, so it must read this "
+                "in parts. Move some of it to other files.",
+            )
         if fields.get("name", self.folder.name) != self.folder.name:
             self._warn(main, f"Agents know this skill as {self.folder.name}, its folder's name.")
         if len(fields["description"]) > MAX_DESCRIPTION_CHARS:

@@ -1,14 +1,21 @@
-"""Reading the front matter of a SKILL.md, as leniently as the products that it was written for."""
+"""Reading the front matter of a SKILL.md, as leniently as the products that it was written for.
+
+Authors leave `: ` and ` #` unquoted in a sentence, which YAML would refuse or cut short. So each
+field is read alone, and only one that is quoted or a block is read as YAML.
+"""
 
 import re
+import textwrap
 
 from itx.platform.decoding import without_bom
 from itx.platform.errors import ItxError
 from itx.platform.texts import encodable
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
-_UNQUOTED = re.compile(r"^([\w-]+):[ \t]+(?![\s\"'|>])(.+)$", re.MULTILINE)
+_KEY = re.compile(r"""^["']?([\w-]+)["']?[ \t]*:(?!//)""", re.MULTILINE)
+_COMMENT = re.compile(r"^#.*", re.MULTILINE)
 _MAX_CHARS = 50_000
+_USED = ("name", "description", "allowed-tools", "disable-model-invocation")
 
 
 def plain_lines(text: str) -> str:
@@ -16,24 +23,29 @@ def plain_lines(text: str) -> str:
 
 
 def front_matter(text: str) -> dict[str, str]:
-    """Its fields that are text, each on one line. It raises unless there is a description."""
-    import yaml
-
+    """The fields that matter here, each on one line. It raises unless there is a description."""
     found = _FRONT_MATTER.match(plain_lines(text[:_MAX_CHARS]))
     if found is None:
         raise _unusable("must start with front matter between two lines of ---")
-    # Authors leave `: ` and ` #` unquoted in a sentence, which YAML would refuse or cut short.
-    source = _UNQUOTED.sub(r"\1: >-\n \2", found[1])
-    try:
-        fields = yaml.load(source, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
-        reason = getattr(error, "problem", None) or "it cannot be read"
-        raise _unusable(f"has front matter that is not valid YAML: {reason}") from None
-    items = fields.items() if isinstance(fields, dict) else ()
-    texts = {key: " ".join(encodable(it).split()) for key, it in items if isinstance(it, str)}
-    if not texts.get("description"):
+    _, *parts = _KEY.split(_COMMENT.sub("", textwrap.dedent(found[1])))
+    written = dict(zip(parts[::2], parts[1::2], strict=True))
+    fields = {key: _value(written[key].strip()) for key in _USED if key in written}
+    if not fields.get("description"):
         raise _unusable("needs a `description` in its front matter, to say when to use the skill")
-    return texts
+    return fields
+
+
+def _value(written: str) -> str:
+    """What only starts like YAML, such as `"Deploy" runbook`, is a sentence too."""
+    import yaml
+
+    value: object = written
+    if written.startswith(("'", '"', "|", ">")):
+        try:
+            value = yaml.load(written.expandtabs(), yaml.BaseLoader)
+        except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
+            value = written
+    return " ".join(encodable(value if isinstance(value, str) else written).split())
 
 
 def _unusable(why: str) -> ItxError:

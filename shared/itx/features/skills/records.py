@@ -19,7 +19,8 @@ MAX_SKILL_BYTES = 3_000_000
 """As JSON. A skill goes in one request, and Lambda takes 6 MB."""
 MAX_DESCRIPTION_CHARS = 1_024
 
-SkillName = Annotated[str, Field(pattern=r"^\w[\w.-]{0,63}$")]
+SKILL_NAME = r"^\w[\w.-]{0,63}$"
+SkillName = Annotated[str, Field(pattern=SKILL_NAME)]
 
 
 def _inside(path: str) -> str:
@@ -38,6 +39,11 @@ FilePath = Annotated[str, AfterValidator(_inside)]
 
 def stored_size(path: str, content: str) -> int:
     return len(dump_json([path, content]).encode())
+
+
+class SkillSummary(Record):
+    name: str
+    description: str
 
 
 class Skill(Input):
@@ -72,10 +78,13 @@ class Skill(Input):
     def paths(self) -> list[str]:
         return sorted([*self.files, *self.binary_files])
 
-
-class SkillSummary(Record):
-    name: str
-    description: str
+    def summary(self) -> SkillSummary:
+        """Authors set `disable-model-invocation` on a skill that must not be started unasked."""
+        fields = front_matter(self.files[MAIN_FILE])
+        description = fields["description"][:MAX_DESCRIPTION_CHARS]
+        if fields.get("disable-model-invocation", "").lower().startswith(("true", "yes")):
+            description = f"Use it only when a person asks for it by name. {description}"
+        return SkillSummary(name=self.name, description=description)
 
 
 class Shelf(Record):

@@ -3,10 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from itx.features.skills.front_matter import front_matter
 from itx.features.skills.records import (
-    MAIN_FILE,
-    MAX_DESCRIPTION_CHARS,
     MAX_SKILLS,
     Shelf,
     Skill,
@@ -44,8 +41,7 @@ class Skills:
         raise no_such_skill(name)
 
     def put(self, project: str, skill: Skill) -> SkillSummary:
-        description = front_matter(skill.files[MAIN_FILE])["description"]
-        summary = SkillSummary(name=skill.name, description=description[:MAX_DESCRIPTION_CHARS])
+        summary = skill.summary()
         self._replace(project, skill.name, (summary, _Revision(id=new_id("rev"), skill=skill)))
         return summary
 
