@@ -66,13 +66,9 @@ export function memoryPage(api, route) {
   }
 
   const columns = {
-    "Note": ({ text, tainted }) => [
-      wording(text),
-      tainted &&
-      h("small.muted", `Unconfirmed: its thread read ${tainted.kind} (${tainted.source})`),
-    ],
+    "Note": ({ text, tainted }) => h("div", wording(text), tainted && doubt(tainted)),
     "Place": ({ place }) => h("code", place),
-    "From": ({ by, agent }) => [h("div", nameOf(by)), agentLink(api, agent)],
+    "From": ({ by, agent }) => h("div", h("div", nameOf(by)), agentLink(api, agent)),
     "Saved": ({ at }) => time(at),
     ...(mayEdit && { "": tools }),
   };
@@ -96,6 +92,10 @@ export function memoryPage(api, route) {
 /** The text is never shortened, since confirming vouches for all of it. */
 function wording(text) {
   return h("div.plain", { dir: "auto" }, text);
+}
+
+function doubt({ kind, source }) {
+  return h("small.muted", `Unconfirmed: its thread had read untrusted text (${kind}, ${source}).`);
 }
 
 function textField(text, hint) {
