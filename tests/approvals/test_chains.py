@@ -182,6 +182,12 @@ def sub_agents_question(chain, holder):
     return Holder(parent, chain.retyped)
 
 
+def note(chain, holder):
+    key = chain.name()
+    chain.run(message(chain, holder), f'await ctx.memory.save({{ text: "{key} " + value }})')
+    return Holder(chain.name(), f'(await ctx.memory.search("{key}"))[0].text.slice({len(key) + 1})')
+
+
 def schedule(chain, holder):
     key = chain.name()
     chain.run(holder, _scheduling(key, f'await ctx.box.put("{key}", value)'))
@@ -283,7 +289,7 @@ def redirected_read(chain, holder):
 SOURCES = [page, tool_result, passed_on_message, webhook]
 RELAYS = [
     *(capability_state, state_key, shared_stream, message, thread_read_through_os),
-    *(execution_read_through_os, sub_agents_task, sub_agents_answer, schedule),
+    *(execution_read_through_os, sub_agents_task, sub_agents_answer, note, schedule),
     *(definition, instructions, fork, file, sub_agents_file, sub_agents_question),
 ]
 SINKS = [

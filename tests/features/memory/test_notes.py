@@ -125,6 +125,17 @@ def test_search_finds_a_note_by_its_words_in_any_language(team):
     assert [each[0]["text"] for each in team.result(code, agent="ops.a")] == [*cases.values()]
     assert team.result("ctx.memory.search('?!')", agent="ops.a") == []
     assert [each["text"] for each in listed(team, words="dba migrations")] == [FACT]
+    assert listed(team, words="?!") == []
+
+
+@on_sqlite
+def test_a_question_finds_an_old_note_whose_words_are_all_common(team):
+    store = notes(team.kernel)
+    old = store.get("default", add(team, "Restart checkout last.")["id"])
+    for n, text in enumerate(["Restart search.", "Checkout is slow.", "What should I do?"] * 21):
+        store.add("default", old.replace(id=f"note_{n}", text=text))
+    found = store.index("default").best([old.place], "Should we restart checkout now?", 10)
+    assert found[0] == old
 
 
 def test_a_direct_threads_notes_are_its_persons_until_they_share_one(team):
@@ -195,6 +206,32 @@ def test_anothers_note_counts_as_their_having_spoken(team, web, author, asked):
     assert reasons(model_runs(team, read, "ops.b", person="me")) == asked
 
 
+@on_sqlite
+def test_a_shared_note_is_someone_elses_words_unless_an_admin_vouches_for_it(team, web):
+    team.person("me")
+    other = team.person("other")
+    web.route("/api", Reply())
+    team.ok("PUT", "/secrets/KEY", {"value": "value-of-me", "hosts": [web.host], "person": "me"})
+    read = f"await fetch('{web.url('/api')}', {{ headers: {{ key: 'getSecret(\"KEY\")' }} }})"
+    model_runs(team, SAVE, "ops.a", person="other")
+    (note,) = listed(team)
+    path, seen = f"/memory/{note['id']}", {"version": note["version"]}
+
+    def asks(agent):
+        held = model_runs(team, read, agent, person="me", direct=True)
+        for each in held:
+            team.ok("POST", f"/approvals/{each['approvalId']}", {"decision": "deny"})
+        team.settle()
+        return bool(held)
+
+    team.ok("POST", f"{path}/share", seen, token=other)
+    assert asks("first")
+    team.ok("POST", f"{path}/share", seen)
+    assert not asks("second") and len(web.requests) == 1
+    team.ok("PATCH", path, {"text": "Read their tracker."}, token=other)
+    assert asks("third")
+
+
 def test_a_note_is_deleted_with_its_place_and_not_with_its_thread(team):
     team.person("owner")
     model_runs(team, SAVE, "mine", person="owner", direct=True)
@@ -231,3 +268,33 @@ def test_the_command_shows_a_note_before_it_confirms_it(team):
     assert FACT in declined.err and listed(team) == [note]
     assert run_cli(team, "memory", "confirm", note["id"], stdin=b"y\n").code == 0
     assert run_cli(team, "memory", "list", "--unconfirmed", "--json").out == "[]\n"
+
+
+@on_sqlite
+def test_sub_agents_forks_and_schedules_save_where_their_thread_lives(team):
+    team.person("owner")
+    code = """
+        await (await ctx.fork()).memory.save({ text: "fork" });
+        const later = "ctx.memory.save({ text: 'schedule' })";
+        await ctx.schedules.set({ key: "later", at: Date.now() + 90_000, code: later });
+        await ctx.agents.create({ name: "child" });
+    """
+    assert model_runs(team, code, "ops.mine", person="owner", direct=True) == []
+    team.result("ctx.memory.save({ text: 'child' })", agent="ops.mine.child")
+    team.advance(120)
+    team.ok("DELETE", "/agents/ops.mine.child")
+    team.settle()
+
+    places = {each["text"]: each["place"] for each in listed(team)}
+    assert places == dict.fromkeys(["fork", "schedule", "child"], "direct:owner")
+
+
+@on_sqlite
+def test_a_preset_that_leaves_memory_out_gets_no_notes(team):
+    note = add(team, FACT)
+    team.ok("POST", f"/memory/{note['id']}/share", {"version": note["version"]})
+    team.ok("PUT", "/presets/app", {"prefix": "app.", "capabilities": ["agents"]})
+    team.result("ctx.agents.create({ name: 'child' }).then(() => null)", agent="app.a")
+    for agent in ("app.a", "app.a.child"):
+        assert FACT not in prompt(team, agent)
+        assert team.error("ctx.memory.list()", agent=agent)["code"] == "NOT_FOUND"

@@ -76,3 +76,28 @@ def test_a_members_press_confirms_what_a_guest_had_saved(app, slack):
         assert knows(app, slack) is is_confirmed
     (entry,) = app.ok("GET", "/audit", action="memory.confirm")["entries"]
     assert entry["actor"] == "slack:UBOB"
+
+
+def test_a_viewers_press_confirms_nothing(app, slack):
+    app.restart(ITX_SLACK_GUESTS="UGUEST")
+    save(app, slack, user="UGUEST")
+    say(app, slack, "!memory", user="UBOB")
+    card = {"ts": "1.1", "blocks": told(slack)["blocks"]}
+    slack.channels[CHANNEL].append(card)
+    app.ok("PUT", "/people/bob", {"name": "Bob", "role": "viewer", "slack": "UBOB"})
+    slack.press(card, "Confirm", user="UBOB")
+    app.settle()
+    assert not knows(app, slack)
+
+
+def test_a_person_can_delete_a_note_of_their_dm_after_its_thread_has_gone(app, slack):
+    save(app, slack, channel="D100", user="UBOB")
+    bob, other = app.person("bob", slack="UBOB"), app.person("other")
+    (note,) = app.ok("GET", "/memory", token=bob)["notes"]
+    app.ok("DELETE", f"/agents/{note['agent']}")
+    app.settle()
+
+    assert app.ok("GET", "/memory", token=other)["notes"] == []
+    assert [it["id"] for it in app.ok("GET", "/memory", token=bob)["notes"]] == [note["id"]]
+    app.ok("DELETE", f"/memory/{note['id']}", token=bob)
+    assert not knows(app, slack, channel="D100", user="UBOB")

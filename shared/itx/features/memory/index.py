@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import combinations, islice
 
 from itx.features.memory.records import Note, notes_partition
 from itx.features.memory.words import stem, terms_in, words_in
@@ -21,6 +21,7 @@ _ANYWHERE = "anywhere"
 _BATCH = 25
 _MAX_QUERY_WORDS = 24
 _CANDIDATES_A_WORD = 20
+_MAX_PAIRED_WORDS = 6
 
 
 def position(note: Note) -> str:
@@ -55,12 +56,19 @@ class NoteIndex:
     def best(self, places: Collection[str], query: str, limit: int) -> list[Note]:
         """Those that have any of the words. More words count for more, and so do rarer ones."""
         words = sorted(words_in(query), key=len, reverse=True)[:_MAX_QUERY_WORDS]
-        stems = {stem(word) for word in words}
+        stems = dict.fromkeys(map(stem, words))
         terms, most = {*words, *stems}, max(limit, _CANDIDATES_A_WORD)
-        searches = {frozenset(each) for each in (words, stems, *([term] for term in terms)) if each}
-        found = {
-            it for each in searches for it in islice(self._positions(places, None, each), most)
-        }
+
+        def newest_with(wanted: Collection[str]) -> list[str]:
+            return list(islice(self._positions(places, None, wanted), most))
+
+        alone = {term: newest_with([term]) for term in terms}
+        # An old note whose words are all common is found only by several of them together. The
+        # query may also have words that the note lacks, so each pair is tried as well.
+        common = [term for term in stems if len(alone[term]) == most]
+        groups = (words, stems, common, *combinations(common[:_MAX_PAIRED_WORDS], 2))
+        together = {frozenset(each) for each in groups if len(each) > 1}
+        found = {it for each in (*alone.values(), *map(newest_with, together)) for it in each}
         notes = list(self._notes(iter(sorted(found, reverse=True)), places))
         matched = {note.id: terms & terms_in(note.text) for note in notes}
         counts = Counter(term for each in matched.values() for term in each)

@@ -14,7 +14,7 @@ from itx.api.paging import Paged
 from itx.api.procedure import Done, procedure
 from itx.features.memory.index import position
 from itx.features.memory.places import Places
-from itx.features.memory.records import NOBODY, PROJECT, Note, NoteText
+from itx.features.memory.records import NOBODY, OPERATORS, PROJECT, Note, NoteText
 from itx.features.memory.store import Notes, check_version, confirmed, no_such_note
 from itx.features.memory.words import stem, words_in
 from itx.platform.actors import Actor, Named
@@ -81,27 +81,26 @@ class MemoryProcedures:
         if args.agent is not None:
             home = self.places.home(caller.project, caller.agent_name(args.agent))
             places = self.places.readable(home)
+        words = {stem(word) for word in words_in(args.words or "")}
+        if (args.words or "").strip() and not words:
+            return NoteList(notes=[], next=None)
         notes = self.notes.index(caller.project).newest(
-            places,
-            confirmed=args.confirmed,
-            words={stem(word) for word in words_in(args.words or "")},
-            before=caller.place(args.after),
+            places, confirmed=args.confirmed, words=words, before=caller.place(args.after)
         )
-        sees = cache(partial(self._sees, caller))
-        found, following = caller.page(
-            (
-                (position(it), self._info(caller, it) if sees(it.place, it.agent) else None)
-                for it in notes
-            ),
-            args.limit,
-        )
+        sees_place = cache(partial(self._sees_place, caller))
+
+        def shown(note: Note) -> NoteInfo | None:
+            sees = _is_own(caller, note) or sees_place(note.place, note.agent)
+            return self._info(caller, note) if sees else None
+
+        found, following = caller.page(((position(it), shown(it)) for it in notes), args.limit)
         return NoteList(notes=found, next=following)
 
     @procedure("memory.get", "GET /memory/{id}", role="viewer")
     def get(self, caller: Caller, args: OneNote) -> NoteInfo:
         """One note."""
         note = self.notes.get(caller.project, args.id)
-        if note is None or not self._sees(caller, note.place, note.agent):
+        if note is None or not self._sees(caller, note):
             raise no_such_note(args.id)
         return self._info(caller, note)
 
@@ -122,7 +121,7 @@ class MemoryProcedures:
         def edit(old: Note) -> Note:
             check_version(old, args.version)
             new = self._written(caller, old.id, old.place, args.text, old.agent)
-            return new.replace(shared_by=old.shared_by)
+            return _shared(caller, new, old.shared_by) if old.place == PROJECT else new
 
         self._change(caller, args.id, edit)
         return self.get(caller, args)
@@ -138,8 +137,7 @@ class MemoryProcedures:
         """Confirm a note, and move it to where all the project's agents and people read it."""
 
         def share(old: Note) -> Note:
-            note = confirmed(old, args.version, caller.actor)
-            return note.replace(place=PROJECT, shared_by=old.shared_by or caller.actor)
+            return _shared(caller, confirmed(old, args.version, caller.actor), old.shared_by)
 
         self._change(caller, args.id, share)
         return self.get(caller, args)
@@ -152,7 +150,7 @@ class MemoryProcedures:
 
     def _change(self, caller: Caller, id: str, change: Callable[[Note], Note | None]) -> None:
         def checked(old: Note) -> Note | None:
-            if not self._sees(caller, old.place, old.agent):
+            if not self._sees(caller, old):
                 raise no_such_note(id)
             if old.place == PROJECT and not (caller.is_operator or old.shared_by == caller.actor):
                 raise ItxError("FORBIDDEN", "Only an admin, or whoever shared it, may change it.")
@@ -173,7 +171,10 @@ class MemoryProcedures:
             taint=caller.taint,
         )
 
-    def _sees(self, caller: Caller, place: str, agent: str | None) -> bool:
+    def _sees(self, caller: Caller, note: Note) -> bool:
+        return _is_own(caller, note) or self._sees_place(caller, note.place, note.agent)
+
+    def _sees_place(self, caller: Caller, place: str, agent: str | None) -> bool:
         """A private channel's note is for the readers of the thread that it came from."""
         kind, _, name = place.partition(":")
         if caller.sees_all or kind in (PROJECT, "preset"):
@@ -208,3 +209,14 @@ class MemoryProcedures:
             confirmed_by=note.confirmed_by,
             shared_by=note.shared_by,
         )
+
+
+def _is_own(caller: Caller, note: Note) -> bool:
+    """A note outlives its thread, and whoever saved it must still be able to delete it."""
+    person = caller.principal.person if caller.principal else None
+    return bool(person and note.person and note.person.account in person.accounts)
+
+
+def _shared(caller: Caller, note: Note, shared_by: Actor | None) -> Note:
+    author = OPERATORS if caller.is_operator else note.author
+    return note.replace(place=PROJECT, shared_by=shared_by or caller.actor, author=author)

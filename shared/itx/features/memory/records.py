@@ -18,6 +18,8 @@ PROJECT = "project"
 MAX_NOTE_CHARS = 1_000
 NOBODY = ""
 """The author of a note whose words may not be one person's alone."""
+OPERATORS = "*"
+"""The author of a note that an operator has shared. Like their instructions, it is no speaker's."""
 
 _JOINERS = "\u200c\u200d"
 _SELECTORS = range(0xE0100, 0xE01F0)
@@ -85,8 +87,9 @@ class Overview(Record):
 
     @property
     def speakers(self) -> Speakers:
-        has_others = len(self.authors) > 1 or NOBODY in self.authors
-        return Speakers(first=next(filter(None, self.authors), None), has_others=has_others)
+        authors = [each for each in self.authors if each != OPERATORS]
+        has_others = len(authors) > 1 or NOBODY in authors
+        return Speakers(first=next(filter(None, authors), None), has_others=has_others)
 
 
 def notes_partition(project: str) -> str:
