@@ -18,7 +18,7 @@ SALES = [
     {"Name": "Œuvre €", "Id": "12", "Amount": -2, "Day": "2026-04-03"},
 ]
 CELLS = [["Müller", "007", 1234.5, date(2026, 3, 24)], ["Œuvre €", "12", -2, date(2026, 4, 3)]]
-HEADER = list(SALES[0])
+HEADER, DAY = list(SALES[0]), "2026-03-04"
 PLAIN = "Name,Id,Amount,Day\nMüller,007,1234.5,2026-03-24\nŒuvre €,12,-2,2026-04-03\n"
 GERMAN = "Name;Id;Amount;Day\r\nMüller;007;1.234,50;24.03.2026\r\nŒuvre €;12;-2,00;03.04.2026\r\n"
 HEAD, FIRST, SECOND = GERMAN.splitlines(keepends=True)
@@ -113,7 +113,13 @@ def test_what_is_left_out_or_assumed_is_said(read, form, words):
         (["1.5E+3", "1e-05", ".5"], [1500, 0.00001, 0.5]),
         (["12,5 %", "7%"], [0.125, 0.07]),
         (["3", "n/a", "#DIV/0!", "-"], [3, None, None, None]),
+        (['" $1,234.00 "', " $ -   ", " $(5.00)"], [1234, None, -5]),
+        (["1.234,-", "3,50 €", "-   €"], [1234, 3.5, None]),
+        (["Fr. 1'200.–", "Fr. 7.--"], [1200, 7]),
         (["TRUE", "false"], [True, False]),
+        (["1/13/2026", "04.05.2026"], ["2026-01-13", "2026-05-04"]),
+        (["2026-01-13", "04.05.2026"], ["2026-01-13", "2026-05-04"]),
+        (["2026-03-04 12:10 AM", "2026-03-04 13:00 PM"], [f"{DAY}T00:10:00", f"{DAY}T13:00:00"]),
         (["24/03/2026", "03/04/2026"], ["2026-03-24", "2026-04-03"]),
         (["03/24/2026 1:05 PM", "03/04/2026"], ["2026-03-24T13:05:00", "2026-03-04"]),
         (["03.04.2026", "3. 5. 2026"], ["2026-04-03", "2026-05-03"]),
@@ -152,6 +158,9 @@ def test_what_a_number_would_damage_stays_text(column, cells):
         (["03/04/2026", "05/05/2026"], {"dates": "dmy"}, ["2026-04-03", "2026-05-05"]),
         (["26-03-24", "26-03-25"], {"dates": "ymd"}, ["2026-03-24", "2026-03-25"]),
         (["192.168.100.200"], {"decimal": ","}, [192168100200]),
+        (["10.100.200.254", "192.168.100.200"], {"decimal": ","}, [10100200254, 192168100200]),
+        (["03/04/2026", "13.01.2026"], {"dates": "mdy"}, ["2026-03-04", "2026-01-13"]),
+        (["03/04/2026", "05.01.2026"], {"dates": "mdy"}, ["2026-03-04", "2026-01-05"]),
         (["03/04/2026"], {"dates": "mdy"}, ["2026-03-04"]),
         (["24/03/2026", "03/24/2026"], {"dates": "mdy"}, ["24/03/2026", "2026-03-24"]),
     ],
@@ -165,6 +174,36 @@ def test_an_ambiguous_column_is_named_and_stays_text_until_settled(column, cells
     assert (found, result.ambiguous) == (values, [])
 
 
+@pytest.mark.parametrize("cell", ["26/03/24", "26.03.24", "26/3/24"])
+def test_a_script_can_say_that_a_short_year_comes_first(column, cell):
+    assert column([cell])[0] == ["2024-03-26"]
+    assert column([cell], dates="ymd")[0] == ["2026-03-24"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "words"),
+    [([date(2026, 3, 4), "13/04/2026"], "swapped the day"), ([1234, "12.5"], "decimal mark")],
+)
+def test_a_column_that_a_foreign_spreadsheet_half_converted_says_so(read, cells, words):
+    assert words in read(xlsx([["k", "v"], *(["x", cell] for cell in cells)])).said
+
+
+def test_xml_that_is_named_as_a_workbook_is_not_read_as_rows(read):
+    with pytest.raises(ItxError, match=r"a\.xls is XML, not a CSV.* Read it as text"):
+        read('<?xml version="1.0"?>\n<Workbook>\n<Row>1,5</Row>\n</Workbook>', "a.xls")
+
+
+@pytest.mark.parametrize("rows_above", [0, 2 * BLOCK_ROWS])
+def test_a_row_that_is_wider_than_any_sheet_is_refused(read, rows_above):
+    with pytest.raises(ItxError, match="20,001 cells, over a table's limit of 16,384"):
+        read("a,b\n" + "1,2\n" * rows_above + "," * 20_000 + "x\n")
+
+
+def test_a_lone_column_that_was_written_with_semicolons_in_it_reads_back(parsers, read):
+    written = parsers.write_table("a.csv", [["to"], ["a;b"], ["c;d"]], "csv")
+    assert read(written).rows == [{"to": "a;b"}, {"to": "c;d"}]
+
+
 def test_an_option_does_not_overrule_a_column_that_is_clear(column):
     assert column(["12.5"], decimal=",")[0] == [12.5]
     assert column(["1.10", "1.9"], text=["v"])[0] == ["1.10", "1.9"]
@@ -176,6 +215,8 @@ def test_an_option_does_not_overrule_a_column_that_is_clear(column):
         (["1", "2", "soon"], [1, 2, "soon"], "not numbers, and stay text: 'soon'"),
         (["31.02.2026", "01.03.2026"], ["31.02.2026", "2026-03-01"], "not dates"),
         (["1", "n/a"], [1, None], "null: 'n/a'"),
+        (["12%", "15", "0"], [0.12, 15, 0], "with no %, such as 15"),
+        ([DAY, f"{DAY} 13:00 AM"], [DAY, f"{DAY} 13:00 AM"], "not dates"),
         (["1.23457E+15"], [1.23457e15], "If they are ids"),
         (["3/24/55"], ["2055-03-24"], "'3/24/55' is read as 2055-03-24"),
     ],

@@ -79,7 +79,8 @@ def _grid(name: str, kind: Kind, data: bytes, options: TableOptions) -> Grid:
         return read_workbook(name, data, options.sheet)
     if kind in (Kind.DELIMITED, Kind.TEXT):
         return read_delimited(name, data, options)
-    raise unreadable(name, f"is {kind.value}, not a CSV, TSV, XLSX, XLS or ODS file.")
+    advice = "" if kind is Kind.IMAGE else " Read it as text."
+    raise unreadable(name, f"is {kind.value}, not a CSV, TSV, XLSX, XLS or ODS file.{advice}")
 
 
 def _text(name: str, kind: Kind, data: bytes, how: tasks.ReadText) -> str:

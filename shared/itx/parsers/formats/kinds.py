@@ -20,6 +20,7 @@ class Kind(Enum):
     IMAGE = "an image"
     HTML = "a web page"
     MAIL = "an email"
+    XML = "XML"
     DELIMITED = "a table"
     TEXT = "text"
 
@@ -28,6 +29,7 @@ _ZIP, _OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _PDF = re.compile(rb"\s*%PDF-")
 _HEIC = re.compile(rb"....ftyp(hei[cx]|mif1)", re.DOTALL)
 _HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body|table)\b", re.IGNORECASE)
+_XML = re.compile(rb"(\xef\xbb\xbf)?\s*<\?xml ")
 _IN_ZIP = {
     r"word/document\d*\.xml": Kind.WORD,
     r"ppt/presentation\.xml": Kind.SLIDES,
@@ -65,7 +67,9 @@ def kind_of(job: Job, data: bytes) -> Kind:
         raise unreadable(job.name, f"is {what}.")
     if _HTML.match(data):
         return Kind.HTML
-    return _BY_LABEL.get(media_type or extension, Kind.TEXT)
+    kind = _BY_LABEL.get(media_type or extension, Kind.TEXT)
+    # Many programs export XML and name it .xls.
+    return Kind.XML if kind in (Kind.DELIMITED, Kind.TEXT) and _XML.match(data) else kind
 
 
 def _kind_of_zip(job: Job, data: bytes) -> Kind:

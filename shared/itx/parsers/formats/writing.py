@@ -16,7 +16,12 @@ _MAX_COLUMN_PIXELS = 400
 
 def delimited(rows: list[list[Json]], delimiter: str) -> bytes:
     output = StringIO()
-    csv.writer(output, delimiter=delimiter).writerows(map(_field, row) for row in rows)
+    # A lone column has no delimiter to show that a semicolon in its cells is not one.
+    is_lone = max(map(len, rows), default=0) == 1
+    writer = csv.writer(
+        output, delimiter=delimiter, quoting=csv.QUOTE_ALL if is_lone else csv.QUOTE_MINIMAL
+    )
+    writer.writerows(map(_field, row) for row in rows)
     # Without the byte order mark, Excel reads UTF-8 as Windows-1252.
     return output.getvalue().encode("utf-8-sig")
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import islice, zip_longest
 
-from itx.parsers.tables.grid import Cell, Row
+from itx.parsers.tables.grid import Cell, Row, checked_width
 from itx.parsers.tasks import BLOCK_ROWS
 
 BETWEEN = "\0"
@@ -25,7 +25,7 @@ def columns_of(rows: Iterable[Row], width: int) -> tuple[list[list[Block]], int]
     columns: list[list[Block]] = [[] for _ in range(width)]
     rest, total = iter(rows), 0
     while part := list(islice(rest, BLOCK_ROWS)):
-        width = max(width, *map(len, part))
+        width = max(width, checked_width(part))
         while len(columns) < width:
             columns.append([BETWEEN * (BLOCK_ROWS - 1)] * (total // BLOCK_ROWS))
         transposed = zip_longest(*part, fillvalue="")

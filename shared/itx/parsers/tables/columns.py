@@ -139,7 +139,8 @@ class _Reading:
         if not read or any(map(numbers.IDENTIFIER.fullmatch, shapes)):
             return {} if stored else None
         example = self.survey.example_of
-        if not stored and not given and (self.typed or set(read) == {numbers.LIKE_AN_ADDRESS}):
+        may_be_addresses = all(map(numbers.LIKE_AN_ADDRESS.fullmatch, read))
+        if not stored and not given and (self.typed or may_be_addresses):
             why = "The cells are saved as text." if self.typed else "They may be IP addresses."
             self._ambiguous(example(next(iter(read))), f"{why} {_SETTLE_NUMBERS}")
             return None
@@ -151,9 +152,11 @@ class _Reading:
         if not (mark := self._way(readings, given, _SETTLE_NUMBERS, example)):
             return None
         if units == ["%"]:
-            self._note("has percentages, which are given as fractions: 12% is 0.12.")
+            self._note_percentages(read)
         elif units:
             self.column.unit = units[0]
+        if stored and (marked := next((each for each in read if mark in each), None)):
+            self._note_half_converted("numbers", example(marked), "misread the decimal mark")
         if rounded := next(filter(numbers.ROUNDED_BY_EXCEL.fullmatch, read), None):
             self._note(f"has numbers such as {example(rounded)}. If they are ids, digits are lost.")
         fitting = [shape for shape in read if mark in readings[shape]]
@@ -161,15 +164,25 @@ class _Reading:
         return {shape: numbers.reader(shape, mark) for shape in fitting}
 
     def _dates(self) -> Mapping[str, Reader] | None:
-        readings = {day: found for day in self._days() if (found := dates.read_day(day))}
-        given = self.options.dates or ("dmy" if all(map(dates.is_dotted, readings)) else None)
+        given = self.options.dates
+        readings = {day: found for day in self._days() if (found := dates.read_day(day, given))}
         if not readings:
             return {} if self.survey.stored_dates else None
-        if not (order := self._way(readings, given, _SETTLE_DATES, str)):
-            return None
-        days = {day: found[order] for day, found in readings.items() if order in found}
+        # Dates with dots come from another source than those with slashes, so neither is evidence
+        # of the other's order.
+        dotted = {day: readings.pop(day) for day in list(filter(dates.is_dotted, readings))}
+        unordered = next(filter(dates.has_no_usual_order, readings), None)
+        days: dict[str, str] = {}
+        for group, way in ((readings, given), (dotted, "dmy" if unordered else given or "dmy")):
+            if not group:
+                continue
+            if not (order := self._way(group, way, _SETTLE_DATES, str)):
+                return None
+            days |= {day: found[order] for day, found in group.items() if order in found}
         if short := next(filter(dates.has_short_year, days), None):
             self._note(f"has years of two digits: {short!r} is read as {days[short]}.")
+        if self.survey.stored_dates and unordered:
+            self._note_half_converted("dates", unordered, "swapped the day and the month")
         return {shape: dates.reader(shape, days) for shape in self.survey.dates}
 
     def _days(self) -> dict[str, None]:
@@ -209,6 +222,20 @@ class _Reading:
             )
         if self.survey.stored_numbers and self.survey.stored_dates:
             self._note("has both dates and numbers, as when some cells have the wrong format.")
+
+    def _note_percentages(self, read: Mapping[str, numbers.Number]) -> None:
+        self._note("has percentages, which are given as fractions: 12% is 0.12.")
+        bare = (shape for shape, each in read.items() if not each.unit and shape != "0")
+        if shape := next(bare, None):
+            example = self.survey.example_of(shape)
+            self._note(f"also has numbers with no %, such as {example}, which are not divided.")
+
+    def _note_half_converted(self, kind: str, example: str, harm: str) -> None:
+        """A spreadsheet that opens a foreign CSV converts the cells that it can, in its own way."""
+        self._note(
+            f"has {kind} that are saved as text, such as {example!r}, among real ones. If a "
+            f"spreadsheet of another country converted the real ones, it may have {harm}."
+        )
 
     def _note(self, what: str) -> None:
         self.column.notes.append(f"The column {self.column.name!r} {what}")

@@ -38,18 +38,18 @@ def is_date(text: str) -> bool:
     return bool(read_day(text))
 
 
-def read_day(text: str) -> dict[str, str]:
+def read_day(text: str, given: str | None = None) -> dict[str, str]:
     """Its day under each order that it could have been written in. Empty if it is no date."""
     if not (found := DATE.fullmatch(text)):
         return {}
     readings = {}
-    for order, (year, month, day) in _candidates(found).items():
+    for order, (year, month, day) in _candidates(found, given).items():
         with suppress(ValueError):
             readings[order] = date(_in_full(year), int(month), int(day)).isoformat()
     return readings
 
 
-def _candidates(found: re.Match[str]) -> dict[str, tuple[str, str | int, str]]:
+def _candidates(found: re.Match[str], given: str | None) -> dict[str, tuple[str, str | int, str]]:
     if found["iso"]:
         year, month, day = _NUMBERS.findall(found["iso"])
         return dict.fromkeys(_ORDERS, (year, month, day))
@@ -60,7 +60,9 @@ def _candidates(found: re.Match[str]) -> dict[str, tuple[str, str | int, str]]:
         )
         return dict.fromkeys(_ORDERS, (year, _MONTHS.get(word, 0), day))
     first, second, year = _NUMBERS.findall(found["dotted"] or found["either"])
-    year_first = {"ymd": (first, second, year)} if _SHORT_ISO.fullmatch(found["day"]) else {}
+    # Few write `26/03/24` with the year first, so that is tried only when a script says so.
+    may_lead = _SHORT_ISO.fullmatch(found["day"]) or (given == "ymd" and len(year) == 2)
+    year_first = {"ymd": (first, second, year)} if may_lead else {}
     return {"dmy": (year, second, first), "mdy": (year, first, second), **year_first}
 
 
@@ -72,6 +74,12 @@ def is_dotted(text: str) -> bool:
     """Wherever dates are written as 03.04.2026, the day comes first."""
     found = DATE.fullmatch(text)
     return bool(found and found["dotted"])
+
+
+def has_no_usual_order(text: str) -> bool:
+    """Countries differ on whether 03/04/2026 begins with its day."""
+    found = DATE.fullmatch(text)
+    return bool(found and found["either"])
 
 
 def _in_full(year: str) -> int:
@@ -98,7 +106,11 @@ def _time_of(text: str) -> str | None:
     if not (found := CLOCK.fullmatch(text)):
         return None
     hour, minute, second, part, half = found.groups("")
-    hours = int(hour) % 12 + 12 * (half.lower() == "p") if half else int(hour)
+    hours = int(hour)
+    if half and hours <= 12:
+        hours = hours % 12 + 12 * (half.lower() == "p")
+    elif half.lower() == "a":
+        return None
     try:
         return time(hours, int(minute), int(second or 0), int(part.ljust(6, "0"))).isoformat()
     except ValueError:

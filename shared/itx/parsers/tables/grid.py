@@ -6,8 +6,13 @@ from dataclasses import dataclass, field
 from datetime import date, time, timedelta
 from typing import Any
 
-MISSING = re.compile(r"[-–—?]|n/?a|null|none|nan|#[A-Z/0]+[!?]?", re.IGNORECASE)
-"""What people and spreadsheets write where a number is missing."""
+from itx.platform.errors import ItxError
+
+_MAX_COLUMNS = 16_384
+MISSING = re.compile(
+    r"[$€£¥]\s*-|-\s*[$€£¥]|[-–—?]|n/?a|null|none|nan|#[A-Z/0]+[!?]?", re.IGNORECASE
+)
+"""What people and spreadsheets write where there is no number. `$ -` is the accounting format's."""
 TOTAL = re.compile(
     r"(sub-?|\w++ )?(totals?|totaal|totale|sum|summe|summa|somme|suma|gesamt(summe|ergebnis)?)"
     r"([: ].{0,30})?",
@@ -28,6 +33,15 @@ class Grid:
     sheet: str | None = None
     sheets: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+
+def checked_width(rows: list[Row]) -> int:
+    """The length of the longest row. One stray row would otherwise lengthen all the others."""
+    if (width := max(map(len, rows), default=0)) > _MAX_COLUMNS:
+        raise ItxError(
+            "TOO_LARGE", f"A row has {width:,} cells, over a table's limit of {_MAX_COLUMNS:,}."
+        )
+    return width
 
 
 def is_filled(cell: Cell) -> bool:

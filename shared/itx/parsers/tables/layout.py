@@ -11,6 +11,7 @@ from itx.parsers.tables.grid import (
     Cell,
     Grid,
     Row,
+    checked_width,
     count_filled,
     has_cells,
     is_filled,
@@ -40,6 +41,7 @@ def layout_of(grid: Grid, header_row: int | None) -> Layout:
     rest, notes, skipped = iter(grid.rows), [], 0
     if header_row is None:
         skipped, rows = _first_rows(rest)
+        checked_width(rows)
         start, has_header = _start(rows)
     else:
         rows = list(islice(rest, min(header_row, grid.height + 1)))

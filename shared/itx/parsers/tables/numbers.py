@@ -13,7 +13,7 @@ _GROUP_MARKS = "'’ \xa0\u202f\u2009"
 NUMBER = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+−–])?(?:(?P<before>{_UNIT})\s*(?P<inner>[-−(])?)?"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,'’ \xa0\u202f\u2009]{0,40}[0-9])?)"
-    r"(?P<power>[eE][-+]?[0-9]{1,3})?"
+    r"(?:(?P<power>[eE][-+]?[0-9]{1,3})|(?P<no_cents>[.,])[-–—]{1,2})?"
     rf"(?P<trailing>-)?(?:\s?(?P<after>%|{_UNIT}))?(?P<close>\))?"
 )
 _PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?")
@@ -21,7 +21,7 @@ _PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?")
 GROUP_OR_FRACTION = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 IDENTIFIER = re.compile(r"0[0-9][0-9 .,]*|-?[0-9]{16,}|\+[0-9][0-9 ]{6,}|(?:[0-9]{4} ){2,}[0-9]+")
 """Digits that a number would damage: `007`, a long id, or a telephone's or a card's number."""
-LIKE_AN_ADDRESS = "111.111.111.111"
+LIKE_AN_ADDRESS = re.compile(r"[0-9]{1,3}(?:\.[0-9]{3}){3}")
 ROUNDED_BY_EXCEL = re.compile(r"1[.,][01]{1,5}E\+11")
 """The shape that Excel gives to twelve digits or more when it saves a CSV file."""
 
@@ -55,9 +55,11 @@ def read_number(text: str) -> Number | None:
     power = found["power"] or ""
     if power[1:].isdigit() and found["digits"].isdigit():
         return None  # 12E3 is more often a code than a number.
+    # The dash of `12,-` stands for the cents.
+    digits = f"{found['digits']}{found['no_cents']}00" if found["no_cents"] else found["digits"]
     readings = {}
     for mark, pattern in _DIGITS.items():
-        parts = pattern.fullmatch(found["digits"])
+        parts = pattern.fullmatch(digits)
         is_short = parts and len(_NOT_A_DIGIT.sub("", parts["whole"])) <= _MOST_DIGITS
         if is_short and (value := _reader(found, mark)(text)) is not None:
             readings[mark] = value
