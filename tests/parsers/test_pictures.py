@@ -64,3 +64,37 @@ def test_a_chart_loads_nothing(parsers, web):
 def test_a_wrong_chart_says_why(parsers, change, words):
     with pytest.raises(ItxError, match=words):
         parsers.chart("a.png", CHART | change)
+
+
+BAR = (76, 120, 168)
+
+
+def bars(field, **more):
+    rows = [{"Amount": 1, "Price [EUR]": 2, "Qty.": 3, "cost": {"net": 4}}]
+    view = {"mark": "bar", "encoding": {"y": {"field": field, "type": "quantitative"}}}
+    return {"data": {"values": rows}, "layer": [view], **more}
+
+
+@pytest.mark.parametrize(
+    ("field", "words"),
+    [
+        ("Amont", "no field 'Amont'. Did you mean"),
+        ("Qty.", r'Write it as "Qty\\."'),
+        ("Price [EUR]", r'Write it as "Price \\[EUR\\]"'),
+    ],
+)
+def test_a_field_that_would_leave_a_chart_empty_is_named(parsers, field, words):
+    with pytest.raises(ItxError) as caught:
+        parsers.chart("a.png", bars(field))
+    assert words in caught.value.message
+
+
+def test_an_escaped_a_nested_and_a_calculated_field_are_drawn(parsers):
+    views = [
+        bars(r"Price \[EUR\]"),
+        bars("cost.net"),
+        bars("twice", transform=[{"calculate": "2 * datum.Amount", "as": "twice"}]),
+    ]
+    drawn = opened(parsers.chart("a.png", {"hconcat": views})).convert("RGB")
+    across = "".join("b" if drawn.getpixel((x, 300)) == BAR else " " for x in range(drawn.width))
+    assert len(across.split()) == len(views)

@@ -4,6 +4,7 @@ import re
 
 import vl_convert
 
+from itx.parsers.formats.chart_fields import check_fields
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 
@@ -22,6 +23,7 @@ _NO_URLS = (
 def chart_png(spec: dict[str, Json]) -> bytes:
     if _names_a_url(spec):
         raise ItxError("BAD_REQUEST", _NO_URLS)
+    check_fields(spec)
     try:
         svg = vl_convert.vegalite_to_svg(spec, config={"font": _FONT}, allowed_base_urls=[])
     except ValueError as error:
