@@ -1,7 +1,9 @@
+from itertools import accumulate
+
 import pytest
 
 from itx.platform.errors import ItxError
-from itx.platform.jsontext import dump_json, parse_json
+from itx.platform.jsontext import dump_json, most_depth, parse_json
 
 
 @pytest.mark.parametrize("text", ['\ufeff{"a":\r\n"é"}', '\ufeff{"a":\r\n"é"}\r\n'.encode()])
@@ -29,3 +31,15 @@ def test_nesting_at_the_limit_and_brackets_in_text_are_fine():
 
 def test_half_a_surrogate_pair_is_replaced_and_a_whole_one_kept():
     assert parse_json(r'{"\udc00": "\ud83d\ude00\ud83d"}') == {"\ufffd": "😀\ufffd"}
+
+
+@pytest.mark.parametrize(
+    "text", ["{}", "[[[]]]", '{"a":{"b":{"c":{}}}}', '[{"a":[{"b":{}}]}]', '{"a":[{},{"b":[{}]}]}']
+)
+def test_no_value_is_deeper_than_the_bound_that_its_text_gives(text):
+    depth = max(accumulate((char in "[{") - (char in "]}") for char in text))
+    assert most_depth(text.encode()) >= depth
+
+
+def test_the_bound_on_a_tables_depth_does_not_grow_with_its_rows():
+    assert most_depth(dump_json({"rows": [{"a": 1}] * 1_000}).encode()) == 3

@@ -63,6 +63,14 @@ def check_depth(value: Json, max_depth: int) -> None:
     raise _too_deep(max_depth)
 
 
+def most_depth(compact: bytes) -> int:
+    """A depth that JSON with no spaces cannot exceed, found without a look at each value.
+
+    An object is the outermost value, or follows a colon, or lies directly in an array.
+    """
+    return 1 + compact.count(b":{") + 2 * compact.count(b"[")
+
+
 def _too_deep(max_depth: int) -> ItxError:
     return ItxError(
         "BAD_REQUEST",

@@ -24,7 +24,7 @@ from itx.executions.journal import Journal, JournalEntry, Pin
 from itx.executions.writes import RESULT_OF_A_WRITE
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
-from itx.platform.jsontext import Json, check_depth, dump_json
+from itx.platform.jsontext import Json, check_depth, dump_json, most_depth
 from itx.platform.outcomes import Outcome
 from itx.platform.room import StorageUnavailable
 from itx.sandbox.behaviour import behaviour_of
@@ -205,8 +205,10 @@ class Dispatcher:
                 return result
             outcome = result if isinstance(result, Outcome) else Outcome(value=result)
             what = "The call's result" if plan.effect is Effect.READ else RESULT_OF_A_WRITE
-            limits.check_size(what, _as_json(outcome.value), "max_value_bytes")
-            check_depth(outcome.value, limits.max_json_depth)
+            text = _as_json(outcome.value)
+            limits.check_size(what, text, "max_value_bytes")
+            if isinstance(text, str) or most_depth(text) > limits.max_json_depth:
+                check_depth(outcome.value, limits.max_json_depth)
             return outcome
         except ItxError as error:
             is_undone = plan.effect is not Effect.UNSAFE or plan.is_one_request
