@@ -52,6 +52,31 @@ def test_a_page_loses_its_markup_and_keeps_its_links(text):
     assert "no text" in text("a.html", b"<div id=app></div>")
 
 
+@pytest.mark.parametrize(
+    ("head", "words", "encoding"),
+    [
+        ("", "Müller zahlt 12 €", "cp1252"),
+        ("<meta charset=utf-16>", "Müller zahlt 12 €", "utf-8"),
+        ("<meta charset=windows-1252>", "Müller zahlt 12 €", "utf-8-sig"),
+        ("<!-- <meta charset=koi8-r> --><meta charset=utf-8>", "Müller zahlt 12 €", "utf-8"),
+        ("<meta charset=Shift_JIS>", "①東京", "cp932"),
+        ("<meta charset=gb2312>", "朱镕基", "gbk"),
+    ],
+)
+def test_a_page_is_intact_though_its_markup_misnames_its_encoding(text, head, words, encoding):
+    assert text("a.html", f"<html>{head}<p>{words}</p>".encode(encoding)) == words
+
+
+def test_the_encoding_that_a_server_names_is_used(text):
+    named = 'text/html; Charset="KOI8-R"'
+    assert text("page", "<p>Имя</p>".encode("koi8-r"), content_type=named) == "Имя"
+
+
+def test_a_mail_that_was_saved_with_a_byte_order_mark_keeps_its_headers(text):
+    saved = "X-Mailer: x\nSubject: Grüße\n\nHello".encode("utf-8-sig")
+    assert text("a.eml", saved) == "Subject: Grüße\n\nHello"
+
+
 def test_a_mail_has_its_headers_its_body_and_the_names_of_its_attachments(text):
     mail, inner = EmailMessage(), EmailMessage()
     mail["From"], mail["Subject"], inner["Subject"] = "Müller <m@example.com>", "Grüße", "Before"

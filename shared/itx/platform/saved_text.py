@@ -34,3 +34,15 @@ def saved_text(data: bytes, encoding: str | None = None, errors: str = "strict")
     )
     text = data.decode(found or "utf-8", errors).lstrip("\ufeff")
     return SavedText(text, is_assumed=not encoding and found == "Windows-1252")
+
+
+def page_encoding(data: bytes) -> str | None:
+    """A page may be in any of the Web's encodings. chardet weighs the one that its markup names."""
+    import chardet
+
+    return chardet.detect(
+        data,
+        max_bytes=len(data) + 1,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        prefer_superset=True,
+    )["encoding"]

@@ -1,5 +1,6 @@
 """The text of documents, as Markdown where they have headings, lists and tables."""
 
+import codecs
 import email.policy
 from collections.abc import Iterable, Iterator
 from email.message import EmailMessage
@@ -59,7 +60,8 @@ def _texts_of(shapes: Iterable[BaseShape]) -> Iterator[str]:
 
 
 def mail_text(name: str, data: bytes) -> str:
-    return _message_text(name, email.message_from_bytes(data, policy=email.policy.default))
+    unmarked = data.removeprefix(codecs.BOM_UTF8)
+    return _message_text(name, email.message_from_bytes(unmarked, policy=email.policy.default))
 
 
 def _message_text(name: str, message: EmailMessage) -> str:

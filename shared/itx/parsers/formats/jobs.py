@@ -1,8 +1,8 @@
 """Doing one job: find what kind of file it has, and give that to its library."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
+from email.message import Message
 from functools import partial
 from itertools import chain, islice
 
@@ -22,9 +22,8 @@ from itx.parsers.tasks import BLOCK_ROWS, Answer, Job, TableOptions, unreadable
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import dump_json
 from itx.platform.records import Record
+from itx.platform.saved_text import page_encoding
 
-_CHARSET = re.compile(r"""charset\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
-_META = re.compile(rb"<meta[^>]*charset[^>]*>", re.IGNORECASE)
 _PREVIEW_ROWS, _PREVIEW_PAGES = 5, 3
 
 
@@ -94,8 +93,7 @@ def _text(name: str, kind: Kind, data: bytes, how: tasks.ReadText) -> str:
         case Kind.MAIL:
             return documents.mail_text(name, data)
         case Kind.HTML:
-            meta = found[0].decode("latin-1") if (found := _META.search(data, 0, 4096)) else ""
-            html = read_plain(name, data, _encoding(how, meta), "replace").text
+            html = read_plain(name, data, _encoding(how) or page_encoding(data), "replace").text
             empty = "[This page has no text. It may need JavaScript to show any.]"
             return documents.html_text(html, how.url) or empty
         case Kind.WORKBOOK:
@@ -105,9 +103,10 @@ def _text(name: str, kind: Kind, data: bytes, how: tasks.ReadText) -> str:
     return read_plain(name, data, _encoding(how)).text
 
 
-def _encoding(how: tasks.ReadText, meta: str = "") -> str | None:
-    declared = _CHARSET.search(f"{how.content_type} {meta}")
-    return how.encoding or declared_encoding(declared[1] if declared else None)
+def _encoding(how: tasks.ReadText) -> str | None:
+    headers = Message()
+    headers["Content-Type"] = how.content_type or ""
+    return how.encoding or declared_encoding(headers.get_content_charset())
 
 
 def _preview(name: str, kind: Kind, data: bytes) -> str:
