@@ -11,15 +11,16 @@ from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json
 
 _LIKE_A_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_DELIMITER = re.compile(r"[\t;,|]")
 _MAX_COLUMN_PIXELS = 400
 
 
 def delimited(rows: list[list[Json]], delimiter: str) -> bytes:
     output = StringIO()
     # A lone column has no delimiter to show that a semicolon in its cells is not one.
-    is_lone = max(map(len, rows), default=0) == 1
+    misleads = any(len(row) == 1 and _DELIMITER.search(str(row[0])) for row in rows)
     writer = csv.writer(
-        output, delimiter=delimiter, quoting=csv.QUOTE_ALL if is_lone else csv.QUOTE_MINIMAL
+        output, delimiter=delimiter, quoting=csv.QUOTE_ALL if misleads else csv.QUOTE_MINIMAL
     )
     writer.writerows(map(_field, row) for row in rows)
     # Without the byte order mark, Excel reads UTF-8 as Windows-1252.

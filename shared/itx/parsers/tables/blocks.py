@@ -30,7 +30,7 @@ def columns_of(rows: Iterable[Row], width: int) -> tuple[list[list[Block]], int]
             columns.append([BETWEEN * (BLOCK_ROWS - 1)] * (total // BLOCK_ROWS))
         transposed = zip_longest(*part, fillvalue="")
         for column in columns:
-            column.append(_packed(next(transposed, None) or [""] * len(part)))
+            column.append(_packed(next(transposed, ()) or [""] * len(part)))
         total += len(part)
     return columns, total
 

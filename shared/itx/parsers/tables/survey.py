@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 
 from itx.parsers.tables import dates, numbers
-from itx.parsers.tables.blocks import Block, cells_of, joined, shapes_of
+from itx.parsers.tables.blocks import BETWEEN, Block, joined, shapes_of
 from itx.parsers.tables.grid import MISSING, TOTAL, written
 
 STORED = {float, int, bool, date, datetime}
@@ -62,7 +62,7 @@ class Survey:
     def example_of(self, shape: str, texts: str | None = None) -> str:
         """The first text that has this shape."""
         blocks = ((each, shapes_of(each)) for each in ([texts] if texts else self.texts))
-        return next(cells_of(each)[has.index(shape)] for each, has in blocks if shape in has)
+        return next(each.split(BETWEEN)[has.index(shape)] for each, has in blocks if shape in has)
 
 
 def _taken(counts: Counter[str], shapes: Iterable[str]) -> dict[str, int]:
