@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.guarding import taint_of
 from tests.support.model_server import script
 from tests.support.slack_server import CHANNEL, buttons, lost_answer
 from tests.support.slack_threads import agent_names, agent_of, open_thread, wakes
@@ -52,6 +53,42 @@ def test_a_reply_answers_as_it_was_typed_and_starts_no_turn(app, slack):
     assert result(app, agent_of(ts))["answer"] == "teal & grey.example"
     assert slack.texts(ts)[1:] == ["Done."]
     assert len(wakes(app)) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [("<@UBOB>", "<@UBOB>"), ("<@UBOT> <@UBOB> knows", "<@UBOB> knows"), ("Ask <@UBOB>",) * 2],
+)
+def test_a_command_and_words_to_a_colleague_leave_the_question_open(app, slack, text, answer):
+    ts, _ = asked(app, slack)
+
+    for other in ("!memory", "!help", "<@UBOB> do you know?", "<!here> anyone?"):
+        slack.say(other, thread_ts=ts)
+    app.settle()
+    assert len(app.questions()) == 1
+    slack.say(text, thread_ts=ts)
+
+    assert result(app, agent_of(ts))["answer"] == answer
+
+
+@pytest.mark.parametrize("options", [["Red"], []])
+def test_a_guest_answers_only_if_admitted_and_then_taints(app, slack, options):
+    def guest_answers(ts, card):
+        if options:
+            slack.press(card, "Red", user="UGUEST")
+        else:
+            slack.say("Red", "UGUEST", thread_ts=ts)
+        app.settle()
+
+    guest_answers(*asked(app, slack, options=options))
+    (unanswered,) = app.questions()
+    app.restart(ITX_SLACK_GUESTS="UGUEST")
+    ts, card = asked(app, slack, options=options)
+    guest_answers(ts, card)
+
+    assert app.questions() == [unanswered]
+    assert result(app, agent_of(ts)) == {"answer": "Red", "person": None}
+    assert taint_of(app, agent_of(ts)) == "guest"
 
 
 def test_no_bot_and_no_viewer_answers(app, slack):

@@ -18,6 +18,8 @@ from itx.platform.errors import ItxError
 from itx.streams.events import Event
 
 _TELLING_SECONDS = 3
+_OPENS_WITH_MENTION = re.compile(r"<(@|!(here|channel|everyone|subteam))")
+_MENTION = re.compile(r"<[@!][^>]*>")
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class QuestionReplies:
             return False
         text = _typed(received.message.text or "", received.bot_user)
         if not (text or added.files):
+            return False
+        if _is_to_others(text) and not received.message.mentions(received.bot_user):
             return False
         # Nobody can have meant a question that was asked after they wrote, or is not yet posted.
         unposted = {each.event.offset for each in state.outbox if not each.started}
@@ -85,6 +89,11 @@ class QuestionReplies:
     def _reply(self, text: str, added: InputAdded, key: str | None = None) -> Reply:
         sender = Decider(self.received.actor, self.workspace.person(self.received.user))
         return Reply(sender, text, added, key)
+
+
+def _is_to_others(text: str) -> bool:
+    """As is "@bob do you know?". A bare "@bob" is an answer, to a question such as "Who?"."""
+    return bool(_OPENS_WITH_MENTION.match(text) and re.search(r"\w", _MENTION.sub("", text)))
 
 
 def _typed(text: str, bot_user: str | None) -> str:
