@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from functools import partial
+from itertools import count
 
 import pytest
 
@@ -114,6 +115,22 @@ def test_a_question_is_answered_by_the_next_line_of_a_chat_or_by_a_command(itx, 
     model.say("Painted again.")
     out(itx("questions", "answer", question["questionId"], "Red"))
     assert local_world.questions() == []
+
+
+def test_a_chat_that_answers_an_earlier_ones_question_sees_the_turn_out(itx, local_world, model):
+    model.say(script("return ctx.streams.wait('/never')"))
+    local_world.send("a", "Keep watch.")
+    local_world.settle()
+    model.say(script("await ctx.chat.ask('Colour?'); return ctx.sleep(3_600_000)"), "Painted.")
+    assert "Colour?" in itx("chat", "a", "-m", "Paint it.").err
+    looks = count()
+
+    def slowly(world, request):
+        if request.url.path.endswith("/agents/a") and next(looks) == 3:
+            world.advance(3_601)
+        return answer(world, request)
+
+    assert "Painted." in out(itx("chat", "a", "-m", "Red", through=slowly))
 
 
 def test_tail_shows_an_imported_answer_and_not_a_reply_that_was_a_script(itx):

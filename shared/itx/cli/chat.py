@@ -21,6 +21,7 @@ from itx.platform.errors import ItxError, unless_gone
 from itx.platform.jsontext import json_text
 
 _RECENT_EVENTS = 40
+_RECALLED_EVENTS = 500
 _EVENT_WAIT_SECONDS = 5
 _LEAVING = ("/exit", "/quit")
 
@@ -83,7 +84,7 @@ class _Conversation:
         self._questions: set[str] = set()
         """The ids of the open questions that have been shown."""
         self._scripts: set[str] = set()
-        """The model's scripts that were open when a question ended the last wait."""
+        """The model's open scripts that belong to the turn which is being followed."""
         self._spinner = Spinner()
 
     def converse(self) -> None:
@@ -112,9 +113,9 @@ class _Conversation:
                 **self._sender,
             )
             self.unsent_files = []
-            if not sent.get("answered"):
-                self._scripts = set()
-            self._questions.discard(sent.get("answered"))
+            self._scripts = set()
+            if sent.get("answered"):
+                self._rejoin_turn(sent["answered"], sent["offset"])
             return self._watch(sent["offset"])
         except KeyboardInterrupt:
             with suppress(ItxError):  # The message that creates it may not have arrived.
@@ -122,6 +123,22 @@ class _Conversation:
                 note("\nStopping…")
                 self._watch(None)
             raise
+
+    def _rejoin_turn(self, question_id: str, answer_offset: int) -> None:
+        """An answer goes on with the turn that asked, which another command may have begun."""
+        after, was_asked = max(answer_offset - _RECALLED_EVENTS, 0), False
+        for event in self._client.items("agents.events", agent=self._agent, after=after):
+            if event["offset"] >= answer_offset:
+                return
+            self._follow_questions(event)
+            was_asked = was_asked or question_id in self._questions
+            match event["type"], event["payload"]:
+                case "itx/execution-requested", {"executionId": script, "enqueued": False}:
+                    self._scripts.add(script)
+                case "agent/input-added", {"origin": "person", "answers": None} if not was_asked:
+                    self._scripts.clear()  # An earlier turn's script may wait for months.
+                case "agent/imported", _:
+                    self._scripts, self._questions = set(), set()
 
     def _watch(self, own_offset: int | None) -> bool:
         from itx.client.following import Deadline, Turn
