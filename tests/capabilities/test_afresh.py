@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.defining import attempts, define, hold
 from tests.support.guarding import model_runs, posting_to
 from tests.support.web_server import Reply
@@ -90,3 +92,15 @@ def test_a_capability_cannot_start_afresh_and_a_definition_keeps_the_name(local_
 
     define(local_world, "startAfresh", "() => ({ now: () => 'mine' })")
     assert attempts(local_world, "ctx.startAfresh.now()") == ["mine"]
+
+
+@pytest.mark.parametrize("agent", [None, "a"])
+def test_each_round_has_its_own_count_of_sub_agents(local_world, agent):
+    world = local_world.restart(ITX_MAX_SUB_AGENTS="1")
+    code = """async (ctx, { made = [] }) => {
+      const make = () => ctx.agents.create().then(() => "made", (error) => error.code);
+      made.push(await make(), await make());
+      return made.length < 6 ? ctx.startAfresh({ made }) : made;
+    }"""
+
+    assert world.result(code, agent=agent) == ["made", "LIMIT_EXCEEDED"] * 3

@@ -221,18 +221,21 @@ class SubAgents(Builtin):
     def _record_child(self, call: Call, parent: str, name: str) -> Thread:
         """The parent's stream is written first, since stop and delete find the child there."""
 
+        cause = call.cause + self._later_round(call)
+
         def decision(thread: Thread) -> Thread:
             children = thread.require().state.children
-            siblings = [child.name for child in children if child.cause == call.cause]
+            siblings = [child.name for child in children if child.cause == cause]
             if name not in siblings:
                 self._check_room(siblings)
-                thread.submit([ChildCreated(name=name, cause=call.cause).draft()])
+                thread.submit([ChildCreated(name=name, cause=cause).draft()])
             return thread
 
         return self.agents.transact(call.project, parent, decision)
 
     def _record_child_without_parent(self, call: Call, name: str) -> None:
-        key = Key(execution_partition(call.project, call.execution_id), "agents")
+        partition = execution_partition(call.project, call.execution_id)
+        key = Key(partition, "agents" + self._later_round(call))
         for _ in retry_on_conflict("the script's list of agents"):
             stored = call.store.get(key, _Children)
             siblings = stored.value.names if stored else []
@@ -246,6 +249,11 @@ class SubAgents(Builtin):
                 return
             except ConditionFailed:
                 continue
+
+    def _later_round(self, call: Call) -> str:
+        """What sets apart the count of a script that has started afresh. Each round has its own."""
+        stored = self.executions.get(call.project, call.execution_id)
+        return f"#{stored.value.round_id}" if stored and stored.value.round.number > 1 else ""
 
     def _check_room(self, siblings: list[str]) -> None:
         limit = self.own_limits.max_sub_agents
