@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 
 import pytest
 
@@ -297,3 +298,29 @@ def test_bad_arguments_and_a_full_thread_are_refused_by_name(local_world):
     ask(world)
     (full,) = world.result(code, agent="a", vars=["Another?"])
     assert "ITX_MAX_THREAD_QUESTIONS" in full
+
+
+@pytest.mark.parametrize(
+    "wait", ['ctx.chat.ask({ question: "Go?", options: ["Yes"] })', 'ctx.streams.wait("/paid")']
+)
+def test_a_model_cancels_its_own_waiting_script_and_nobody_elses(local_world, wait):
+    world = local_world
+    world.ok("PUT", "/presets/narrow", {"prefix": "a", "capabilities": ["streams"]})
+    operators, question = ask(world, options=["Red"])
+    world.model.say(script(f"return {wait}"))
+    reply(world, "Refund it.")
+    world.settle()
+    own = world.payloads("a", "itx/execution-requested")[-1]["executionId"]
+    for agent, execution in (("a", operators), ("b", own)):
+        assert world.error(f'ctx.cancelScript("{execution}")', agent=agent)["code"] == "NOT_FOUND"
+
+    def respond(request):
+        offered = re.search(r"`(await ctx.cancelScript.*)`", request.last)
+        return script(offered[1]) if offered else "Dropped."
+
+    world.model.respond = respond
+    reply(world, "Never mind.")
+
+    assert outcome(world, own) == "CANCELLED"
+    assert [each["questionId"] for each in world.questions()] == [question]
+    assert world.said("a")[-1] == "Dropped."

@@ -112,7 +112,8 @@ def _waits_of(execution: Execution, history: History, approvals: Sequence[Approv
             others.append(_wait(entry))
     waits = held + others
     more = [f"and {len(waits) - _MAX_LISTED} more"] if len(waits) > _MAX_LISTED else []
-    return waits[:_MAX_LISTED] + more
+    way_out = f'If the script is no longer wanted, run `await ctx.cancelScript("{execution.id}")`'
+    return waits[:_MAX_LISTED] + more + ([way_out] if others else [])
 
 
 def _wait(entry: JournalEntry) -> str:

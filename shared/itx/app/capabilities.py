@@ -12,6 +12,7 @@ from itx.app.kernel import Kernel
 from itx.app.triggers import run_outcomes, schedule_worker, schedules
 from itx.capabilities.afresh import StartAfresh
 from itx.capabilities.asking import Asking
+from itx.capabilities.cancel_script import CancelScript
 from itx.capabilities.caps import Caps
 from itx.capabilities.chat import Chat
 from itx.capabilities.debug import Debug
@@ -43,6 +44,7 @@ from itx.features.skills.store import Skills
 from itx.features.slack.capability import Slack
 from itx.features.source.capability import SourceKind
 from itx.features.subagents.capability import SubAgentLimits, SubAgents
+from itx.features.webhooks.appending import is_fed_by_webhook
 from itx.features.workspace.capability import Workspace
 from itx.features.workspace.storage import Storages
 
@@ -86,6 +88,7 @@ def _of_kernel(kernel: Kernel, files: ContextFiles) -> list[Capability]:
             kernel.tokens,
             kernel.callers,
         ),
+        CancelScript(kernel.executions, kernel.canceller),
         Chat(
             Asking(kernel.questions, kernel.people),
             kernel.streams,
@@ -109,6 +112,7 @@ def _of_kernel(kernel: Kernel, files: ContextFiles) -> list[Capability]:
             kernel.callers,
             limits,
             kernel.executions.stream_waits,
+            partial(is_fed_by_webhook, kernel.store),
         ),
         OwnThread(kernel.lifecycle),
         WhoAsks(kernel.people),

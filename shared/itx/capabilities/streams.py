@@ -1,5 +1,6 @@
 """`ctx.streams`: append-only logs of events."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -71,6 +72,8 @@ class EventStreams(Builtin):
     callers: Callers
     limits: Limits
     waits: StreamWaits
+    is_fed: Callable[[str, str], bool]
+    """Whether the project's stream of a path is set up to take events from outside."""
 
     @method(Effect.READ, signature=_HANDLE)
     def get(self, call: Call, path: str) -> Outcome:
@@ -109,14 +112,31 @@ class EventStreams(Builtin):
         return Plan(Effect.READ, look, give_up=lambda: None)
 
     def _look(self, call: Call, path: str, wanted: Awaited) -> Json | Pending:
-        stream = self._paths(call).to_read(path)
+        stream, path = self._paths(call).to_read(path), clean_path(path)
+        is_own = stream.path == private_prefix(call.scope.context) + path
+        if is_own:
+            self._refuse_namesake(stream, path)
         timeout_ms = _UNLIMITED_MS if wanted.timeout_ms is None else max(wanted.timeout_ms, 0)
         deadline = call.issued_at + timeout_ms / 1000
         if found := self.waits.look(call, stream, wanted.after, wanted.type, deadline):
             return found if isinstance(found, Pending) else found.to_json()
-        raise ItxError(
-            "TIMEOUT", f"No such event came to {path} within {timeout_ms:,.0f} ms (timeoutMs)."
-        )
+        message = f"No such event came to {path} within {timeout_ms:,.0f} ms (timeoutMs)."
+        whose = " That is this context's own stream. The project's needs grants.streams."
+        raise ItxError("TIMEOUT", message + whose if is_own else message)
+
+    def _refuse_namesake(self, own: StreamId, path: str) -> None:
+        """A script that lacks a grant would otherwise wait for ever at a stream of its own.
+
+        Only the set-up is consulted, so nobody learns here which streams the project has.
+        """
+        head = self.streams.head(own)
+        if not (head and head.value.offset) and self.is_fed(own.project, path):
+            raise ItxError(
+                "FORBIDDEN",
+                f"Events from outside go to the project's stream {path}, which this context may "
+                "not read. An operator can add it to the agent's grants.streams. To wait for "
+                f"this context's own stream of that name, write {own.path}.",
+            )
 
     @method(Effect.READ, path="list")
     def list_streams(self, call: Call, range: PathRange | None = None) -> list[StreamInfo]:

@@ -65,3 +65,23 @@ def test_a_missing_or_long_key_and_a_stream_too_many_are_refused(local_world):
 )
 def test_a_stream_that_could_not_work_is_refused(local_world, fields):
     assert local_world.http("PUT", "/webhooks/gh", {"verify": "github", **fields}).status == 400
+
+
+@pytest.mark.parametrize(("key", "path"), [("id", "/paid/7"), (None, "/paid")])
+def test_an_agent_without_the_grant_is_told_and_not_left_waiting(local_world, key, path):
+    world, wait = local_world, "(ctx, path) => ctx.streams.get(path).wait()"
+    put(world, stream="/paid/", streamKey=key)
+
+    refused = world.error(wait, agent="a", vars=path)
+    assert (refused["code"], "grants.streams" in refused["message"]) == ("FORBIDDEN", True)
+    own = refused["message"].split()[-1].removesuffix(".")
+    for other in (own, "/paid-out", "/paid/7/notes"):
+        assert world.run(wait, agent="a", vars=other)["status"] == "waiting"
+    late = world.error("ctx.streams.wait('/orders', { timeoutMs: 0 })", agent="a")
+    assert (late["code"], "own stream" in late["message"]) == ("TIMEOUT", True)
+
+    world.ok("PUT", "/agents/a/settings", {"grants": {"streams": ["/paid"]}})
+    granted = world.run(wait, agent="a", vars=path)["executionId"]
+    github(world, {"id": 7})
+    world.settle()
+    assert world.execution(granted)["result"]["payload"] == {"id": 7}

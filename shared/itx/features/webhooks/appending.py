@@ -4,10 +4,11 @@ import re
 from dataclasses import dataclass
 
 from itx.api.streams import clean_path, is_reserved
-from itx.features.webhooks.records import WebhookLimits, WebhookSpec
+from itx.features.webhooks.records import Webhook, WebhookLimits, WebhookSpec, webhooks_partition
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json
 from itx.platform.quota import Quota
+from itx.platform.store import Store
 from itx.platform.taint import Taint
 from itx.streams.events import Draft
 from itx.streams.heads import StreamId
@@ -49,6 +50,16 @@ def path_for(spec: WebhookSpec, payload: Json) -> str:
             "chooses a stream. Nothing was stored.",
         )
     return clean_path(f"{prefix}/{_escaped(str(key))}")
+
+
+def is_fed_by_webhook(store: Store, project: str, path: str) -> bool:
+    """Whether a delivery could be appended to the project's stream of this path."""
+    specs = (each.value.spec for each in store.query(webhooks_partition(project), Webhook))
+    return any(
+        clean_path(spec.stream) == (path.rpartition("/")[0] if spec.stream_key else path)
+        for spec in specs
+        if spec.stream
+    )
 
 
 def _escaped(text: str) -> str:
