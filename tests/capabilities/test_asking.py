@@ -7,6 +7,7 @@ import re
 import pytest
 
 from itx.executions.questions import Questions
+from tests.support.guarding import approve, model_runs, tainted_model_runs
 from tests.support.model_server import script
 
 
@@ -324,3 +325,44 @@ def test_a_model_cancels_its_own_waiting_script_and_nobody_elses(local_world, wa
     assert outcome(world, own) == "CANCELLED"
     assert [each["questionId"] for each in world.questions()] == [question]
     assert world.said("a")[-1] == "Dropped."
+
+
+@pytest.mark.parametrize(("has_options", "is_held"), [(True, True), (False, False)])
+def test_an_address_is_typed_only_if_it_was_not_an_option(local_world, web, has_options, is_held):
+    world, url = local_world, web.url("/x?q=private")
+    args = json.dumps({"question": "Which?", "options": [url] if has_options else []})
+    tainted_model_runs(world, f"await fetch((await ctx.chat.ask({args})).answer)")
+
+    answer(world, world.questions()[0]["questionId"], url)
+    world.settle()
+
+    assert (len(world.approvals()), len(web.requests)) == (is_held, not is_held)
+
+
+@pytest.mark.parametrize(
+    ("named", "direct", "untrusted", "is_held"),
+    [
+        ("dba", True, True, True),
+        ("UDBA", True, True, True),
+        ("ada", True, True, False),
+        ("dba", True, False, False),
+        ("dba", False, True, False),
+    ],
+)
+def test_a_tainted_private_thread_asks_an_outsider_only_once_approved(
+    local_world, named, direct, untrusted, is_held
+):
+    world = local_world
+    world.person("ada")
+    dba = world.person("dba", slack="UDBA")
+    code = f'return ctx.chat.ask({{ question: "The salary is 9. Right?", from: "{named}" }})'
+
+    held = model_runs(world, code, person="ada", direct=direct, untrusted=untrusted)
+
+    assert (len(held), len(world.questions())) == (is_held, not is_held)
+    if is_held:
+        assert "may not read this private thread" in held[0]["reasons"][0]["text"]
+        assert approve(world, held[0]) == []
+        (question,) = world.questions(token=dba)
+        answer(world, question["questionId"], "Yes", token=dba)
+        assert outcome(world, question["executionId"])["answer"] == "Yes"

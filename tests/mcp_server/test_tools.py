@@ -298,3 +298,17 @@ def test_the_sample_events_are_answered(world):
 def test_a_message_may_have_files(world):
     Mcp(world).answer("send_message", agent="a", text="See.", files=[attached("a.txt", b"1")])
     assert world.payloads("a", "agent/input-added")[0]["files"][0]["path"] == "inbox/a.txt"
+
+
+def test_a_scripts_question_is_listed_and_answered(world):
+    client = Mcp(world)
+    code = 'ctx.chat.ask({ question: "Colour?", options: ["Red"] })'
+    waiting = client.run(code)["structuredContent"]
+    (listed,) = client.call("list_questions")["questions"]
+    which = {"questionId": listed["questionId"]}
+
+    assert [each["question"] for each in waiting["questions"]] == ["Colour?"]
+    assert client.error("answer_question", answer="Blue", **which)["code"] == "BAD_REQUEST"
+    client.call("answer_question", answer="red", **which)
+    world.settle()
+    assert world.execution(waiting["executionId"])["result"]["answer"] == "Red"

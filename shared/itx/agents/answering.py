@@ -125,6 +125,8 @@ class Answering:
         added = reply.added.replace(
             policy="dont-trigger-request",
             is_history=True,
+            # The script wrote the options, so choosing one is not typing its address.
+            typed_urls=[] if question.options else reply.added.typed_urls,
             answers=Answered(question_id=question.question_id, question=question.question),
         )
         events = thread.submit([change.draft, added.draft(reply.idempotency_key)], change.actions)

@@ -90,7 +90,7 @@ def _of_kernel(kernel: Kernel, files: ContextFiles) -> list[Capability]:
         ),
         CancelScript(kernel.executions, kernel.canceller),
         Chat(
-            Asking(kernel.questions, kernel.people),
+            Asking(kernel.questions, kernel.people, kernel.agents),
             kernel.streams,
             limits,
             files,

@@ -8,10 +8,13 @@ from typing import Annotated
 from pydantic import Field, StringConstraints, field_validator
 
 from itx.access.people import People
+from itx.agents.agents import Agents
 from itx.agents.thread import Summary
+from itx.agents.visibility import Visibility
 from itx.approvals.deciders import names_a_person
 from itx.contexts.arguments import Arguments
 from itx.contexts.calls import Call, Effect, Pending, Plan
+from itx.contexts.reach import Outward
 from itx.executions.questions import Question, Questions, question_id_of, spelling
 from itx.platform.actors import PERSON
 from itx.platform.clock import epoch_seconds, iso_time
@@ -59,6 +62,7 @@ class Ask(Arguments):
 class Asking:
     questions: Questions
     people: People
+    agents: Agents
 
     def plan(self, call: Call, args: Ask) -> Plan:
         question_id = question_id_of(call.execution_id, call.id)
@@ -66,7 +70,31 @@ class Asking:
             Effect.KEYED,
             partial(self._ask, call, args, question_id),
             give_up=partial(self.questions.close, call.project, question_id, "withdrawn"),
+            reach=self._reach_past_thread(call, args, question_id),
         )
+
+    def _reach_past_thread(self, call: Call, args: Ask, question_id: str) -> Outward | None:
+        """Whoever is named sees the question, so it can carry a private thread's words to them."""
+        thread = call.scope.root_agent
+        if not (thread and args.respondents) or self.questions.get(call.project, question_id):
+            return None
+        visibility = Visibility(call.store, self.agents, call.project)
+        head = visibility.head(thread)
+        readership = visibility.root_of(thread, head)[1] if head else None
+        if readership is None or visibility.is_shared(readership):
+            return None
+
+        def is_reader(name: str) -> bool:
+            person = self.people.get(call.project, name) if names_a_person(name) else None
+            if person is None:
+                return any(each.name == name for each in readership.speakers)
+            return person.role == "admin" or visibility.is_for(person, readership)
+
+        names = {self._respondent(call.project, each) for each in args.respondents}
+        if others := ", ".join(sorted(each for each in names if not is_reader(each))):
+            place = f"{others}, who may not read this private thread"
+            return Outward(writes=True, place=place, brings_text=False)
+        return None
 
     def _ask(self, call: Call, args: Ask, question_id: str) -> Outcome | Pending:
         """It runs again whenever the script wakes, and opens the question only the first time."""
