@@ -41,6 +41,7 @@ STORED = {
     "api/caps.py": {"McpServer", "mcp"},  # A field of `caps.define`, which journals hold.
     "api/definitions.py": {"McpServer", "mcp", "MCP"},
     "api/people.py": {"slack", "_SLACK"},  # A field of a person, and the kind of that identity.
+    "api/speaking.py": {"mcp"},  # The label of an MCP client, whose words nobody typed.
     "api/ungranted.py": {"mcp"},
     "capabilities/caps.py": {"mcp"},
     "contexts/contexts.py": {"slack_channels"},  # A field of `Grants`.
