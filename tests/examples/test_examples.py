@@ -225,7 +225,7 @@ def test_the_analyst_reads_three_files_and_sends_back_a_chart_and_a_sheet(world,
     assert slack.texts(ts) == ["Sales by region:", "North is 5,000 short of its target."]
     sent = dict(slack.shared(ts))
     assert opened(sent["sales.png"]).format == "PNG"
-    book = CalamineWorkbook.from_filelike(BytesIO(sent["totals.xlsx"]), load_merged_cells=False)
+    book = CalamineWorkbook.from_filelike(BytesIO(sent["totals.xlsx"]))
     sheet = book.get_sheet_by_index(0)
     assert sheet.to_python()[1:] == [["North", 20_000, -5_000], ["South", 30_000, 5_000]]
     assert approvals_asked(world) == 0
