@@ -104,9 +104,9 @@ def alone(add_up: Callable[[bytes], float], data: bytes, total: float) -> Callab
 
 
 def calamine_sum(data: bytes) -> float:
-    return total_of(
-        CalamineWorkbook.from_filelike(BytesIO(data)).get_sheet_by_index(0).to_python()[1:]
-    )
+    # By default calamine reads the sheet again for its merged cells, which a sum does not need.
+    book = CalamineWorkbook.from_filelike(BytesIO(data))
+    return total_of(book.get_sheet_by_index(0, load_merged_cells=False).to_python()[1:])
 
 
 def csv_sum(data: bytes) -> float:

@@ -226,6 +226,6 @@ def test_the_analyst_reads_three_files_and_sends_back_a_chart_and_a_sheet(world,
     sent = dict(slack.shared(ts))
     assert opened(sent["sales.png"]).format == "PNG"
     book = CalamineWorkbook.from_filelike(BytesIO(sent["totals.xlsx"]))
-    sheet = book.get_sheet_by_index(0)
+    sheet = book.get_sheet_by_index(0, load_merged_cells=False)
     assert sheet.to_python()[1:] == [["North", 20_000, -5_000], ["South", 30_000, 5_000]]
     assert approvals_asked(world) == 0
