@@ -42,6 +42,8 @@ _RESULTS_HEAD = f'''"""What the procedures return. {_NOTICE}"""
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from itx.platform.clock import epoch_seconds
 from itx.platform.records import Record
 '''
@@ -112,12 +114,19 @@ def _result_class(model: type[BaseModel], names: Names) -> str:
 
 def _members(model: type[BaseModel], names: Names) -> list[str]:
     fields = [
-        f"    {name}: {_type(field.annotation, names)}{_default(field, names)}\n"
+        f"    {name}: {_type(field.annotation, names)}{_assigned(name, field, names)}\n"
         for name, field in model.model_fields.items()
     ]
     found = (getattr(model, name, None) for name in _PROPERTIES)
     getters = (each.fget for each in found if isinstance(each, property) and each.fget)
     return [*fields, *map(inspect.getsource, getters)]
+
+
+def _assigned(name: str, field: FieldInfo, names: Names) -> str:
+    default = _default(field, names)
+    if field.alias in (None, to_camel(name)):
+        return default
+    return f" = Field({default.removeprefix(' = ') or '...'}, alias={field.alias!r})"
 
 
 def _default(field: FieldInfo, names: Names) -> str:

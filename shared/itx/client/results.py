@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from itx.platform.clock import epoch_seconds
 from itx.platform.records import Record
 
@@ -498,7 +500,7 @@ class Question(Record):
     thread: str | None = None
     question: str
     options: list[str] = []
-    respondents: list[str] = []
+    respondents: list[str] = Field([], alias="from")
     created_at: str
     expires_at: str
     taint: Taint | None = None
