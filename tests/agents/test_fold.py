@@ -8,7 +8,13 @@ from itx.agents import events as e
 from itx.agents.fold import PAYLOADS
 from itx.agents.settings import AgentSettings
 from itx.agents.state import AgentState, Backlog, Child, Note, OpenRequest, PendingRequest
-from itx.executions.events import ApprovalDecided, ApprovalRequested, ConnectionAwaited
+from itx.executions.events import (
+    ApprovalDecided,
+    ApprovalRequested,
+    ConnectionAwaited,
+    QuestionAsked,
+    QuestionClosed,
+)
 from itx.models.model import Usage
 from itx.platform.clock import iso_time
 from itx.streams.events import Draft, Payload
@@ -52,6 +58,7 @@ VIEWS = {
     "outbox": lambda state: [(each.event.offset, each.started) for each in state.outbox],
     "follow_ups": lambda state: [each.offset for each in state.follow_ups],
     "executions": lambda state: [each.id for each in state.executions],
+    "questions": lambda state: [each.id for each in state.questions],
     "spoke": lambda state: [each.spoke for each in state.executions],
     "results": lambda state: [each.execution.id for each in state.pending_results],
     "stopped": lambda state: [
@@ -268,6 +275,19 @@ CASES = {
             e.Archived(),
         ],
         {"route.kind": "chat", "outbox": [(n, False) for n in (2, 3, 4, 5)]},
+    ),
+    "a question is open until it is closed, and both are delivered": (
+        [
+            ROUTE,
+            *(
+                QuestionAsked(
+                    question_id=each, execution_id="exe_1", question="?", expires_at=iso_time(9)
+                )
+                for each in ("first", "second")
+            ),
+            QuestionClosed(question_id="first", execution_id="exe_1", status="answered"),
+        ],
+        {"questions": ["second"], "outbox": [(n, False) for n in (2, 3, 4)]},
     ),
     "detaching keeps only a delivery that has begun": (
         [ROUTE, ANSWER, ANSWER, e.DeliveryStarted(offset=2), Draft(ROUTE.type, None)],

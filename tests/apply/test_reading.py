@@ -43,7 +43,7 @@ def problems(folder, **env):
 @pytest.mark.parametrize("saved", SAVED_AS)
 def test_files_read_alike_however_they_were_saved(tmp_path, saved):
     copy = shutil.copytree(EXAMPLES / "on-call", tmp_path / "copy")
-    for path in copy.iterdir():
+    for path in copy.glob("*.*"):
         path.write_bytes(SAVED_AS[saved](path.read_text()))
 
     assert read(copy, **ON_CALL) == read(EXAMPLES / "on-call", **ON_CALL)
@@ -184,6 +184,6 @@ def test_the_published_schema_is_current_and_fits_the_examples():
 
     validator = jsonschema.Draft202012Validator(json.loads(published))
     examples = [yaml.safe_load(path.read_text()) for path in EXAMPLES.glob("*/itx.yaml")]
-    assert [list(validator.iter_errors(each)) for each in examples] == [[], [], []]
+    assert examples and not [error for each in examples for error in validator.iter_errors(each)]
     assert not validator.is_valid({"slackChannels": [{"channel": "#alerts"}]})
     assert not validator.is_valid({"schedules": [{"key": "a", "managed": False}]})

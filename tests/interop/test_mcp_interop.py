@@ -38,7 +38,7 @@ def everything(node, tmp_path):
 def test_the_typescript_client_uses_the_server(node, served, generation):
     token = served.api.post("/tokens", json={"agent": f"ts{generation}"}).json()["token"]
     seen = json.loads(node.run("client.mjs", generation, f"{served.url}/mcp", TOKEN=token))
-    assert len(seen["tools"]) == 8
+    assert len(seen["tools"]) == 10
     assert seen["squares"] == [n * n for n in range(20)]
     assert (seen["thrown"], seen["refused"]) == ("no", "NOT_FOUND")
     assert "ctx.thread.archive(" in seen["declarations"]

@@ -40,7 +40,7 @@ def test_the_python_client_makes_many_calls_at_once_to_one_process(served, mode)
     async def use():
         url = f"{served.url}/mcp"
         async with Client(url, auth=BearerAuth(ADMIN_TOKEN), mode=mode) as client:
-            assert len((await client.list_tools()).tools) == 7
+            assert len((await client.list_tools()).tools) == 9
             async with anyio.create_task_group() as calls:
                 for n in range(6):
                     calls.start_soon(square, client, n)

@@ -14,7 +14,7 @@ HEADERS = {"content-type": "application/json", "accept": "application/json, text
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
 SCRIPTS = {"run_script", "get_execution"}
 DESCRIBING = {"describe", "search"}
-AGENTS = {"send_message", "read_thread", "list_agents"}
+AGENTS = {"send_message", "read_thread", "list_agents", "list_questions", "answer_question"}
 
 
 @pytest.fixture
@@ -104,7 +104,7 @@ def test_an_imported_reply_is_part_of_the_conversation(world):
 def test_tools_say_what_they_change_and_take_no_project(world):
     tools = Mcp(world, agent="a").tools
     writes = {name for name, tool in tools.items() if not tool["annotations"]["readOnlyHint"]}
-    assert writes == {"run_script", "send_message", "archive_thread"}
+    assert writes == {"run_script", "send_message", "answer_question", "archive_thread"}
     for tool in tools.values():
         assert not {"project", "agent"} & tool["inputSchema"]["properties"].keys()
     assert tools["archive_thread"]["inputSchema"]["properties"] == {}
