@@ -2,10 +2,12 @@
 
 import base64
 import json
+import re
 
 import pytest
 
 from itx.executions.questions import Questions
+from tests.support.guarding import approve, model_runs, tainted_model_runs
 from tests.support.model_server import script
 
 
@@ -297,3 +299,70 @@ def test_bad_arguments_and_a_full_thread_are_refused_by_name(local_world):
     ask(world)
     (full,) = world.result(code, agent="a", vars=["Another?"])
     assert "ITX_MAX_THREAD_QUESTIONS" in full
+
+
+@pytest.mark.parametrize(
+    "wait", ['ctx.chat.ask({ question: "Go?", options: ["Yes"] })', 'ctx.streams.wait("/paid")']
+)
+def test_a_model_cancels_its_own_waiting_script_and_nobody_elses(local_world, wait):
+    world = local_world
+    world.ok("PUT", "/presets/narrow", {"prefix": "a", "capabilities": ["streams"]})
+    operators, question = ask(world, options=["Red"])
+    world.model.say(script(f"return {wait}"))
+    reply(world, "Refund it.")
+    world.settle()
+    own = world.payloads("a", "itx/execution-requested")[-1]["executionId"]
+    for agent, execution in (("a", operators), ("b", own)):
+        assert world.error(f'ctx.cancelScript("{execution}")', agent=agent)["code"] == "NOT_FOUND"
+
+    def respond(request):
+        offered = re.search(r"`(await ctx.cancelScript.*)`", request.last)
+        return script(offered[1]) if offered else "Dropped."
+
+    world.model.respond = respond
+    reply(world, "Never mind.")
+
+    assert outcome(world, own) == "CANCELLED"
+    assert [each["questionId"] for each in world.questions()] == [question]
+    assert world.said("a")[-1] == "Dropped."
+
+
+@pytest.mark.parametrize(("has_options", "is_held"), [(True, True), (False, False)])
+def test_an_address_is_typed_only_if_it_was_not_an_option(local_world, web, has_options, is_held):
+    world, url = local_world, web.url("/x?q=private")
+    args = json.dumps({"question": "Which?", "options": [url] if has_options else []})
+    tainted_model_runs(world, f"await fetch((await ctx.chat.ask({args})).answer)")
+
+    answer(world, world.questions()[0]["questionId"], url)
+    world.settle()
+
+    assert (len(world.approvals()), len(web.requests)) == (is_held, not is_held)
+
+
+@pytest.mark.parametrize(
+    ("named", "direct", "untrusted", "is_held"),
+    [
+        ("dba", True, True, True),
+        ("UDBA", True, True, True),
+        ("ada", True, True, False),
+        ("dba", True, False, False),
+        ("dba", False, True, False),
+    ],
+)
+def test_a_tainted_private_thread_asks_an_outsider_only_once_approved(
+    local_world, named, direct, untrusted, is_held
+):
+    world = local_world
+    world.person("ada")
+    dba = world.person("dba", slack="UDBA")
+    code = f'return ctx.chat.ask({{ question: "The salary is 9. Right?", from: "{named}" }})'
+
+    held = model_runs(world, code, person="ada", direct=direct, untrusted=untrusted)
+
+    assert (len(held), len(world.questions())) == (is_held, not is_held)
+    if is_held:
+        assert "may not read this private thread" in held[0]["reasons"][0]["text"]
+        assert approve(world, held[0]) == []
+        (question,) = world.questions(token=dba)
+        answer(world, question["questionId"], "Yes", token=dba)
+        assert outcome(world, question["executionId"])["answer"] == "Yes"

@@ -14,7 +14,7 @@ HEADERS = {"content-type": "application/json", "accept": "application/json, text
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
 SCRIPTS = {"run_script", "get_execution"}
 DESCRIBING = {"describe", "search"}
-AGENTS = {"send_message", "read_thread", "list_agents"}
+AGENTS = {"send_message", "read_thread", "list_agents", "list_questions", "answer_question"}
 
 
 @pytest.fixture
@@ -104,7 +104,7 @@ def test_an_imported_reply_is_part_of_the_conversation(world):
 def test_tools_say_what_they_change_and_take_no_project(world):
     tools = Mcp(world, agent="a").tools
     writes = {name for name, tool in tools.items() if not tool["annotations"]["readOnlyHint"]}
-    assert writes == {"run_script", "send_message", "archive_thread"}
+    assert writes == {"run_script", "send_message", "answer_question", "archive_thread"}
     for tool in tools.values():
         assert not {"project", "agent"} & tool["inputSchema"]["properties"].keys()
     assert tools["archive_thread"]["inputSchema"]["properties"] == {}
@@ -305,3 +305,17 @@ def test_the_sample_events_are_answered(world):
 def test_a_message_may_have_files(world):
     Mcp(world).answer("send_message", agent="a", text="See.", files=[attached("a.txt", b"1")])
     assert world.payloads("a", "agent/input-added")[0]["files"][0]["path"] == "inbox/a.txt"
+
+
+def test_a_scripts_question_is_listed_and_answered(world):
+    client = Mcp(world)
+    code = 'ctx.chat.ask({ question: "Colour?", options: ["Red"] })'
+    waiting = client.run(code)["structuredContent"]
+    (listed,) = client.call("list_questions")["questions"]
+    which = {"questionId": listed["questionId"]}
+
+    assert [each["question"] for each in waiting["questions"]] == ["Colour?"]
+    assert client.error("answer_question", answer="Blue", **which)["code"] == "BAD_REQUEST"
+    client.call("answer_question", answer="red", **which)
+    world.settle()
+    assert world.execution(waiting["executionId"])["result"]["answer"] == "Red"

@@ -11,12 +11,18 @@ from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json
 
 _LIKE_A_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_DELIMITER = re.compile(r"[\t;,|]")
 _MAX_COLUMN_PIXELS = 400
 
 
 def delimited(rows: list[list[Json]], delimiter: str) -> bytes:
     output = StringIO()
-    csv.writer(output, delimiter=delimiter).writerows(map(_field, row) for row in rows)
+    # A lone column has no delimiter to show that a semicolon in its cells is not one.
+    misleads = any(len(row) == 1 and _DELIMITER.search(str(row[0])) for row in rows)
+    writer = csv.writer(
+        output, delimiter=delimiter, quoting=csv.QUOTE_ALL if misleads else csv.QUOTE_MINIMAL
+    )
+    writer.writerows(map(_field, row) for row in rows)
     # Without the byte order mark, Excel reads UTF-8 as Windows-1252.
     return output.getvalue().encode("utf-8-sig")
 
