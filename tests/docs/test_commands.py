@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -107,4 +108,5 @@ def test_every_itx_command_in_the_manual_has_the_options_that_it_is_given():
             command = command.commands[words.pop(0)]
         assert command is not root, line
         options = {name for parameter in command.params for name in parameter.opts}
-        assert {word for word in words if re.match(r"--?\w", word)} <= options, line
+        own = takewhile(lambda word: word != "--", words)  # The rest is another program's.
+        assert {word for word in own if re.match(r"--?\w", word)} <= options, line
