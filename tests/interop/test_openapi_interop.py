@@ -131,7 +131,7 @@ def part_of(document, paths):
 def prism(node, tmp_path):
     """Its host and port, and the paths that it serves."""
     github = json.loads((node.folder / GITHUB).read_bytes())
-    paths = {*list(github["paths"])[::EVERY], "/repos/{owner}/{repo}/issues"}
+    paths = {*list(github["paths"])[::EVERY], "/repos/{owner}/{repo}/issues", "/user/keys"}
     file, log = tmp_path / "github.json", tmp_path / "prism.log"
     file.write_text(json.dumps(part_of(github, [it for it in github["paths"] if it in paths])))
     program = "node_modules/@stoplight/prism-cli/dist/index.js"
@@ -163,7 +163,7 @@ def test_prism_accepts_what_is_sent_for_githubs_operations(node, local_world, pr
         return [
           await ctx.search("create an issue"),
           await ctx.api.issues.create({ ...repo, body: { title: "Broken", labels: ["bug"] } }),
-          await ctx.api.issues.create({ ...repo, body: { title: [] } })
+          await ctx.api.users.createPublicSshKeyForAuthenticatedUser({ body: { key: "a" } })
             .catch((error) => error.details.status),
         ];
     """)
