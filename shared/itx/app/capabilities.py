@@ -187,7 +187,7 @@ def _definition_kinds(
     kernel: Kernel, heavy: HeavyParts, files: ContextFiles
 ) -> list[DefinitionKind]:
     limits = kernel.backend.limits
-    asking = Asking(kernel.questions, kernel.people)
+    asking = Asking(kernel.questions, kernel.people, kernel.agents)
     return [
         ApiKind(kernel.store, limits, kernel.egress, files),
         LiveKind(kernel.backend, kernel.executions),
