@@ -16,7 +16,8 @@ def test_a_fan_out_is_decided_one_call_at_a_time_or_all_at_once(project, visit):
     execution_id = fan_out(project, ["a", "b", "safe\u202eevil"])
     page = visit("approvals")
     expect(page.get_by_text("3 calls waiting for approval")).to_be_visible()
-    expect(page.locator(".badge")).to_have_text("3")
+    badge = page.get_by_role("link", name="Approvals").locator(".badge")
+    expect(badge).to_have_text("3")
 
     # A character that reverses the text after it is spelt out.
     hidden = page.locator(".approval", has_text=r'"safe\u202eevil"')
@@ -26,7 +27,7 @@ def test_a_fan_out_is_decided_one_call_at_a_time_or_all_at_once(project, visit):
 
     result = project.ok("GET", f"/executions/{execution_id}?wait=25")["result"]
     assert [each["status"] for each in result] == ["fulfilled", "fulfilled", "rejected"]
-    expect(page.locator(".badge")).to_be_empty()
+    expect(badge).to_be_empty()
 
 
 def test_a_decision_made_elsewhere_shows(project, visit):

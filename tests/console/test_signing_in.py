@@ -74,7 +74,9 @@ def test_an_agents_token_opens_on_its_thread_and_is_offered_only_what_it_may_do(
 
     expect(page.get_by_role("log")).to_contain_text("An operator decides")
     expect(page.get_by_role("button", name="Approve")).to_have_count(0)
-    expect(sections(page)).to_have_text(["Agents", "Run a script", "Capabilities", "Executions"])
+    expect(sections(page)).to_have_text(
+        ["Agents", "Questions", "Run a script", "Capabilities", "Executions"]
+    )
     page.goto(project.address("secrets"))
     expect(page.get_by_text("this token may not see it")).to_be_visible()
 
