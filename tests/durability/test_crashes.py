@@ -157,7 +157,7 @@ class TestTheCheckFails:
         def unfenced(backend, attempt, row):
             backend.store.write(Put(row.key, row.data))
 
-        monkeypatch.setattr("itx.runner.run._write", unfenced)
+        monkeypatch.setattr("itx.runner.live_run._write", unfenced)
         # Or the stale worker might learn of its successor just in time.
         monkeypatch.setattr(Attempt, "poll", lambda _: None)
         monkeypatch.setattr(Turn, "THAW_CHANCE", 0)

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from itx.platform.outcomes import Outcome
-from itx.runner.run import HANDOVER_SECONDS
+from itx.runner.live_run import HANDOVER_SECONDS
 from itx.streams.wakes import Wake, WorkDeadline
 from tests.support.faults_probe import Probe
 from tests.support.world import eventually

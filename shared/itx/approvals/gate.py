@@ -30,6 +30,7 @@ class ApprovalGate:
         panels: Panels,
         attempt: Attempt,
         journal: Journal,
+        held_time: HeldTime,
     ) -> None:
         self._backend = backend
         self._approvals = approvals
@@ -37,7 +38,7 @@ class ApprovalGate:
         self._panels = panels
         self._attempt = attempt
         self._journal = journal
-        self.held_time = HeldTime(journal)
+        self._held_time = held_time
         self._rules: tuple[float, RuleSet] | None = None
 
     @replay_if_store_is_busy()
@@ -111,7 +112,7 @@ class ApprovalGate:
     def _release(self, issued: IssuedCall, plan: Plan) -> None:
         now, writes = self._backend.clock.now(), plan.effect is not Effect.READ
         issued.entry = issued.entry.replace(released=True, released_at=now, writes=writes)
-        self.held_time.end(issued.entry.call_id, now)
+        self._held_time.end(issued.entry.call_id, now)
         if plan.effect is not Effect.UNSAFE:  # An unsafe write's intent is about to record this.
             self._journal.append([issued.entry.replace(at=now)])
 
@@ -166,7 +167,7 @@ class ApprovalGate:
         # The entry goes first, so that whoever finds the approval finds the pin too.
         issued.entry = entry.replace(held_at=now)
         self._journal.append([issued.entry.replace(at=now)])
-        self.held_time.begin(issued.entry)
+        self._held_time.begin(issued.entry)
         key = offer_key(execution.project, execution.id, approval.approval_id)
         offer = [put(key, judgement.offer)] if judgement.offer else []
         self._attempt.fenced(

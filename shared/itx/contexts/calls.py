@@ -90,6 +90,8 @@ class Plan:
     """The call on files that it makes on the way, whose rules hold it as well."""
     inert: bool = False
     """The call touches nothing outside its own arguments, so no rule holds it."""
+    runs_script: bool = False
+    """Running it only gives a `RunSource`, so a dry run may do that."""
     reach: Reach | None = None
     """With None, the call asks once its thread is tainted, and its result is untrusted."""
     pinned: dict[str, str] = field(default_factory=dict)

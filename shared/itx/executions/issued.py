@@ -3,7 +3,7 @@
 import threading
 from dataclasses import dataclass, field
 
-from itx.contexts.calls import HttpTarget, RunSource
+from itx.contexts.calls import HttpTarget, Pending, RunSource, Sleep
 from itx.contexts.contexts import Revision
 from itx.contexts.scope import Scope
 from itx.executions.journal import JournalEntry
@@ -43,6 +43,9 @@ class Invoke:
             invocation=invocation,
             behaviour=callers.behaviour,
         )
+
+
+CallResult = Outcome | Pending | Sleep | Dropped | Invoke
 
 
 @dataclass(frozen=True)

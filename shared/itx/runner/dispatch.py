@@ -1,8 +1,6 @@
 """Making one call: find its capability, hold it if it must wait, record its intent, run it."""
 
-import logging
 import threading
-from functools import partial
 
 from pydantic_core import PydanticSerializationError, to_json
 
@@ -11,28 +9,19 @@ from itx.approvals.gate import ApprovalGate
 from itx.approvals.judging import Case
 from itx.connections.gate import ConnectionGate
 from itx.connections.records import NotConnected
-from itx.contexts import resolution
-from itx.contexts.calls import Call, Effect, HttpTarget, Pending, Plan, RunSource, Sleep, TryLater
-from itx.contexts.capability import Capability
-from itx.contexts.contexts import Revision
+from itx.contexts.calls import Effect, Pending, Plan, RunSource, Sleep, TryLater
 from itx.contexts.reach import WITHIN
-from itx.contexts.registry import Registry
-from itx.contexts.scope import Scope
-from itx.executions.attempt import Attempt, replay_if_store_is_busy
-from itx.executions.issued import Dropped, Invoke, IssuedCall
-from itx.executions.journal import Journal, JournalEntry, Pin
+from itx.executions.attempt import replay_if_store_is_busy
+from itx.executions.issued import CallResult, Dropped, IssuedCall
+from itx.executions.journal import Journal, JournalEntry
 from itx.executions.writes import RESULT_OF_A_WRITE
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, check_depth, dump_json, most_depth
 from itx.platform.outcomes import Outcome
 from itx.platform.room import StorageUnavailable
-from itx.sandbox.behaviour import behaviour_of
+from itx.runner.call_planner import CallPlanner, Planned, harmless_bug, logged_bug
 from itx.streams.wakes import WorkDeadline
-
-logger = logging.getLogger(__name__)
-
-Result = Outcome | Pending | Sleep | Dropped | Invoke
 
 _LONGEST_BACKOFF_SECONDS = 30
 
@@ -41,21 +30,19 @@ class Dispatcher:
     def __init__(
         self,
         backend: Backend,
-        registry: Registry,
+        planner: CallPlanner,
         gate: ApprovalGate,
         connection_gate: ConnectionGate,
         checkpoint: Checkpoint,
-        attempt: Attempt,
         journal: Journal,
         deadline: WorkDeadline,
     ) -> None:
         self._deadline = deadline
         self._backend = backend
-        self._registry = registry
+        self._planner = planner
         self._gate = gate
         self._connection_gate = connection_gate
         self._checkpoint = checkpoint
-        self._attempt = attempt
         self._journal = journal
         self._lock = threading.Lock()
         self._writes: dict[str, JournalEntry] = {}
@@ -71,23 +58,21 @@ class Dispatcher:
             self._closed = True
             return dict(self._writes)
 
-    def dispatch(self, issued: IssuedCall) -> Result:
+    def dispatch(self, issued: IssuedCall) -> CallResult:
         begun = self._journal.latest(issued.entry.call_id)
         if begun and begun.intent:
             return Outcome.failed(_unknown(issued.entry, "the runner stopped while it was open"))
         try:
-            capability, revision, scope = self._resolve(issued)
-            issued.take_in(revision.definition.taint if revision else None)
-            scope = scope.for_member(bool(revision and revision.definition.by_member))
-            case = self._case(issued, capability, revision, scope)
+            planned = self._planner.plan(issued)
+            case = self._case(planned)
             is_slow = case.plan.reach != WITHIN and not case.plan.inert
             if is_slow and not self._deadline.allows_slow_work():
                 return Pending(self._backend.clock.now())
             self._gate.settle_loan(issued, case)
-            case = self._with_loan(issued, capability, case)
+            planned, case = self._with_loan(planned, case)
             if waiting := self._gate.hold(issued, case):
                 return waiting
-            case = self._with_loan(issued, capability, case)
+            planned, case = self._with_loan(planned, case)
             self._connection_gate.check(issued, case)
         except NotConnected as missing:
             return self._connection_gate.wait(issued, missing)
@@ -108,73 +93,17 @@ class Dispatcher:
                 self._writes.pop(case.call.id, None)
             return self._connection_gate.wait(issued, missing)
         if isinstance(result, RunSource):
-            assert revision is not None, "only a definition has a script"
             if self._journal.latest(case.call.id) is None:
                 self._record(issued)
-            approved = issued.entry.released or issued.is_permitted
-            return Invoke(result, revision, scope, case.path, approved)
+            return planned.invoke(result)
         return result
 
-    @replay_if_store_is_busy()
-    def _resolve(self, issued: IssuedCall) -> tuple[Capability, Revision | None, Scope]:
-        registry, name = self._registry, issued.entry.path[0]
-        scope, within = issued.site.scope, issued.site.within
-        if issued.context:
-            scope = registry.scope_within(scope, issued.context)
-        elif not registry.catalogue.reserves(name) or name in ("describe", "search"):
-            # The script, or anyone else, may have defined something since the scope was read.
-            scope = registry.refreshed(scope)
-        if pin := issued.entry.pin:
-            pinned = registry.revision(scope.project, pin.owner, pin.revision)
-            return resolution.open_revision(registry, pinned), pinned, scope
-        lexical = scope.above(within.owner) if within and not issued.context else None
-        binding = resolution.require(registry, scope, name, lexical)
-        capability, revision = resolution.open_binding(registry, scope, binding)
-        if revision:
-            pin = Pin(owner=revision.owner, revision=revision.definition.revision)
-            issued.entry = issued.entry.replace(pin=pin)
-        return capability, revision, scope
+    def _case(self, planned: Planned) -> Case:
+        return self._gate.case(planned.issued, planned.call, planned.plan, planned.revision)
 
-    def _case(
-        self, issued: IssuedCall, capability: Capability, revision: Revision | None, scope: Scope
-    ) -> Case:
-        call = self._call(issued, scope)
-        return self._gate.case(issued, call, _plan(capability, call, issued.entry), revision)
-
-    def _with_loan(self, issued: IssuedCall, capability: Capability, case: Case) -> Case:
-        """A plan is bound to its call's credentials, so it is made again once those are settled."""
-        if case.call.loan == issued.entry.loan:
-            return case
-        return self._case(issued, capability, case.revision, case.call.scope)
-
-    def _call(self, issued: IssuedCall, scope: Scope) -> Call:
-        execution, entry = self._attempt.execution, issued.entry
-        behaviour = behaviour_of(execution.behaviour_version)
-        return Call(
-            id=entry.call_id,
-            path=entry.path,
-            args=entry.args,
-            scope=scope,
-            execution_id=execution.id,
-            actor=execution.actor,
-            person=entry.loan.person if entry.loan else execution.person,
-            turn=execution.turn,
-            loan=entry.loan,
-            cause=execution.cause,
-            issued_at=entry.issued_at,
-            store=self._backend.store,
-            within=issued.site.within,
-            abandoned=issued.abandoned,
-            check_redirect=lambda *hop: self._gate.check_redirect(issued, HttpTarget(*hop)),
-            saw_page=partial(self._checkpoint.saw_page, entry.call_id),
-            script_id=entry.parent or execution.id,
-            seen_version=issued.seen_version,
-            fills_secret_fields=behaviour.fills_secret_fields,
-            gives_whole_results=behaviour.gives_whole_results,
-            guarded=issued.site.guarded,
-            taint=issued.taint,
-            take_in=issued.take_in,
-        )
+    def _with_loan(self, planned: Planned, case: Case) -> tuple[Planned, Case]:
+        lent = self._planner.with_loan(planned)
+        return lent, case if lent is planned else self._case(lent)
 
     def _write(
         self, issued: IssuedCall, case: Case
@@ -225,7 +154,10 @@ class Dispatcher:
         except StorageUnavailable:
             raise  # The attempt ends as in a crash, and a replay deals with the call.
         except Exception as error:
-            return Outcome.failed(_bug(issued.entry, error, harmless=plan.effect is Effect.READ))
+            call_id = issued.entry.call_id
+            if plan.effect is Effect.READ:
+                return Outcome.failed(harmless_bug(call_id, error))
+            return Outcome.failed(_unknown(issued.entry, logged_bug(call_id, error)))
 
     def _put_off(self, issued: IssuedCall, later: TryLater) -> Outcome | Pending:
         """Take back the call's intent. The waits grow, since each try adds to the journal."""
@@ -251,23 +183,6 @@ def _as_json(value: Json) -> str | bytes:
     except PydanticSerializationError:
         return dump_json(value)
     return dump_json(value) if b"NaN" in text or b"Infinity" in text else text
-
-
-def _plan(capability: Capability, call: Call, entry: JournalEntry) -> Plan:
-    try:
-        return capability.plan(call)
-    except ItxError:
-        raise
-    except Exception as error:
-        raise _bug(entry, error, harmless=True) from error
-
-
-def _bug(entry: JournalEntry, error: Exception, *, harmless: bool) -> ItxError:
-    logger.error("The call %s failed unexpectedly", entry.call_id, exc_info=error)
-    why = f"it failed with an unexpected {type(error).__name__}"
-    if harmless:
-        return ItxError("INTERNAL", f"The call changed nothing: {why}.")
-    return _unknown(entry, why)
 
 
 def _unknown(entry: JournalEntry, why: str) -> ItxError:

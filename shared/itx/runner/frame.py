@@ -18,14 +18,11 @@ from itx.platform.outcomes import Failure, Outcome
 from itx.platform.taint import Taint
 from itx.platform.texts import clip
 from itx.runner.open_calls import OpenCall, OpenCalls, UnmadeCalls
-from itx.runner.run import Run
+from itx.runner.run import POLL_SECONDS, Run
 from itx.sandbox.guest import Guest
 from itx.sandbox.protocol import Program, Step
 
 _CallResult = Outcome | Pending | Sleep | Dropped
-
-_POLL_SECONDS = 0.1
-"""How often a frame that is waiting looks for a signal, a cancellation or a handover."""
 
 
 class Frame:
@@ -51,7 +48,7 @@ class Frame:
         self._step = Step()
         self._notes: list[str] = []
         self._unmade = UnmadeCalls()
-        self._held_time = run.gate.held_time
+        self._held_time = run.held_time
         self._stopped_timers: list[OpenCall] = []
         self._afresh: Outcome | None = None
         self.signals_seen = 0
@@ -82,7 +79,7 @@ class Frame:
             self._run.interrupt(error)
         self._run.check()
         for call in self._calls.by_id.values():
-            self._run.gate.abandon(call.issued)
+            self._run.abandon(call.issued)
         return Outcome.failed(error)
 
     def _replay(self, guest: Guest) -> None:
@@ -123,7 +120,7 @@ class Frame:
             elif not calls.by_id:
                 return self._ending(guest)
             elif run.may_hold(calls.next_due()):
-                run.hold(self._seconds_to_wait())
+                run.hold(calls.next_due())
             else:
                 return self._park()
 
@@ -140,7 +137,7 @@ class Frame:
         run = self._run
         self.signals_seen = run.signals
         most = 0 if run.is_leaving else run.limits.max_calls_in_flight
-        for call in self._calls.take_ready(run.clock.now(), self.signals_seen, most):
+        for call in run.in_order(self._calls.take_ready(run.clock.now(), self.signals_seen, most)):
             future = run.start(partial(self._make, call.issued))
             future.add_done_callback(partial(self._finish, call))
 
@@ -193,11 +190,11 @@ class Frame:
 
     def _seconds_to_wait(self) -> float:
         if self._run.draining:
-            return _POLL_SECONDS
-        return max(0, min(self._calls.next_due() - self._run.clock.now(), _POLL_SECONDS))
+            return POLL_SECONDS
+        return max(0, min(self._calls.next_due() - self._run.clock.now(), POLL_SECONDS))
 
     def _make(self, issued: IssuedCall) -> _CallResult:
-        result = self._run.dispatcher.dispatch(issued)
+        result = self._run.make(issued)
         return self._invoke(issued, result) if isinstance(result, Invoke) else result
 
     def _invoke(self, issued: IssuedCall, invoke: Invoke) -> _CallResult:
@@ -274,7 +271,7 @@ class Frame:
         for call in filter(None, map(self._calls.of_guest, step.withdrawn)):
             self._calls.remove(call)
             self._held_time.end(call.id, self._now)
-            self._run.gate.abandon(call.issued)
+            self._run.abandon(call.issued)
         if step.outcome:
             self._calls.closing.set()
 

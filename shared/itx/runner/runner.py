@@ -17,7 +17,6 @@ from itx.executions import rounds
 from itx.executions.attempt import Attempt, Cancelled, Superseded, replay_if_store_is_busy
 from itx.executions.cancelling import cancelled
 from itx.executions.executions import Executions
-from itx.executions.issued import CallSite
 from itx.executions.journal import History, read_journal
 from itx.executions.pausing import read_pause
 from itx.executions.questions import Questions
@@ -32,10 +31,9 @@ from itx.platform.outcomes import Outcome
 from itx.platform.store import Stored, retry_on_conflict
 from itx.platform.table import ConditionFailed
 from itx.runner.frame import Frame
-from itx.runner.run import HANDOVER_SECONDS, Run
-from itx.sandbox.behaviour import behaviour_of
+from itx.runner.live_run import HANDOVER_SECONDS, LiveRun
+from itx.runner.opening import Opening
 from itx.sandbox.pool import SandboxPool
-from itx.sandbox.protocol import Program
 from itx.streams.wakes import Wake, WorkDeadline, send_wake
 
 logger = logging.getLogger(__name__)
@@ -111,7 +109,7 @@ class Runner:
 
     def _attempt(self, attempt: Attempt, deadline: WorkDeadline) -> None:
         execution = attempt.execution
-        run = Run(
+        run = LiveRun(
             self.backend,
             self.registry,
             self.approvals,
@@ -192,7 +190,7 @@ class Runner:
         """Past the limit, even the attempt to give up has died, perhaps of reading the journal."""
         return execution.crashes > self.backend.limits.max_crashes
 
-    def _frame(self, run: Run, execution: Execution) -> Frame:
+    def _frame(self, run: LiveRun, execution: Execution) -> Frame:
         limits = self.backend.limits
         if execution.cancelled_by:
             raise Cancelled
@@ -212,17 +210,8 @@ class Runner:
         script = self.backend.store.decode(row, Script).value
         if execution.attempt > 1:  # A grant may have been withdrawn while the script was parked.
             scope = self.apply_settings(scope)
-        written_clean = execution.began_with is None
-        scope = scope.for_member(execution.by_member)
-        site = CallSite(scope, None, execution.guarded, written_clean, (script.code,))
-        program = Program(
-            code=script.code,
-            vars=script.vars,
-            seed=execution.seed,
-            now=execution.round.started_at or execution.started_at or 0,
-            behaviour=behaviour_of(execution.behaviour_version),
-        )
-        return Frame(run, site, program, execution.began_with or execution.round.taint)
+        opening = Opening.of(execution, script, scope)
+        return Frame(run, opening.site, opening.program, opening.taint)
 
     def _check_person(self, execution: Execution) -> None:
         """A script can park for weeks, and must not keep the authority that its person has lost."""

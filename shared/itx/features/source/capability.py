@@ -64,7 +64,7 @@ class SourceCapability(DefinedCapability):
             raise ItxError("NOT_FOUND", f"{self.name} is no longer exposed to this caller.")
         script = RunSource(spec.source, spec.invoke, "serve" if serves else "call")
         # Running the script again repeats nothing: each of its own calls is journalled.
-        return Plan(Effect.READ, lambda: script, reach=WITHIN)
+        return Plan(Effect.READ, lambda: script, runs_script=True, reach=WITHIN)
 
 
 @dataclass(frozen=True)
