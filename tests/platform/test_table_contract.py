@@ -56,10 +56,12 @@ def test_an_action_goes_ahead_only_if_its_condition_holds(table, key, alone):
 
 
 def test_a_failed_write_names_every_failed_key_and_changes_nothing(table, key):
-    table.write([Put(key("a"), "old", "t")])
+    table.write([Put(key("a"), "old", "t"), Increment(key("m"), {"calls": 1})])
+    before = list(table.query(key("a").partition))
     with pytest.raises(ConditionFailed) as failure:
         table.write(
             [
+                Increment(key("m"), {"calls": 1}),
                 Increment(key("n"), {"calls": 1}),
                 Put(key("a"), "new", when=Expect.ABSENT),
                 Put(key("b"), "new", when=Expect.ABSENT),
@@ -67,7 +69,8 @@ def test_a_failed_write_names_every_failed_key_and_changes_nothing(table, key):
             ]
         )
     assert failure.value.keys == {key("a"), key("c")}
-    assert list(table.query(key("a").partition)) == [Row(key("a"), "old", "t")]
+    assert before[0] == Row(key("a"), "old", "t")
+    assert list(table.query(key("a").partition)) == before
 
 
 def test_one_of_many_racing_writers_wins(table, key):

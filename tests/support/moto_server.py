@@ -1,11 +1,14 @@
 """DynamoDB, SQS, S3 and Secrets Manager on loopback, played by moto."""
 
+import copy
 import logging
 import secrets
 import threading
+from collections import defaultdict
 from contextlib import contextmanager
 
 from moto.core.model_instances import reset_model_data
+from moto.dynamodb.models import DynamoDBBackend, Table
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
@@ -14,6 +17,26 @@ from itx.platform.aws.resources import create_resources
 
 # moto is not thread-safe, and every server in a process shares one set of data.
 _ONE_AT_A_TIME = threading.Lock()
+
+_update_item = DynamoDBBackend.update_item
+
+
+def _sharing_its_items(table, memo):
+    twin = copy.copy(table)
+    twin.items = defaultdict(dict, {key: rows.copy() for key, rows in table.items.items()})
+    return twin
+
+
+def _update_a_copy(backend, table_name, key, *args, **options):
+    if item := backend.get_item(table_name, key):
+        backend.tables[table_name].items[item.hash_key][item.range_key] = copy.deepcopy(item)
+    return _update_item(backend, table_name, key, *args, **options)
+
+
+# moto copies every item before each transaction, so that it can roll back, which makes a test's
+# time quadratic. Only an update changes an item in place, so the rest can be shared.
+Table.__deepcopy__ = _sharing_its_items
+DynamoDBBackend.update_item = _update_a_copy
 
 
 @contextmanager
