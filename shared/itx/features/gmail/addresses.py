@@ -10,10 +10,8 @@ from pydantic import BeforeValidator
 
 from itx.access.urls import parse_url
 from itx.platform.errors import ItxError
+from itx.platform.mail_headers import PARSER_FAULTS
 from itx.platform.records import Record
-
-PARSER_FAULTS = (IndexError, AttributeError, ValueError, TypeError, RecursionError)
-"""The parser in `email` fails in all these ways on malformed addresses."""
 
 _MAX_ADDRESSES = 500
 _MAX_CHARS = 20_000

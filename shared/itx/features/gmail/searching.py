@@ -1,18 +1,16 @@
 """Finding messages, each with its main headers."""
 
-import email.policy
 import html
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from urllib.parse import quote, urlencode
 
 from itx.capabilities.whole_lists import too_long
-from itx.features.gmail.addresses import PARSER_FAULTS
 from itx.features.gmail.arguments import MAX_FOUND
 from itx.features.gmail.requests import MESSAGES, Requests
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
+from itx.platform.mail_headers import header_text
 
 _REQUESTS_AT_ONCE = 8
 _SHOWN_HEADERS = ("From", "To", "Subject", "Date")
@@ -38,10 +36,8 @@ def header_in(message: dict[str, Json], name: str) -> str:
     """A header of a message in Gmail's `metadata` format, or empty text."""
     headers = message.get("payload", {}).get("headers", [])
     value: str = next((it["value"] for it in headers if it["name"].lower() == name.lower()), "")
-    value = " ".join(value.splitlines())
-    if name in _SHOWN_HEADERS and "=?" in value and len(value) <= _MAX_DECODED_CHARS:
-        with suppress(*PARSER_FAULTS):
-            value = str(email.policy.default.header_factory(name, value))
+    if name in _SHOWN_HEADERS and len(value) <= _MAX_DECODED_CHARS:
+        return header_text(name, value)
     return " ".join(value.splitlines())
 
 

@@ -1,9 +1,6 @@
 """The text of documents, as Markdown where they have headings, lists and tables."""
 
-import codecs
-import email.policy
 from collections.abc import Iterable, Iterator
-from email.message import EmailMessage
 from io import BytesIO
 from typing import Any
 
@@ -14,10 +11,6 @@ from pptx.shapes.autoshape import Shape
 from pptx.shapes.base import BaseShape
 from pptx.shapes.graphfrm import GraphicFrame
 from pptx.shapes.group import GroupShape
-
-from itx.parsers.formats.plain import declared_encoding, read_plain
-
-_MAIL_HEADERS = ("From", "To", "Cc", "Date", "Subject")
 
 
 def html_text(html: str, url: str | None = None) -> str:
@@ -57,24 +50,3 @@ def _texts_of(shapes: Iterable[BaseShape]) -> Iterator[str]:
         elif isinstance(shape, GraphicFrame) and shape.has_table:
             rows: Any = shape.table.rows
             yield from (" | ".join(cell.text for cell in row.cells) for row in rows)
-
-
-def mail_text(name: str, data: bytes) -> str:
-    unmarked = data.removeprefix(codecs.BOM_UTF8)
-    return _message_text(name, email.message_from_bytes(unmarked, policy=email.policy.default))
-
-
-def _message_text(name: str, message: EmailMessage) -> str:
-    parts = ["\n".join(f"{each}: {message[each]}" for each in _MAIL_HEADERS if each in message)]
-    if body := message.get_body(("plain", "html")):
-        content: Any = body.get_payload(decode=True)
-        encoding = declared_encoding(body.get_content_charset())
-        text = read_plain(name, content, encoding, "replace").text
-        parts.append(html_text(text) if body.get_content_subtype() == "html" else text.strip())
-    for attachment in message.iter_attachments():
-        if attachment.get_content_type() == "message/rfc822":
-            parts.append(f"[Attached message]\n{_message_text(name, attachment.get_content())}")
-        else:
-            label = attachment.get_filename() or attachment.get_content_type()
-            parts.append(f"[Attachment, not read: {label}]")
-    return "\n\n".join(filter(None, parts)).replace("\r\n", "\n")

@@ -13,12 +13,13 @@ from itx.parsers import tasks
 from itx.parsers.formats import charts, documents, images, mail, pdf, writing
 from itx.parsers.formats.delimited import read_delimited
 from itx.parsers.formats.kinds import Kind, kind_of
-from itx.parsers.formats.plain import declared_encoding, read_plain
+from itx.parsers.formats.plain import read_plain
 from itx.parsers.formats.workbooks import read_workbook
 from itx.parsers.formats.xlsx_markup import shortened
 from itx.parsers.tables.grid import Grid, plain
 from itx.parsers.tables.table import table_of
 from itx.parsers.tasks import BLOCK_ROWS, Answer, Job, TableOptions, unreadable
+from itx.platform.charsets import declared_encoding
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import dump_json
 from itx.platform.records import Record
@@ -60,7 +61,7 @@ def _do(job: Job, data: bytes) -> tuple[Record | None, bytes]:
         case tasks.ReadText():
             return None, _text(job.name, kind_of(job, data), data, task).encode(errors="replace")
         case tasks.ReadMail():
-            return mail.read_mail(job.name, data)
+            return mail.read_mail(data)
         case tasks.Preview():
             text = _preview(job.name, kind_of(job, data), data)
             cut = text if len(text) <= task.chars else f"{text[: task.chars - 1]}…"
@@ -93,7 +94,7 @@ def _text(name: str, kind: Kind, data: bytes, how: tasks.ReadText) -> str:
         case Kind.SLIDES:
             return documents.slides_text(data)
         case Kind.MAIL:
-            return documents.mail_text(name, data)
+            return mail.mail_text(data)
         case Kind.HTML:
             html = read_plain(name, data, _encoding(how) or page_encoding(data), "replace").text
             empty = "[This page has no text. It may need JavaScript to show any.]"

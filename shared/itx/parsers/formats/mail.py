@@ -1,37 +1,64 @@
 """A mail's headers, text and attachments, from its MIME form."""
 
+import base64
+import codecs
 import email.policy
 import mimetypes
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from email.message import EmailMessage
 from typing import Any
 
 from itx.parsers.formats.documents import html_text
-from itx.parsers.formats.plain import declared_encoding, read_plain
 from itx.parsers.tasks import MailOutline, MailPart
+from itx.platform.charsets import declared_encoding
+from itx.platform.mail_headers import READING_POLICY, header_text
+from itx.platform.saved_text import saved_text
 
 _HEADERS = ("from", "to", "cc", "bcc", "reply-to", "date", "subject")
+_HEADERS_IN_TEXT = ("From", "To", "Cc", "Date", "Subject")
 _BODY_TYPES = ("text/plain", "text/html")
+_SOFT_BREAK = re.compile(r"(?<!^--) \n(?![>\n]) ?", re.MULTILINE)
+"""The line before a signature, and the breaks before quoted lines, are not soft."""
 
 
-def read_mail(name: str, data: bytes) -> tuple[MailOutline, bytes]:
-    message = email.message_from_bytes(data, policy=email.policy.default)
+def read_mail(data: bytes) -> tuple[MailOutline, bytes]:
+    message = email.message_from_bytes(data, policy=READING_POLICY)
     files = [(part, _content(part)) for part in _leaves(message) if not _is_body(part)]
     outline = MailOutline(
         headers={each: _header(message, each) for each in _HEADERS if each in message},
-        text=_text(name, message),
+        text=_text(message),
         attachments=[_described(part, len(content)) for part, content in files],
     )
     return outline, b"".join(content for _, content in files)
 
 
+def mail_text(data: bytes) -> str:
+    """A saved mail as one text."""
+    unmarked = data.removeprefix(codecs.BOM_UTF8)
+    return _whole_text(email.message_from_bytes(unmarked, policy=READING_POLICY))
+
+
+def _whole_text(message: EmailMessage) -> str:
+    headers = (f"{it}: {_header(message, it.lower())}" for it in _HEADERS_IN_TEXT if it in message)
+    texts = ["\n".join(headers), _text(message)]
+    for part in _leaves(message):
+        if part.get_content_type() == "message/rfc822":
+            texts.append(f"[Attached message]\n{mail_text(_content(part))}")
+        elif not _is_body(part):
+            label = part.get_filename() or part.get_content_type()
+            texts.append(f"[Attachment, not read: {_printable(label)}]")
+    return "\n\n".join(filter(None, texts))
+
+
 def _header(message: EmailMessage, name: str) -> str:
-    try:
-        return _printable(str(message[name]))
-    except (IndexError, AttributeError, ValueError, TypeError):
-        # The parser of addresses fails on some malformed ones, which then stay as written.
-        written = next(value for key, value in message.raw_items() if key.lower() == name)
-        return _printable(written)
+    values = [value for key, value in message.raw_items() if key.lower() == name]
+    # Some programs write a header for each recipient.
+    written = ", ".join(values) if name in ("to", "cc", "bcc") else values[0]
+    if not written.isascii():
+        written = saved_text(written.encode(errors="surrogateescape"), None, "replace").text
+    return header_text(name, written)
 
 
 def _printable(text: str) -> str:
@@ -57,17 +84,25 @@ def _is_body(part: EmailMessage) -> bool:
     return is_text and not (part.is_attachment() or part.get_filename())
 
 
-def _text(name: str, part: EmailMessage) -> str:
+def _text(part: EmailMessage) -> str:
     """Of alternatives, the plainest that says anything. Some clients put text between files."""
     if parts := _parts(part):
-        texts = filter(None, (_text(name, each) for each in parts))
+        texts = filter(None, (_text(each) for each in parts))
         is_choice = part.get_content_subtype() == "alternative"
         return next(texts, "") if is_choice else "\n\n".join(texts)
     if not _is_body(part):
         return ""
     encoding = declared_encoding(part.get_content_charset())
-    text = read_plain(name, _content(part), encoding, "replace").text.replace("\r\n", "\n")
-    return html_text(text) if part.get_content_subtype() == "html" else text.strip()
+    text = saved_text(_content(part), encoding, "replace").text
+    text = text.replace("\r\n", "\n").replace("\0", "")
+    return html_text(text) if part.get_content_subtype() == "html" else _joined(part, text).strip()
+
+
+def _joined(part: EmailMessage, text: str) -> str:
+    """Flowed text is wrapped for the journey, and with `delsp` even inside a word or a URL."""
+    if str(part.get_param("format")).lower() != "flowed":
+        return text
+    return _SOFT_BREAK.sub("" if str(part.get_param("delsp")).lower() == "yes" else " ", text)
 
 
 def _content(part: EmailMessage) -> bytes:
@@ -75,7 +110,12 @@ def _content(part: EmailMessage) -> bytes:
     if not isinstance(inner, list):
         return bytes(inner or b"")
     as_written = email.policy.SMTP.clone(refold_source="none")
-    return b"".join(each.as_bytes(policy=as_written) for each in inner)
+    content = b"".join(each.as_bytes(policy=as_written) for each in inner)
+    # The standard forbids base64 for an attached message, so the parser has not decoded it.
+    if part.get("content-transfer-encoding", "").lower() == "base64":
+        with suppress(ValueError):
+            return base64.b64decode(content)
+    return content
 
 
 def _described(part: EmailMessage, size: int) -> MailPart:

@@ -1,13 +1,8 @@
 """Files that are text already."""
 
-import codecs
-
 from itx.parsers.tasks import unreadable
 from itx.platform.errors import ItxError
 from itx.platform.saved_text import SavedText, saved_text
-
-# Windows writes these wider sets under the older names, and browsers read them so.
-_SUPERSETS = {"shift_jis": "cp932", "gb2312": "gb18030", "gbk": "gb18030", "euc_kr": "cp949"}
 
 
 def read_plain(name: str, data: bytes, encoding: str | None, errors: str = "strict") -> SavedText:
@@ -24,12 +19,3 @@ def read_plain(name: str, data: bytes, encoding: str | None, errors: str = "stri
             'its encoding, as in { encoding: "shift_jis" }.',
         )
     return found
-
-
-def declared_encoding(charset: str | None) -> str | None:
-    """What a mail or a page says of itself. Those that say Latin-1 or ASCII seldom are."""
-    try:
-        name = codecs.lookup(charset or "ascii").name
-    except LookupError:
-        return None
-    return None if name in ("ascii", "iso8859-1") else _SUPERSETS.get(name, name)
