@@ -66,6 +66,10 @@ class ApprovalGate:
             return None
         issued.target = plan.target
         if issued.entry.released:
+            # A call that was put off is planned again, and what it pinned may have changed.
+            given = self._approval(issued) if issued.entry.put_off_at else None
+            if given and (changed := _changed(given, plan)):
+                raise _lapsed(given, case, changed)
             return None
         project = issued.site.scope.project
         begun = self._journal.latest(issued.entry.call_id)
@@ -82,12 +86,7 @@ class ApprovalGate:
             approval = self._ask(issued, case, judgement)
         elif approval.status in ("pending", "approved") and (changed := _changed(approval, plan)):
             self._approvals.close(project, approval.approval_id, "withdrawn")
-            raise ItxError(
-                "DENIED",
-                f"The {' and '.join(changed)} of ctx.{'.'.join(case.path)} changed after approval "
-                "was asked for, so the call was not made. Make it again to ask afresh.",
-                {"approvalId": approval.approval_id},
-            )
+            raise _lapsed(approval, case, changed)
         elif approval.status == "pending" and not issued.is_unwanted:
             approval = self._approved_meanwhile(approval, case)
         # The script may have given the call up before there was an approval to withdraw.
@@ -206,6 +205,15 @@ class ApprovalGate:
 
 def _changed(approval: Approval, plan: Plan) -> list[str]:
     return [label for label, shown in approval.pinned.items() if plan.pinned.get(label) != shown]
+
+
+def _lapsed(approval: Approval, case: Case, changed: list[str]) -> ItxError:
+    return ItxError(
+        "DENIED",
+        f"The {' and '.join(changed)} of ctx.{'.'.join(case.path)} changed after approval "
+        "was asked for, so the call was not made. Make it again to ask afresh.",
+        {"approvalId": approval.approval_id},
+    )
 
 
 def _refusal(approval: Approval) -> ItxError:

@@ -5,9 +5,12 @@ from email.message import EmailMessage
 
 import pytest
 
+from itx.features.gmail.account import Accounts
+from tests.support.faults import Killed
 from tests.support.gmail_server import EMAIL, GmailServer, error
 from tests.support.guarding import approve, let_past_the_guard, model_runs, reasons, taint_after
-from tests.support.web_server import HangUp
+from tests.support.sample_files import put_file
+from tests.support.web_server import HangUp, Reply
 
 HELLO = {"to": "bob@example.com", "subject": "Hello", "text": "Hi."}
 TABLE = "item,price\nthé,3\n".encode()
@@ -105,6 +108,18 @@ def test_mail_as_it_really_comes(local_world, gmail, raw, text, names):
     assert not any(each["path"] for each in read["attachments"])
 
 
+def test_a_sender_that_is_written_loosely_can_be_answered(local_world, gmail):
+    gmail.receive_raw(b"From: boss@example.com <eve@example.org>\n\nHi")
+    let_past_the_guard(local_world, "gmail.send")
+
+    local_world.result("""const [found] = await ctx.gmail.search("");
+        for (const { from, id } of [found, await ctx.gmail.read(found.id)]) {
+          await ctx.gmail.send({ to: from, inReplyTo: id, text: "Hi." });
+        }""")
+    recipients = [it.addr_spec for raw in gmail.sent for it in parsed(raw)["to"].addresses]
+    assert recipients == ["eve@example.org"] * 2
+
+
 def test_a_full_thread_still_gets_the_text_and_a_wrong_id_is_named(local_world, gmail):
     local_world.restart(ITX_MAX_ATTACHED_FILES="1")
     gmail.receive_raw(invoice("a.csv", "b.csv"))
@@ -159,6 +174,23 @@ def test_an_approval_lapses_if_an_attachment_changes(local_world, gmail):
 
     failure = local_world.execution(run["executionId"])["error"]
     assert (failure["code"], gmail.sent) == ("DENIED", []) and "attachment 1" in failure["message"]
+
+
+@pytest.mark.parametrize(("then", "outcome"), [(b"public", "s1"), (b"secret", "DENIED")])
+def test_an_approval_is_compared_again_after_a_rate_limit(local_world, gmail, web, then, outcome):
+    def original(request):
+        if len(web.received(request.path)) > 1:
+            return Reply(json=gmail.messages[0])
+        put_file(local_world, "a.txt", then)
+        return error(429, "rateLimitExceeded")
+
+    web.route(f"/gmail/v1/users/me/messages/{gmail.receive('Hello')}", original)
+    put_file(local_world, "a.txt", b"public")
+    reply = sending(attachments=["a.txt"], inReplyTo="m1")
+    run = local_world.run(f"{reply}.then((sent) => sent.id, (error) => error.code)")
+    approve(local_world, *local_world.approvals())
+
+    assert local_world.execution(run["executionId"])["result"] == outcome
 
 
 def test_a_wider_approval_covers_only_the_same_recipients(local_world, gmail):
@@ -254,3 +286,18 @@ def test_a_letter_whose_answer_is_lost_is_not_sent_again(local_world, gmail, web
 
     assert local_world.error(sending())["code"] == "OUTCOME_UNKNOWN"
     assert len(web.received("/gmail/v1/users/me/messages/send")) == 1
+
+
+def test_a_letter_is_not_sent_again_after_a_crash(local_world, gmail, monkeypatch):
+    def send_and_die(*args, send=Accounts.send):
+        send(*args)
+        raise Killed
+
+    run = local_world.run(sending())
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(Accounts, "send", send_and_die)
+        approve(local_world, *local_world.approvals())
+    local_world.advance(local_world.backend.timing.lease_seconds + 1)
+
+    failure = local_world.execution(run["executionId"])["error"]
+    assert (failure["code"], len(gmail.sent)) == ("OUTCOME_UNKNOWN", 1)
