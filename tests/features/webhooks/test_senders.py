@@ -171,7 +171,17 @@ def test_a_webhook_that_could_never_work_is_refused(local_world, fields, saying)
 def test_another_scheme_drops_the_fields_of_the_last(local_world):
     put(local_world, "hmac", header="X-Sig", encoding="base64")
     assert local_world.ok("PATCH", "/webhooks/w", {"verify": "hmac"})["header"] == "X-Sig"
-    assert local_world.ok("PATCH", "/webhooks/w", {"verify": "sentry"})["header"] is None
+    assert local_world.ok("PATCH", "/webhooks/w", {"verify": "github"})["header"] is None
+
+
+def test_a_change_to_a_sender_that_makes_its_secret_asks_for_it(local_world):
+    put(local_world, "github")
+    answer = local_world.http("PATCH", "/webhooks/w", {"verify": "stripe"})
+    assert answer.status == 400 and "the sender makes the secret" in answer.json["error"]["message"]
+
+    local_world.ok("PATCH", "/webhooks/w", {"verify": "stripe", "secret": "whsec_new"})
+    local_world.ok("PATCH", "/webhooks/w", {"verify": "stripe", "events": ["invoice"]})
+    assert deliver(local_world, stripe, secret="whsec_new").status == 202
 
 
 def test_a_set_up_and_the_command_line_describe_an_hmac(local_world, tmp_path):

@@ -25,7 +25,7 @@ from itx.features.webhooks.records import (
     webhook_key,
     webhooks_partition,
 )
-from itx.features.webhooks.senders import check_secret, new_secret
+from itx.features.webhooks.senders import SENDERS, check_secret, new_secret
 from itx.platform.backend import Backend
 from itx.platform.decoding import without_bom
 from itx.platform.errors import ItxError
@@ -72,6 +72,12 @@ class SavedWebhook(WebhookInfo):
 
 class OneWebhook(Input):
     name: str = Field(pattern=NAME.pattern)
+
+
+def _keeps_secret(old: WebhookSpec, new: WebhookSpec) -> bool:
+    """A sender that makes its own secret would never sign with that of an earlier sender."""
+    is_foreign = new.verify != old.verify and SENDERS[new.verify].issued_secret
+    return not (new.secret_name or is_foreign)
 
 
 @dataclass(frozen=True)
@@ -135,7 +141,7 @@ class WebhookProcedures:
                     WebhookLimits.from_env(self.backend.env),
                 )
             spec = WebhookSpec(**args.model_dump(exclude={"secret"}))
-            sealed = old.sealed_secret if old and not args.secret_name else None
+            sealed = old.sealed_secret if old and _keeps_secret(old.spec, spec) else None
             has_secret = sealed or args.secret or args.secret_name
             generated = None if has_secret else new_secret(args.verify, self._url(caller, spec))
             if secret := args.clean_secret or generated:
