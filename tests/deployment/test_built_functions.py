@@ -31,12 +31,12 @@ pytestmark = pytest.mark.deployment
 SHIPPED_ONLY_IN = {
     "anthropic": ["agent", "runner"],
     "awscrt": [],
-    "bin/deno": ["runner"],
+    "bin/deno": ["api", "runner"],
     "botocore/data/ec2": ["api", "mcp", "runner"],
     "dulwich": ["runner"],
     **{name: ["parser"] for name in ("PIL", "pypdfium2", "python_calamine", "vl_convert")},
     "itx/cli": [],
-    "itx/sandbox/guest_script": ["runner"],
+    "itx/sandbox/guest_script": ["api", "runner"],
     "itx/console/static": ["api"],
     "mcp": ["api", "mcp", "runner"],
     "openai": ["agent", "runner"],
@@ -69,6 +69,11 @@ def test_the_api_serves_the_console_and_its_own_description(built):
     texts = [{"text": "**bold**"}, {"text": "const a = 1", "language": "javascript"}]
     assert "strong" in str(built.ok("POST", "//console/render", {"texts": texts}))
     assert "/v1/projects/{project}/executions" in built.ok("GET", "//openapi.json")["paths"]
+
+
+def test_the_api_checks_syntax_with_its_own_sandbox(built):
+    answer = built.http("PUT", "/schedules/broken", {"every": "1 day", "code": "return (;"})
+    assert answer.status == 400 and "SyntaxError" in answer.json["error"]["message"]
 
 
 def test_the_api_and_the_mcp_server_search_aws_and_other_servers(built, web):
