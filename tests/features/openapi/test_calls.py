@@ -99,6 +99,8 @@ def test_a_wrong_call_is_explained_and_sends_nothing(world, api):
         "getOrder(7)": "one object of named arguments",
         "getOrder({})": "It needs id. Call ctx.shop.getOrder(args: { id: string;",
         "getOrder({ id: '' })": "It needs id.",
+        "getOrder({ id: [null] })": "It needs id.",
+        "getOrder({ id: '/' })": "It needs id.",
         "getOrder({ id: '..' })": "leads to another",
         "getOrder({ id: '../admin' })": "leads to another",
         "getOrder({ id: 1, 'X-Trace': 'a\\r\\nX-Admin: 1' })": "line break",
@@ -116,6 +118,26 @@ def test_a_wrong_call_is_explained_and_sends_nothing(world, api):
         (m, part) for m, part in zip(messages, wrong.values(), strict=False) if part not in m
     ] == []
     assert api.requests == []
+
+
+def test_no_argument_turns_a_call_into_another_operation(world, api):
+    names = {
+        "/orders/{id}": "update",
+        "/orders/all": "all",
+        "/orders/{id}/refund": "refund",
+        "/orders/{id}:cancel": "cancel",
+    }
+    paths = {path: {"post": {"operationId": name}} for path, name in names.items()}
+    paths["/orders/mine"] = {"get": {}}
+    define(world, document=document(paths, api.url()))
+    rivals = {"all": "all", "ALL/": "all", "7/refund": "refund", "7:cancel": "cancel"}
+    code = """(ctx, ids) => Promise.all(ids.map((id) =>
+        ctx.shop.update({ id }).catch((error) => error.message.split("call ").at(-1))))"""
+
+    assert world.result(code, vars=[*rivals]) == [f"ctx.shop.{it}." for it in rivals.values()]
+    assert api.requests == []
+    assert world.result(code, vars=["mine", "a/b", ":cancel", "allow"]) == [{"ok": True}] * 4
+    assert world.result("return ctx.shop.cancel({ id: 'all' })") == {"ok": True}
 
 
 def test_parameters_of_one_name_stay_apart_and_a_required_default_is_sent(world, api):

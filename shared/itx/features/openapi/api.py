@@ -10,6 +10,7 @@ from itx.contexts.capability import Declaration
 from itx.contexts.ranking import CallIndex
 from itx.features.openapi.document import Document
 from itx.features.openapi.operations import TEMPLATE, Operation, followed, listed, mapping, text_of
+from itx.features.openapi.routes import Routes
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 
@@ -49,6 +50,10 @@ class Api:
     @cached_property
     def in_order(self) -> list[Operation]:
         return list(self.operations.values())
+
+    @cached_property
+    def routes(self) -> Routes:
+        return Routes(self.in_order)
 
     @cached_property
     def index(self) -> CallIndex:

@@ -115,6 +115,12 @@ class ApiCapability(DefinedCapability):
                 raise
             signature = self._declarations.as_match(operation).signature
             raise ItxError(error.code, f"{error.message} Call {called}{signature}") from None
+        if rival := self._api.routes.rival_of(operation, request.path):
+            raise ItxError(
+                "BAD_REQUEST",
+                f"These arguments give {called} the path of another operation. If that one is "
+                f"meant, call {call_expression(self._path(rival))}.",
+            )
         requester = self._requester(call)
         outgoing = self._with_credentials(call, operation, request, supplied, options)
         self._egress.check_address(outgoing.url)

@@ -34,6 +34,8 @@ class Request:
     """It has nothing of the definition's yet but its base URL, and so no credential."""
 
     url: str
+    path: str
+    """The part of the URL that follows the base, without the query."""
     headers: dict[str, str]
     cookies: list[str]
     body: bytes | None
@@ -72,10 +74,10 @@ def build_request(
     if operation.body and body is not None:
         headers["content-type"], content = writer.write(operation.body, body, options.content_type)
     check_method(operation.method, content)
-    url = base + _checked_path(_filled("/" + path.removeprefix("/"), placed))
-    url += f"?{'&'.join(query)}" if query else ""
+    path = _checked_path(_filled("/" + path.removeprefix("/"), placed))
+    url = base + path + (f"?{'&'.join(query)}" if query else "")
     _refuse_secrets([unquote(url), *headers.values()])
-    return Request(url, headers, cookies, content, has_own_headers)
+    return Request(url, path, headers, cookies, content, has_own_headers)
 
 
 def default_of(operation: Operation, parameter: Parameter) -> Json:
@@ -107,7 +109,7 @@ def _sorted_out(
     for key, parameter in offered.items():
         value = given[key] if key in given else default_of(operation, parameter)
         is_in_path = parameter.place == "path"
-        if value is not None and not (is_in_path and value in ("", [], {}, [""])):
+        if value is not None and not (is_in_path and _is_blank(value)):
             values.append((parameter, value))
         elif parameter.required or is_in_path:
             missing.append(key[:100])
@@ -115,6 +117,12 @@ def _sorted_out(
     if missing:
         raise ItxError("BAD_REQUEST", f"It needs {', '.join(missing[:20])}.")
     return values, body
+
+
+def _is_blank(value: Json) -> bool:
+    """Without its id, the path of one thing is often that of them all."""
+    items = value if isinstance(value, list) else [value]
+    return value == {} or not any(styles.as_text(each).strip("/") for each in items)
 
 
 def _filled(template: str, values: dict[str, str]) -> str:
