@@ -86,9 +86,13 @@ class Rule(Input):
         )
 
     def _matches_path(self, path: Sequence[str]) -> bool:
-        """A rule covers its path and everything below it, such as `restart.call`."""
-        segments = self.segments
-        return spelt_plainly(".".join(path))[: len(segments)] == segments
+        """A rule covers its path and everything below it, such as `restart.call`.
+
+        A script may write `issues/create` as `issues.create`, so a rule may too.
+        """
+        segments, dotted = self.segments, ".".join(path)
+        spellings = {dotted, dotted.replace("/", ".")}
+        return any(spelt_plainly(each)[: len(segments)] == segments for each in spellings)
 
 
 class RuleSet(Record):

@@ -90,6 +90,7 @@ def test_apply_takes_a_file_beside_the_set_up_or_a_url(local_world, api, tmp_pat
             url: {api.url("/api.json")}
         approvalRules:
           - path: shop.createOrder
+          - path: shop.orders.*
     """
     write(folder, text)
     write(folder, yaml.safe_dump(shop(api.url(), note="${NOT_A_VARIABLE}")), "shop.yaml")

@@ -89,6 +89,8 @@ def test_a_tainted_model_can_send_nothing_by_defining_an_api(world, api, field):
     "rule",
     [
         {"path": "shop.orders_list"},
+        {"path": "shop.orders.list"},
+        {"path": "shop.orders.*"},
         {"path": "shop.*", "methods": ["GET"]},
         {"path": "fetch", "hosts": ["127.0.0.1"]},
     ],

@@ -84,8 +84,9 @@ class ApiCapability(DefinedCapability):
         if not (self._spec.digest or self._spec.document):  # It is planned, and not fetched yet.
             return [Holdable([self.name, ANY_MEMBER])]
         return [
-            Holdable(self._path(each), target=HttpTarget(each.method, self._base))
+            Holdable([self.name, name], target=HttpTarget(each.method, self._base))
             for each in self._api.in_order
+            for name in dict.fromkeys([each.name, each.name.replace("/", ".")])
         ]
 
     def plan(self, call: Call) -> Plan:
