@@ -54,7 +54,8 @@ class OpenApi(ApiAccess):
         """What a change keeps of the old definition. Its headers never go to another server."""
         is_new = bool(self.url or self.document)
         same_source = not is_new or self.url == old.url
-        if self.base_url == old.base_url is not None or (same_source and not self.base_url):
+        base_url = self.base_url or old.base_url
+        if base_url == old.base_url and (base_url or same_source):
             return old.replace(url=None, digest=None) if is_new else old
         return type(self)() if is_new else type(self)(url=old.url, digest=old.digest)
 

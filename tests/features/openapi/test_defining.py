@@ -63,8 +63,8 @@ def test_the_command_keeps_what_it_is_not_given_unless_the_server_changes(
     file.write_text(yaml.safe_dump(shop()), "utf-8-sig")
     store_key(world, api.host)
 
-    def connect(*options):
-        ran = run_cli(world, "connect", "openapi", "shop", file, *options)
+    def connect(*options, source=file):
+        ran = run_cli(world, "connect", "openapi", "shop", source, *options)
         assert ran.code == 0, ran.err
         return given(world)
 
@@ -75,6 +75,9 @@ def test_the_command_keeps_what_it_is_not_given_unless_the_server_changes(
     assert second == {**first, "digest": second["digest"]} != first
     world.ok("PATCH", "/caps/shop", {"instructions": "The shop."})
     assert (given(world), world.result("return ctx.shop.getNew()")) == (second, {"ok": True})
+    api.route("/api.json", Reply(json=shop(api.url("/production"))))
+    moved = connect(source=api.url("/api.json"))
+    assert (moved["baseUrl"], moved["headers"]) == (first["baseUrl"], BEARER)
     assert connect("--base-url", "https://shop.example")["headers"] == {}
 
 
