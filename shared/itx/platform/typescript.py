@@ -20,6 +20,8 @@ _TOKEN = re.compile(r'/\*\*.*?\*/|"(?:[^"\\]|\\.)*"|[][{}()<>|]')
 _OWN_SHAPE = ("properties", "items", "prefixItems", "additionalProperties")
 _MAX_NODES = 2_000
 """References that share their targets let a small schema stand for billions of members."""
+_MAX_NAMED = _MAX_NODES + 500
+"""Until here a field still has its name, though not its type."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,12 @@ def typescript_of(schema: Json, root: Json = None, style: Style = _WHOLE) -> str
     root: the document that its references point into, if that is not the schema itself.
     """
     return _Translation(root or schema, style).type_of(schema, 0)
+
+
+def typescript_of_each(schemas: Sequence[Json], root: Json, style: Style) -> list[str]:
+    """Together they take no more work than one schema may."""
+    translation = _Translation(root, style)
+    return [translation.type_of(each, 0) for each in schemas]
 
 
 def is_binary(schema: dict[str, Json]) -> bool:
@@ -86,7 +94,7 @@ class _Translation:
             return f"{self.type_of({**schema, 'nullable': False}, depth, required)} | null"
         if "const" in schema:
             return self._counted(json.dumps(schema["const"], ensure_ascii=False))
-        if isinstance(schema.get("enum"), list) and schema["enum"]:
+        if isinstance(schema.get("enum"), list) and 0 < len(schema["enum"]) <= _MAX_NODES:
             values = (json.dumps(each, ensure_ascii=False) for each in schema["enum"])
             return self._counted(" | ".join(values))
         required = required | _required_by([schema, *_list(schema.get("allOf"))])
@@ -141,7 +149,11 @@ class _Translation:
         members = []
         for name, member in properties.items():
             notes = member if isinstance(member, dict) else {}
+            if self._nodes > _MAX_NAMED:
+                members.append("[more: string]: unknown")
+                break
             if notes.get(self._style.without) is True:
+                self._nodes += 1
                 continue
             comment = doc_comment(self._shortened(notes.get("description")))
             key = self._counted(property_name(name))

@@ -3,9 +3,11 @@ import pytest
 from itx.features.openapi.api import Api
 from itx.features.openapi.document import read_document
 from itx.platform.errors import ItxError
+from itx.platform.typescript import Style, typescript_of, typescript_of_each
 from tests.support.openapi import TEXT, content, document
 
-ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
+ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(17))
+WIDE = {f"k{n}": TEXT for n in range(10_000)}
 
 
 def test_yaml_has_the_types_of_version_1_2():
@@ -64,12 +66,29 @@ def test_an_operation_with_no_fields_counts():
 
 @pytest.mark.parametrize(
     ("reference", "cause"),
-    [("common.yaml#/id", "in another file"), ("#/none", "lacks"), ("#/loop", "in a circle")],
+    [
+        ("common.yaml#/id", "in another file"),
+        ("#/none", "lacks"),
+        ("#/loop", "in a circle"),
+        ("#/wide", "too many fields"),
+    ],
 )
 def test_a_bad_reference_fails_only_its_own_operation(reference, cause):
     paths = {"/a": {"get": {"parameters": [{"$ref": reference}]}, "put": {"summary": "Fine"}}}
-    api = Api(document(paths, loop={"$ref": "#/loop"}))
+    api = Api(document(paths, loop={"$ref": "#/loop"}, wide=WIDE))
 
     assert api.operations["putA"].parameters == {}
     with pytest.raises(ItxError, match=cause):
         _ = api.operations["getA"].parameters
+
+
+def test_only_the_start_of_a_large_part_is_read_since_references_can_repeat_it():
+    api = Api(document({"/a": {"get": {"summary": "a" * 10_000}}}))
+    wide = {"properties": WIDE}
+
+    first, second = typescript_of_each([wide, wide], None, Style())
+
+    assert len(api.operations["getA"].summary) == 2_000
+    assert first.startswith("{ k0?: string;") and first.endswith("; [more: string]: unknown }")
+    assert (first.count(";") < 3_000, second) == (True, "unknown")
+    assert typescript_of({**TEXT, "enum": [*WIDE]}) == "string"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 from itx.api.definitions import OpenApi
 from itx.contexts.capability import Declaration
@@ -20,7 +21,13 @@ from itx.features.openapi.requests import default_of
 from itx.features.openapi.security import supplied_for
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
-from itx.platform.typescript import Style, doc_comment, property_name, typescript_of
+from itx.platform.typescript import (
+    Style,
+    doc_comment,
+    property_name,
+    typescript_of,
+    typescript_of_each,
+)
 
 _MAX_DESCRIBED_CHARS = 24_000
 """This is under the 30,000 characters of a result that a model sees."""
@@ -52,10 +59,11 @@ class Declarations:
             return [self._declare(operations[0], 12_000, 8_000, 2_000), self._overview(base)]
         room = _MAX_DESCRIBED_CHARS // len(operations)
         for declare in (lambda it: self._declare(it, room, room // 2, 500), self.as_match):
-            found = [declare(each) for each in operations[: _MAX_IN_FULL + 1]]
-            if len(found) <= _MAX_IN_FULL and sum(map(_size, found)) <= _MAX_DESCRIBED_CHARS:
-                return [self._overview(base), *found]
-        shown = list(self._while_there_is_room(operations))
+            if len(operations) <= _MAX_IN_FULL:
+                found = list(_while_there_is_room(map(declare, operations)))
+                if len(found) == len(operations):
+                    return [self._overview(base), *found]
+        shown = list(_while_there_is_room(map(self._without_types, operations)))
         advice = (
             f" Here are {len(shown):,} of {len(operations):,}, without their types. "
             f'ctx.search("words") finds one by what it does, and ctx.describe("{self._name}.NAME") '
@@ -63,13 +71,9 @@ class Declarations:
         )
         return [self._overview(base, advice), *shown]
 
-    def _while_there_is_room(self, operations: list[Operation]) -> Iterator[Declaration]:
-        room = _MAX_DESCRIBED_CHARS
-        for each in operations:
-            found = Declaration(path=self._path(each), summary=each.summary[:100], signature="(…)")
-            if (room := room - _size(found)) < 0:
-                return
-            yield found
+    def _without_types(self, operation: Operation) -> Declaration:
+        summary = operation.summary[:100]
+        return Declaration(path=self._path(operation), summary=summary, signature="(…)")
 
     def _overview(self, base: str, advice: str = "") -> Declaration:
         return Declaration(
@@ -101,12 +105,15 @@ class Declarations:
         supplied = supplied_for(self._spec, self._api, operation)
         style = replace(style, without="readOnly")
         members: list[tuple[str, bool, str, str]] = []
-        for key, each in list(operation.parameters.items())[:500]:
-            if not supplied.has(each.place, each.name):
-                is_needed = each.required and default_of(operation, each) is None
-                schema = {"type": "string"} if each.schema is None else each.schema
-                written = typescript_of(schema, operation.document, style)
-                members.append((key, is_needed or each.place == "path", written, each.description))
+        first = islice(operation.parameters.items(), 500)
+        offered = {key: it for key, it in first if not supplied.has(it.place, it.name)}
+        schemas = [
+            {"type": "string"} if it.schema is None else it.schema for it in offered.values()
+        ]
+        written_types = typescript_of_each(schemas, operation.document, style)
+        for (key, each), written in zip(offered.items(), written_types, strict=True):
+            is_needed = each.required and default_of(operation, each) is None
+            members.append((key, is_needed or each.place == "path", written, each.description))
         if body := operation.body:
             media_type, media = next(iter(body.content.items()))
             types = ", ".join(body.content)
@@ -149,7 +156,17 @@ def _result(operation: Operation, style: Style) -> str:
 
 
 def _fitted(write: Callable[[Style], str], max_chars: int) -> str | None:
+    if len(write(_STYLES[-1])) > max_chars:
+        return None
     return next((text for text in map(write, _STYLES) if len(text) <= max_chars), None)
+
+
+def _while_there_is_room(declarations: Iterator[Declaration]) -> Iterator[Declaration]:
+    room = _MAX_DESCRIBED_CHARS
+    for each in declarations:
+        if (room := room - _size(each)) < 0:
+            return
+        yield each
 
 
 def _size(declaration: Declaration) -> int:

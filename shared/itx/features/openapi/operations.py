@@ -23,6 +23,9 @@ JSON, FORM, MULTIPART = (
 TEMPLATE = re.compile(r"\{([^{}]*)\}")
 
 _MAX_HOPS = 20
+_MAX_FIELDS = 100
+"""No part that OpenAPI defines has so many, and each reference to one copies them."""
+_MAX_TEXT_CHARS = 2_000
 _USUAL_STYLES = {"path": "simple", "query": "form", "header": "simple", "cookie": "form"}
 _SWAGGER_STYLES = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
 _SET_BY_THE_BODY = ("content-type", "content-length")
@@ -177,6 +180,9 @@ def followed(document: Document, value: Json) -> dict[str, Json]:
         if not isinstance(target, dict):
             why = "which it lacks" if reference.startswith("#") else _IN_ANOTHER_FILE
             raise ItxError("BAD_REQUEST", f"The document refers to {reference[:200]}, {why}.")
+        if len(target) > _MAX_FIELDS:
+            message = f"The document refers to {reference[:200]}, which has too many fields."
+            raise ItxError("BAD_REQUEST", message)
         found = target | {key: each for key, each in found.items() if key != "$ref"}
     raise ItxError("BAD_REQUEST", f"The document's reference {reference[:200]} leads in a circle.")
 
@@ -193,7 +199,7 @@ def listed(value: Json) -> list[Json]:
 
 
 def text_of(value: Json) -> str:
-    return " ".join(value.split()) if isinstance(value, str) else ""
+    return " ".join(value[:_MAX_TEXT_CHARS].split()) if isinstance(value, str) else ""
 
 
 def essence(media_type: str) -> str:

@@ -21,6 +21,8 @@ _WORDS: dict[str, Json] = {
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,99})")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _MERGE = "<<"
+_MAX_GROWTH, _FREE_CHARS = 20, 500_000
+"""Aliases may make a text this many times as long, and add this much more."""
 
 
 @dataclass
@@ -60,6 +62,7 @@ class _Open:
 
 def parse_yaml(text: str, max_chars: int, max_depth: int) -> Json:
     """max_chars: how large it may be once its aliases are written out."""
+    max_chars = min(max_chars, _MAX_GROWTH * len(text) + _FREE_CHARS)
     stack = [_Open([])]
     anchors: dict[str | None, tuple[Json, int]] = {}
     size = 0
