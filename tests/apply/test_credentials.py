@@ -2,7 +2,7 @@
 
 import pytest
 
-from itx.apply.credentials import is_credential
+from itx.access.credentials import is_credential
 from tests.support.applying import applied, run_apply, write
 
 SOURCE = """

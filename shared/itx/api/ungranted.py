@@ -15,7 +15,7 @@ from itx.approvals.permits import Permits
 from itx.approvals.rules import read_rules
 from itx.connections.connections import Connections
 from itx.contexts.contexts import Definition
-from itx.contexts.reach import SECRET, SERVER, Credential, secrets_in
+from itx.contexts.reach import API, SECRET, SERVER, Credential, secrets_in, written_credentials
 from itx.contexts.registry import Registry
 from itx.platform.records import Record
 from itx.platform.store import Store
@@ -142,7 +142,11 @@ def _unnamed(
         auth = given.openapi.auth
         keys = {each.name for each in secrets_in(given.openapi.headers.values())}
         keys |= {auth} if isinstance(auth, str) else {*auth.values()}
-        if any(each.key in keys and _is_unmeant(each, [], allowed) for each in secrets):
+        asks = any(each.key in keys and _is_unmeant(each, [], allowed) for each in secrets)
+        if written_credentials(given.openapi.headers):
+            is_bound = keys and keys <= {each.key for each in secrets if each.agents}
+            asks = not is_bound and Credential(kind=API, name=name) not in allowed
+        if asks:
             effect = "is named by no preset, so an agent's first use of it asks an operator."
             yield Ungranted(subject=f"The API {name}", effect=effect, step=step)
     elif given is None or "fetch" in (given.source or ""):

@@ -12,7 +12,7 @@ from dulwich.repo import Repo
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from itx.apply.credentials import carries_a_credential
+from itx.access.credentials import carries_a_credential
 from itx.apply.documents import (
     Node,
     Place,

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 
-from itx.apply.credentials import is_credential
+from itx.access.credentials import is_credential
 from itx.apply.documents import Place, Problem
 
 _REFERENCE = r"(?P<name>[A-Za-z_][A-Za-z0-9_]*)(?::-(?P<default>(?:(?!\$\{)[^}\n])*))?\}"

@@ -260,8 +260,9 @@ def _audience(credentials: tuple[Credential, ...]) -> Reason:
     return Reason(
         code="audience",
         text=f"No operator has yet let this agent use {_listed(credentials)}.",
-        remedy="Give a secret `agents` or `capabilities`, or name an MCP server in the preset's "
-        "`capabilities`. An approval can also allow this thread, this channel or every agent.",
+        remedy="Give a secret `agents` or `capabilities`, or name an MCP server or an API in the "
+        "preset's `capabilities`. An approval can also allow this thread, this channel or every "
+        "agent.",
     )
 
 

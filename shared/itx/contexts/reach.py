@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from urllib.parse import parse_qsl
 
+from itx.access.credentials import carries_a_credential, is_credential
 from itx.access.placeholders import basic_pair, secret_keys
 from itx.access.urls import parse_url
 from itx.platform.errors import ItxError
@@ -104,6 +105,15 @@ def secrets_in(headers: Iterable[str]) -> tuple[Credential, ...]:
         pair = basic_pair(text.strip(" \t\r\n").encode("latin-1", "replace")) or b""
         keys.update(secret_keys(text), secret_keys(pair.decode("latin-1")))
     return tuple(Credential(kind=SECRET, name=key) for key in sorted(keys))
+
+
+def written_credentials(headers: Mapping[str, str]) -> dict[str, str]:
+    """The headers that hold a credential itself, which no secret's list of hosts protects."""
+    return {
+        name.lower(): text
+        for name, text in headers.items()
+        if (carries_a_credential(name) or is_credential("", text)) and not secrets_in([text])
+    }
 
 
 def host_of(url: str) -> str | None:

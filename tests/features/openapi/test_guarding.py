@@ -29,10 +29,12 @@ def name_it(world):
 def test_with_a_credential_reads_go_once_it_is_named_and_writes_still_ask(world, api, headers):
     store_key(world, api.host)
     put(world, document=shop(), baseUrl=api.url(), headers=headers)
+    assert "The API shop" in str(world.ok("GET", "/ungranted"))
     (first,) = model_runs(world, READ, agent="b")
     assert reasons([first]) == [["audience"]]
     decide(world, "deny")
     name_it(world)
+    assert world.ok("GET", "/ungranted")["ungranted"] == []
 
     (card,) = tainted_model_runs(world, f"{READ}; {WRITE}")
 

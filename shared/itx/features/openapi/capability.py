@@ -20,7 +20,7 @@ from itx.contexts.capability import (
 )
 from itx.contexts.contexts import Revision
 from itx.contexts.files import ContextFiles
-from itx.contexts.reach import API, SECRET, Credential, Outward, host_of
+from itx.contexts.reach import API, SECRET, Credential, Outward, host_of, written_credentials
 from itx.contexts.scope import Scope
 from itx.features.openapi.api import Api
 from itx.features.openapi.bodies import BodyWriter
@@ -28,7 +28,7 @@ from itx.features.openapi.declarations import Declarations
 from itx.features.openapi.operations import Operation
 from itx.features.openapi.requests import Options, Request, build_request
 from itx.features.openapi.responses import result_of
-from itx.features.openapi.security import Supplied, supplied_for, written_credentials
+from itx.features.openapi.security import Supplied, supplied_for
 from itx.features.openapi.servers import base_for, base_of
 from itx.features.openapi.styles import escaped
 from itx.features.openapi.uploads import Uploads
@@ -51,7 +51,7 @@ class ApiCapability(DefinedCapability):
         super().__init__(revision)
         self._spec = spec
         self._load, self._egress, self._files = load, egress, files
-        self._written = written_credentials(self._spec)
+        self._written = written_credentials(spec.headers)
 
     @cached_property
     def _api(self) -> Api:

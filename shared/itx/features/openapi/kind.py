@@ -10,11 +10,12 @@ from itx.api.definitions import OPENAPI, ApiSpec, OpenApi
 from itx.contexts.capability import DefinitionKind, Gathered, Gatherer
 from itx.contexts.contexts import Revision
 from itx.contexts.files import ContextFiles
+from itx.contexts.reach import written_credentials
 from itx.features.openapi.api import Api
 from itx.features.openapi.capability import ApiCapability
 from itx.features.openapi.document import MAX_BYTES, digest_of, read_document
 from itx.features.openapi.library import Library
-from itx.features.openapi.security import check_auth, written_credentials
+from itx.features.openapi.security import check_auth
 from itx.features.openapi.servers import base_of, checked_base
 from itx.platform.decoding import decode_file
 from itx.platform.errors import ItxError
@@ -89,9 +90,8 @@ class ApiKind(DefinitionKind):
         got = self._send(gatherer, request, {})
         is_own = bool(spec.base_url) and parse_url(spec.base_url or "").origin == url.origin
         if got.status in (401, 403, 404) and is_own and spec.headers and gatherer.is_operator:
-            got = self._send(
-                gatherer, replace(request, headers=spec.headers), written_credentials(spec)
-            )
+            written = written_credentials(spec.headers)
+            got = self._send(gatherer, replace(request, headers=spec.headers), written)
         if got.status != 200:
             advice = " If it is private, download it and give it as the document."
             raise ItxError(
@@ -115,7 +115,7 @@ def _check_together(spec: OpenApi, api: Api) -> None:
         raise ItxError("BAD_REQUEST", "The document has no `paths`. Is it whole?")
     origin = parse_url(base_of(spec, api.document)).origin
     is_chosen = spec.base_url or (spec.url and parse_url(spec.url).origin == origin)
-    if (written := written_credentials(spec)) and not is_chosen:
+    if (written := written_credentials(spec.headers)) and not is_chosen:
         raise ItxError(
             "BAD_REQUEST",
             f"The header {next(iter(written))} holds a credential, and only the document says that "

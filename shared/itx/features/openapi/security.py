@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 
 from itx.access.placeholders import secret_keys
 from itx.api.definitions import OpenApi
-from itx.apply.credentials import carries_a_credential, is_credential
-from itx.contexts.reach import secrets_in
 from itx.features.openapi.api import Api
 from itx.features.openapi.operations import Operation, followed
 from itx.platform.errors import ItxError
@@ -53,15 +51,6 @@ def check_auth(spec: OpenApi, api: Api) -> None:
         if _placed(followed(api.document, api.schemes[name]), key) is None:
             message = f"auth: {name} is not an API key, Basic, a bearer token or OAuth."
             raise ItxError("BAD_REQUEST", message)
-
-
-def written_credentials(spec: OpenApi) -> dict[str, str]:
-    """The headers that hold a credential itself, which no secret's list of hosts protects."""
-    return {
-        name.lower(): text
-        for name, text in spec.headers.items()
-        if (carries_a_credential(name) or is_credential("", text)) and not secrets_in([text])
-    }
 
 
 def _chosen(spec: OpenApi, api: Api, operation: Operation) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Telling that a variable holds a credential, which a set-up must never store. Pure."""
+"""Telling that a variable or a header holds a credential itself, and not a secret's key. Pure."""
 
 import re
 
