@@ -10,6 +10,8 @@ from tests.support.guarding import (
     taint_after,
     tainted_model_runs,
 )
+from tests.support.model_server import script
+from tests.support.oauth_service import OAuthService, link_of
 from tests.support.openapi import BEARER, content, define, document, put, shop, store_key
 from tests.support.web_server import Reply
 
@@ -133,3 +135,24 @@ def test_an_approval_lapses_if_the_file_to_upload_changes(world, api):
     approve(world, *world.approvals())
 
     assert (world.execution(run)["error"]["code"], api.requests) == ("DENIED", [])
+
+
+def test_a_person_connects_their_own_account_and_approves_its_write(world, web):
+    service, ann = OAuthService(web), world.person("ann")
+    service.set_up(world)
+    schemes = {"securitySchemes": {"oauth": {"type": "oauth2"}}}
+    given = document({"/me": {"get": {}, "post": {}}}, web.url(), components=schemes)
+    put(world, document=given, auth="SVC")
+    world.model.say(script("await ctx.shop.getMe(); await ctx.shop.postMe()"), "Done.")
+    world.ok("POST", "/agents/a/messages", {"text": "Go on."}, token=ann)
+    world.settle()
+
+    code = service.follow(world, link_of(world, ann), "ann")
+    world.ok("POST", "/connections/SVC/confirm", {"code": code}, token=ann)
+    world.settle()
+    (held,) = world.approvals()
+    service.access_tokens.clear()
+    world.ok("POST", f"/approvals/{held['approvalId']}", {"decision": "approve"}, token=ann)
+    world.settle()
+
+    assert (reasons([held]), service.writes) == ([["own-credential-write"]], ["ann"])
