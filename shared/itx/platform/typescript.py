@@ -118,7 +118,8 @@ class _Translation:
                 yield " | ".join(dict.fromkeys(members))
 
     def _own(self, schema: dict[str, Json], depth: int, required: Set[str]) -> str:
-        implied = "object" if "properties" in schema else "array" if "items" in schema else None
+        has_items = "items" in schema or "prefixItems" in schema
+        implied = "object" if "properties" in schema else "array" if has_items else None
         kind = schema.get("type", implied)
         if isinstance(kind, list):
             names = dict.fromkeys(each for each in kind if isinstance(each, str))

@@ -190,6 +190,19 @@ def test_forms_and_uploads(world, api):
     assert (raw.headers["content-type"], raw.body) == ("image/png", b"picture")
 
 
+def test_openapi_3_1_names_a_files_type_and_a_tuple_in_the_schema(world, api):
+    fields = {"logo": {"contentMediaType": "image/png"}, "at": {"prefixItems": [INTEGER, TEXT]}}
+    body = content({"properties": fields}, "multipart/form-data")
+    define(world, document=document({"/f": {"post": {"requestBody": body}}}, api.url()))
+
+    described = world.result(
+        'await ctx.shop.postF({ body: { logo: "png" } }); return ctx.describe("shop.postF")'
+    )
+
+    assert parts_of(api.requests[0]) == [("logo", "logo", "image/png", b"png")]
+    assert "at?: [number, string]" in described["declarations"]
+
+
 def test_swagger_2_has_its_own_words_for_the_same_things(world, api):
     tags = {"name": "tags", "in": "query", "type": "array", "items": TEXT}
     operations = {

@@ -44,7 +44,7 @@ def test_with_a_credential_reads_go_once_it_is_named_and_writes_still_ask(world,
     assert (card["path"], card["args"]) == (["shop", "createOrder"], [{"body": {"cents": 5}}])
     assert card["pinned"] == {
         "request": f"POST {api.url('/orders')}",
-        "summary in the API's document": "Place an order",
+        "summary in its document": "Place an order",
     }
 
 

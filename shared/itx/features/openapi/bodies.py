@@ -63,7 +63,9 @@ class BodyWriter:
             encoding = _encoding(media, name)
             own = alternatives([of_field(each, name) for each in schemas], self.document)
             items = alternatives([each.get("items") for each in own], self.document)
-            written_type = str(encoding.get("contentType") or "").partition(",")[0].strip()
+            in_schema = (it.get("contentMediaType") for it in own + items if is_binary(it))
+            named_type = encoding.get("contentType") or next(filter(None, in_schema), "")
+            written_type = str(named_type).partition(",")[0].strip()
             media_type = written_type if written_type and "*" not in written_type else None
             values = value if isinstance(value, list) else [value]
             is_untyped = not any(each.keys() & {"type", "properties"} for each in own)

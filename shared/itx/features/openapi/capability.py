@@ -206,7 +206,7 @@ class ApiCapability(DefinedCapability):
         """The request comes first, since a document can call an operation whatever it likes."""
         shown = {"request": f"{outgoing.method} {outgoing.url}"}
         if operation.summary:
-            shown["summary in the API's document"] = operation.summary[:150]
+            shown["summary in its document"] = operation.summary[:150]
         if self.revision.definition.guarded and self._spec.headers:
             # Guarded code chose these, so they may hold what it had read.
             shown["headers"] = "\n".join(f"{k}: {v}" for k, v in self._spec.headers.items())
