@@ -27,6 +27,7 @@ base: &base {type: string, nullable: true}
         ("<!doctype html>", "a web page"),
         ('{"openapi": "3.0.0",}', "not valid JSON"),
         ("openapi: 3.0.0\npaths: [\n  a: b\nc", "on line"),
+        ("é: 1\ninfo:\n\ttitle: a", r"line 3, at '\\ttitle"),
         ("name: something else", "no field openapi or swagger"),
         ("swagger: '1.2'", "version 1.2"),
         ("a: &a [*a]", "within itself"),

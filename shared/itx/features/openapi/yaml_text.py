@@ -93,8 +93,9 @@ def parse_yaml(text: str, max_chars: int, max_depth: int) -> Json:
                 anchors[done.anchor] = done.value, size - done.size_before
                 stack[-1].add(done.value)
     except yaml.MarkedYAMLError as error:
-        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise _invalid(f"{error.problem}{line}") from None
+        mark = error.problem_mark
+        where = f" on line {mark.line + 1}, at {text[mark.index :][:20]!r}" if mark else ""
+        raise _invalid(f"{error.problem}{where}") from None
     except yaml.YAMLError:
         raise _invalid("it holds a control character") from None
     documents = [each for each in stack[0].value if each is not None]
