@@ -20,7 +20,7 @@ from itx.contexts.capability import (
 )
 from itx.contexts.contexts import Revision
 from itx.contexts.files import ContextFiles
-from itx.contexts.reach import API, SECRET, Credential, Outward, host_of
+from itx.contexts.reach import API, SECRET, Credential, Outward, host_of, written_credentials
 from itx.contexts.scope import Scope
 from itx.features.openapi.api import Api
 from itx.features.openapi.bodies import BodyWriter
@@ -28,7 +28,7 @@ from itx.features.openapi.declarations import Declarations
 from itx.features.openapi.operations import Operation
 from itx.features.openapi.requests import Options, Request, build_request
 from itx.features.openapi.responses import result_of
-from itx.features.openapi.security import Supplied, supplied_for, written_credentials
+from itx.features.openapi.security import Supplied, supplied_for
 from itx.features.openapi.servers import base_for, base_of
 from itx.features.openapi.styles import escaped
 from itx.features.openapi.uploads import Uploads
@@ -51,7 +51,7 @@ class ApiCapability(DefinedCapability):
         super().__init__(revision)
         self._spec = spec
         self._load, self._egress, self._files = load, egress, files
-        self._written = written_credentials(self._spec)
+        self._written = written_credentials(spec.headers)
 
     @cached_property
     def _api(self) -> Api:
@@ -84,8 +84,9 @@ class ApiCapability(DefinedCapability):
         if not (self._spec.digest or self._spec.document):  # It is planned, and not fetched yet.
             return [Holdable([self.name, ANY_MEMBER])]
         return [
-            Holdable(self._path(each), target=HttpTarget(each.method, self._base))
+            Holdable([self.name, name], target=HttpTarget(each.method, self._base))
             for each in self._api.in_order
+            for name in dict.fromkeys([each.name, each.name.replace("/", ".")])
         ]
 
     def plan(self, call: Call) -> Plan:
@@ -115,6 +116,12 @@ class ApiCapability(DefinedCapability):
                 raise
             signature = self._declarations.as_match(operation).signature
             raise ItxError(error.code, f"{error.message} Call {called}{signature}") from None
+        if rival := self._api.routes.rival_of(operation, request.path):
+            raise ItxError(
+                "BAD_REQUEST",
+                f"These arguments give {called} the path of another operation. If that one is "
+                f"meant, call {call_expression(self._path(rival))}.",
+            )
         requester = self._requester(call)
         outgoing = self._with_credentials(call, operation, request, supplied, options)
         self._egress.check_address(outgoing.url)
@@ -199,7 +206,7 @@ class ApiCapability(DefinedCapability):
         """The request comes first, since a document can call an operation whatever it likes."""
         shown = {"request": f"{outgoing.method} {outgoing.url}"}
         if operation.summary:
-            shown["summary in the API's document"] = operation.summary[:150]
+            shown["summary in its document"] = operation.summary[:150]
         if self.revision.definition.guarded and self._spec.headers:
             # Guarded code chose these, so they may hold what it had read.
             shown["headers"] = "\n".join(f"{k}: {v}" for k, v in self._spec.headers.items())

@@ -21,6 +21,8 @@ _WORDS: dict[str, Json] = {
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,99})")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _MERGE = "<<"
+_MAX_GROWTH, _FREE_CHARS = 20, 500_000
+"""Aliases may make a text this many times as long, and add this much more."""
 
 
 @dataclass
@@ -60,6 +62,7 @@ class _Open:
 
 def parse_yaml(text: str, max_chars: int, max_depth: int) -> Json:
     """max_chars: how large it may be once its aliases are written out."""
+    max_chars = min(max_chars, _MAX_GROWTH * len(text) + _FREE_CHARS)
     stack = [_Open([])]
     anchors: dict[str | None, tuple[Json, int]] = {}
     size = 0
@@ -90,8 +93,9 @@ def parse_yaml(text: str, max_chars: int, max_depth: int) -> Json:
                 anchors[done.anchor] = done.value, size - done.size_before
                 stack[-1].add(done.value)
     except yaml.MarkedYAMLError as error:
-        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise _invalid(f"{error.problem}{line}") from None
+        mark = error.problem_mark
+        where = f" on line {mark.line + 1}, at {text[mark.index :][:20]!r}" if mark else ""
+        raise _invalid(f"{error.problem}{where}") from None
     except yaml.YAMLError:
         raise _invalid("it holds a control character") from None
     documents = [each for each in stack[0].value if each is not None]
