@@ -7,66 +7,86 @@ export interface Signature {
 }
 
 const MAX_CHARS = 4_000;
+const MAX_NESTED_CHARS = 1_500;
+const MAX_CHARS_OF_ALL = 200_000;
 const MAX_CANDIDATES = 500;
+const MAX_ALIKE = 8;
 const MAX_NESTED_TYPES = 5;
 
 const COMMENT = String.raw`//.*|/\*[\s\S]*?\*/`;
 const STRING = String.raw`"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\x60(?:\\.|[^\x60\\])*\x60`;
 const TOKEN = new RegExp(String.raw`\s+|${COMMENT}|${STRING}|=>|[\w$]+|[^]`, "g");
-const NAMED_TYPE = /\b(interface|type)\s+([\w$]+)\s*(?:=|extends\s+([\w$,\s]+?)\s*(?=\{)|(?=\{))/g;
+const TYPE_HEAD = /\b(interface|type)\s+([\w$]+)\s*(?:=|extends\s+([\w$][\w$,\s]*)(?=\{)|(?=\{))/;
+const NAMED_TYPE = new RegExp(`${COMMENT}|${STRING}|${TYPE_HEAD.source}`, "g");
+const PREDICATE = /^[\w$]+ is .*/;
 /** What may stand between a doc comment and its function, as in `const refund =`. */
 const LABEL =
   /(?:\b(?:export|const|let|var|static|public|readonly|async)\s+)*(?:(?:[\w$]+|"[^"]*"|'[^']*')\s*[:=]\s*)?$/;
 /** After one of these a type cannot end, so a brace begins an object type and not the body. */
 const AWAITS_TYPE = new Set([":", "=", "|", "&", "?", "=>", "extends", "keyof", "readonly", "is"]);
 
+interface NamedType {
+  start: number;
+  kind: string;
+  bases: string[];
+  tokens?: string[];
+}
+
 export class Signatures {
-  readonly #types = new Map<string, { start: number; kind: string; bases: string[] }>();
-  readonly #starts = new Map<object, number | undefined>();
+  readonly #types = new Map<string, NamedType>();
+  readonly #found = new Map<object, Signature | undefined>();
   readonly #source: string;
+  #charsLeft = MAX_CHARS_OF_ALL;
 
   constructor(source: string) {
     this.#source = source;
     for (const { 0: head, 1: kind, 2: name, 3: bases, index } of source.matchAll(NAMED_TYPE)) {
+      if (!name) continue;
       this.#types.set(name, { start: index + head.length, kind, bases: bases?.split(",") ?? [] });
     }
   }
 
-  /** Undefined if the function is not written in the source, as a bound one is not. */
+  /** Undefined if the function is not written in the source, or cannot be told from another. */
   of(fn: object, name: string): Signature | undefined {
-    if (!this.#starts.has(fn)) this.#starts.set(fn, this.#find(fn, name));
-    const start = this.#starts.get(fn);
-    if (start === undefined) return;
+    if (!this.#found.has(fn)) {
+      const starts = this.#find(fn, name);
+      const alike = starts.length <= MAX_ALIKE ? starts.flatMap((at) => this.#at(at) ?? []) : [];
+      const agree = new Set(alike.map((each) => JSON.stringify(each))).size === 1;
+      this.#found.set(fn, agree ? alike[0] : undefined);
+    }
+    const signature = this.#found.get(fn);
+    this.#charsLeft -= JSON.stringify(signature ?? "").length;
+    return signature;
+  }
+
+  #at(start: number): Signature | undefined {
     const head = headOf(this.#from(start));
     return head && {
-      parameters: this.#written(head.parameters, 0, false).replace(/,$/, ""),
-      returns: this.#written(head.returns, 0, true) || undefined,
+      parameters: this.#expanded(head.parameters, false).replace(/,$/, ""),
+      returns: this.#expanded(head.returns, true).replace(PREDICATE, "boolean") || undefined,
       doc: this.#docBefore(start),
     };
   }
 
   /** Types become spaces, so a function's text fits its source in every other place. */
-  #find(fn: object, name: string): number | undefined {
+  #find(fn: object, name: string): number[] {
     const text = Function.prototype.toString.call(fn);
-    const taken = new Set(this.#starts.values());
     const fitting: number[] = [];
     const anchor = /^[^\s]*/.exec(text.slice(0, 40))![0].replace(/(?<=.)[(;].*/, "");
     for (let at = -1; (at = this.#source.indexOf(anchor, at + 1)) >= 0;) {
       if (fits(text, this.#source, at) && fitting.push(at) === MAX_CANDIDATES) break;
     }
     const labelled = fitting.filter((at) => this.#label(at).match(/[\w$]+/g)?.includes(name));
-    const likely = labelled.length ? labelled : fitting;
-    return likely.find((at) => !taken.has(at)) ?? likely[0] ?? this.#findByName(name);
+    return labelled.length ? labelled : fitting.length ? fitting : this.#findByName(name);
   }
 
   /** A source with an enum is rewritten as a whole, which leaves only names to go by. */
-  #findByName(name: string): number | undefined {
-    if (!/^\w+$/.test(name)) return;
+  #findByName(name: string): number[] {
+    if (!/^\w+$/.test(name)) return [];
     const pattern = new RegExp(String.raw`(?<![\w$.])(?:function\s+)?${name}\s*([:=]\s*)?`, "g");
-    const starts = [...this.#source.matchAll(pattern)].slice(0, MAX_CANDIDATES)
+    return [...this.#source.matchAll(pattern)].slice(0, MAX_CANDIDATES)
       .map(({ 0: whole, 1: assigns, index }) => assigns ? index + whole.length : index)
       .filter((at) => headOf(this.#from(at)));
-    return starts.length === 1 ? starts[0] : undefined;
   }
 
   #from(start: number): string[] {
@@ -86,14 +106,33 @@ export class Signatures {
     return oneLine(before.slice(opening + 3, -2));
   }
 
-  /** One line, with the source's own named types written out, since a reader has only this. */
-  #written(tokens: string[], depth: number, isType: boolean, within: string[] = []): string {
+  /** The source's own named types are written out, a level at a time, while the text is short. */
+  #expanded(tokens: string[], isType: boolean): string {
+    let text = this.#written(tokens, isType, 0, Infinity);
+    for (let levels = 1; levels <= MAX_NESTED_TYPES && this.#charsLeft > 0; levels++) {
+      const room = levels === 1 ? MAX_CHARS : MAX_NESTED_CHARS;
+      const longer = this.#written(tokens, isType, levels, room);
+      if (longer.length > room || longer === text) break;
+      text = longer;
+    }
+    return text;
+  }
+
+  /** One line. It stops once it is longer than `room`, since types can multiply each other. */
+  #written(
+    tokens: string[],
+    isType: boolean,
+    levels: number,
+    room: number,
+    within: string[] = [],
+  ): string {
     let text = "";
     let previous = isType ? ":" : "";
     for (const [n, token] of tokens.entries()) {
+      if (text.trim().length > room) break;
+      const next = wordAfter(tokens, n) ?? "}";
       if (isBlank(token)) {
         // A line break may be all that separates two members of a type.
-        const next = tokens.slice(n).find((each) => !isBlank(each)) ?? "}";
         const endsMember = token.includes("\n") && /[\w$\]}>)"'`]$/.test(previous) &&
           !AWAITS_TYPE.has(previous) && /^[\w$"'[]/.test(next) && !AWAITS_TYPE.has(next);
         if (endsMember) text = `${text.trimEnd()}${previous = ";"}`;
@@ -102,11 +141,9 @@ export class Signatures {
         else if (!text.endsWith(" ")) text += " ";
         continue;
       }
-      const next = tokens.slice(n + 1).find((each) => !isBlank(each));
-      const isReference = previous !== "" && previous !== "." && next !== ":" && next !== "?";
-      const expands = isReference && depth < MAX_NESTED_TYPES && text.length < MAX_CHARS &&
-        !within.includes(token);
-      const type = expands && this.#named(token, depth + 1, [...within, token]);
+      const isReference = !["", ".", "="].includes(previous) && ![":", "?", "."].includes(next);
+      const type = isReference && levels > 0 && !within.includes(token) &&
+        this.#written(this.#named(token), true, levels - 1, room - text.length, [...within, token]);
       const needsBrackets = type && /[|&]|=>/.test(type) && (next === "[" || next === "&");
       text += needsBrackets ? `(${type})` : type || token;
       previous = token;
@@ -114,15 +151,14 @@ export class Signatures {
     return text.trim();
   }
 
-  #named(name: string, depth: number, within: string[]): string | undefined {
+  /** The tokens of one of the source's own types. There are none for any other name. */
+  #named(name: string): string[] {
     const found = this.#types.get(name);
-    if (!found) return;
+    if (!found || found.tokens) return found?.tokens ?? [];
     const tokens = this.#from(found.start);
     const end = found.kind === "interface" ? closing(tokens, 0) + 1 : endOfType(tokens, 0, true);
-    if (end <= 0) return;
     const bases = found.bases.flatMap((each) => [each.trim(), " ", "&", " "]);
-    const text = this.#written([...bases, ...tokens.slice(0, end)], depth, true, within);
-    return text.length <= MAX_CHARS ? text : undefined;
+    return found.tokens = end > 0 ? [...bases, ...tokens.slice(0, end)] : [];
   }
 }
 
@@ -173,7 +209,7 @@ function endOfType(tokens: string[], start: number, isAlias: boolean): number {
     if (isBlank(token)) continue;
     const continues = AWAITS_TYPE.has(token) || token === "." || token === "<" ||
       (token === "[" && at === last + 1);
-    const isArrowOfBody = token === "=>" && !isAlias;
+    const isArrowOfBody = token === "=>" && !isAlias && previous !== ")";
     if (isArrowOfBody || !(AWAITS_TYPE.has(previous) || previous === "." || continues)) {
       return isAlias ? last + 1 : at;
     }
@@ -181,6 +217,10 @@ function endOfType(tokens: string[], start: number, isAlias: boolean): number {
     [previous, last] = [token === "typeof" ? ":" : tokens[at], at];
   }
   return -1;
+}
+
+function wordAfter(tokens: string[], at: number): string | undefined {
+  while (++at < tokens.length) if (!isBlank(tokens[at])) return tokens[at];
 }
 
 function isBlank(token: string): boolean {
