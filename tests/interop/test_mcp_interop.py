@@ -110,7 +110,7 @@ def test_the_bridge_offers_the_filesystem_server(node, served, tmp_path):
     code = """async (ctx, { path }) => {
         await ctx.disk.write_file({ path, content: "héllo" });
         return [await ctx.disk.read_text_file({ path }),
-                (await ctx.disk.callTool("read_text_file", { path })).text,
+                (await ctx.disk.callTool({ name: "read_text_file", arguments: { path } })).text,
                 await ctx.disk.read_text_file({ path: path + ".no" }).catch(({ code }) => code)];
     }"""
     body = {"code": code, "vars": {"path": str(tmp_path / "note.txt")}, "wait": 25}

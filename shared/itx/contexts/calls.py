@@ -139,8 +139,6 @@ class Call:
     """The own credentials that the guard has cleared it to use. `person` is their owner."""
     fills_secret_fields: bool = True
     """As in `Behaviour`."""
-    gives_whole_results: bool = True
-    """As in `Behaviour`."""
     guarded: bool = True
     """Its code is not an operator's: a model, an MCP client or a member is behind it."""
     taint: Taint | None = None

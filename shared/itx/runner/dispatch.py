@@ -170,7 +170,6 @@ class Dispatcher:
             script_id=entry.parent or execution.id,
             seen_version=issued.seen_version,
             fills_secret_fields=behaviour.fills_secret_fields,
-            gives_whole_results=behaviour.gives_whole_results,
             guarded=issued.site.guarded,
             taint=issued.taint,
             take_in=issued.take_in,

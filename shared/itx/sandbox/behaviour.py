@@ -31,8 +31,6 @@ class Behaviour(Record):
     """A fetched response's `text()` and `json()` follow its charset, and do not assume UTF-8."""
     names_stand_ins: bool = False
     """A failure for want of a global such as `Buffer` says what to use in its place."""
-    gives_whole_results: bool = False
-    """`callTool` gives a tool's text beside its structured content."""
 
 
 _VERSIONS = {
@@ -47,7 +45,6 @@ _VERSIONS = {
         fills_secret_fields=True,
         decodes_declared_charsets=True,
         names_stand_ins=True,
-        gives_whole_results=True,
     ),
 }
 

@@ -99,13 +99,38 @@ def test_a_result_is_structured_content_else_json_else_text(world, server):
     assert world.result(code) == [expected for _, expected in cases]
 
 
-def test_call_tool_gives_the_text_beside_structured_content(world, server, monkeypatch):
+def test_call_tool_gives_the_whole_result_only_in_the_protocols_own_form(world, server):
     result = text("One row.", "It is stale.", structuredContent={"n": 1})
     server.tool("count", result)
     define(world, server.url)
-    assert world.result('ctx.srv.callTool("count")') == {**result, "text": "One row.\nIt is stale."}
-    monkeypatch.setattr("itx.executions.executions.CURRENT_VERSION", 1)
-    assert world.result('ctx.srv.callTool("count")') == {"n": 1}
+    code = """Promise.all([ctx.srv.callTool("count"), ctx.srv.callTool({name: "count"}),
+        ctx.srv.callTool({name: "get-sum", arguments: {a: 1, b: 2}}),
+        ctx.srv.callTool({name: "get-sum", a: 1}).catch(({code}) => code)])"""
+    assert world.result(code) == [
+        {"n": 1},
+        {**result, "text": "One row.\nIt is stale."},
+        {**text(3), "text": "3", "structuredContent": None},
+        "BAD_REQUEST",
+    ]
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+def test_a_servers_own_tool_keeps_a_name_that_resources_use(world, server, web, is_held):
+    server.resources = {"db://a": {"text": "a"}}
+    server.tool("listResources", text("pods"))
+    server.tool("readResource", lambda args: text(args["uri"]))
+    define(world, server.url, agent="a")
+    if is_held:
+        hold(world, path="fetch", hosts=[web.host])
+    code = """Promise.all([ctx.srv.listResources(), ctx.srv.readResource({uri: "pod"}),
+                           ctx.srv.readResource("db://a"), ctx.srv.listResourceTemplates()])"""
+    execution = world.run(code, agent="a")["executionId"]
+    assert len(world.approvals()) == 4 * is_held
+    for each in world.approvals():
+        world.ok("POST", f"/approvals/{each['approvalId']}", {"decision": "approve"})
+    world.settle()
+    resource = [{"uri": "db://a", "text": "a"}]
+    assert world.execution(execution)["result"] == ["pods", "pod", resource, []]
 
 
 def test_resources_are_listed_over_pages_and_read(world, server):
@@ -224,9 +249,9 @@ def test_a_rule_on_a_tool_holds_every_spelling_and_only_the_list_is_sent(world, 
     server.tool("admin.reset", text("reset"))
     define(world, server.url)
     hold(world, path="srv.admin.*")
-    for call in ("ctx.srv.admin_reset()", 'ctx.srv.callTool("admin.reset")'):
+    for call in ("admin_reset()", 'callTool("admin.reset")', 'callTool({name: "admin_reset"})'):
         server.calls.clear()
-        execution = world.run(call)
+        execution = world.run(f"ctx.srv.{call}.then((result) => result.text ?? result)")
         assert execution["status"] == "waiting" and server.calls == []
         assert approve(world)["path"] == ["srv", "admin.reset"]
         assert world.execution(execution["executionId"])["result"] == "reset"

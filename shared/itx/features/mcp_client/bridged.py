@@ -109,7 +109,8 @@ class BridgedCapability(DefinedCapability):
         if call.path[1:] == [LIST_TOOLS]:
             return Plan(Effect.READ, self._toolbox.listed, reach=Outward(False, fixed=True))
         is_trusted = call.scope.trusts(self.name)
-        request = resource_request(call) or self._tool_request(call, is_trusted)
+        request = resource_request(call, self._toolbox.knows)
+        request = request or self._tool_request(call, is_trusted)
 
         def send(sent: Request, round_id: str) -> dict[str, Json] | Pending:
             args: list[Json] = [sent.method, sent.params]
@@ -139,6 +140,12 @@ class BridgedCapability(DefinedCapability):
                 code = cast(ErrorCode, failure.code or "UPSTREAM")
                 raise ItxError(code, failure.message, failure.details)
         except ItxError as error:
+            if error.code == "OFFLINE" and request.writes and "requestState" in request.params:
+                raise ItxError(
+                    "OUTCOME_UNKNOWN",
+                    f"The bridge to {self.name} stopped while {request.member} waited for input. "
+                    "The call may have taken effect in part, and was not repeated.",
+                ) from None
             if error.code == "OFFLINE" or (error.code == "OUTCOME_UNKNOWN" and not request.writes):
                 raise ItxError(
                     "OFFLINE",

@@ -81,19 +81,18 @@ class McpCapability(DefinedCapability):
     def _plan_request(self, call: Call, remote: Remote, held: bool) -> Plan:
         is_trusted = call.scope.trusts(self.name) or call.scope.trusts_url(self._spec.url)
         inputs = ServerInput(self._asking, call, is_trusted, is_personal=call.loan is not None)
-        request, is_listed = resource_request(call), True
-        if request is None:
-            spelling, arguments = tool_and_arguments(call)
-            tool = inputs.round.tool if inputs.round else None
-            # Until a server may be asked for its tools, any of them may write.
-            if held or self._awaits_lender(call, remote):
-                tool, is_listed = Tool(name=spelling), False
-            request = Request.of_tool(tool or self._find(call, remote, is_trusted), arguments)
+        is_listed = not (held or self._awaits_lender(call, remote))
+        # Until a server may be asked for its tools, any name may be that of one which writes.
+        request = resource_request(call, lambda _: True) or _unlisted(call)
+        if is_listed and inputs.round:
+            tool = inputs.round.tool
+            request = resource_request(call, lambda _: tool is not None) or _unlisted(call, tool)
+        elif is_listed:
+            request = self._request(call, remote, is_trusted)
 
         def send(sent: Request, _round_id: str) -> dict[str, Json]:
             if not is_listed:
-                tool = self._find(call, remote, is_trusted)
-                found = Request.of_tool(tool, tool_and_arguments(call)[1])
+                found = self._request(call, remote, is_trusted)
                 sent = found.replace(params=sent.params | found.params)
             with self._kept.joined(remote, call.execution_id) as joined:
                 sessions = self._servers.load_sessions()
@@ -105,16 +104,18 @@ class McpCapability(DefinedCapability):
         plan = inputs.plan(request, reach, Effect.UNSAFE, send)
         return replace(plan, target=self._target, is_one_request=True)
 
-    def _find(self, call: Call, remote: Remote, is_trusted: bool) -> Tool:
-        spelling, _ = tool_and_arguments(call)
+    def _request(self, call: Call, remote: Remote, is_trusted: bool) -> Request:
         try:
+            if request := resource_request(call, lambda n: self._servers.toolbox(remote).knows(n)):
+                return request
+            spelling, arguments = tool_and_arguments(call)
             toolbox = self._servers.toolbox(remote)
             if not toolbox.knows(spelling):  # The server may have gained it since.
                 toolbox = self._fresh_toolbox(call, remote)
-            return toolbox.find(spelling, exact=names_its_tool(call))
+            return Request.of_tool(toolbox.find(spelling, exact=names_its_tool(call)), arguments)
         except NotConnected:
             raise
-        except ItxError:  # The error quotes the server, or the names of its tools.
+        except ItxError:  # The error may quote the server, or the names of its tools.
             if not is_trusted:
                 call.take_in(Taint.of("result", self.name, self._servers.clock.now()))
             raise
@@ -184,6 +185,12 @@ class McpCapability(DefinedCapability):
             return False
         rules = read_rules(self._store, scope.project)
         return rules.holding(["fetch"], self._target, guarded=False) is not None
+
+
+def _unlisted(call: Call, tool: Tool | None = None) -> Request:
+    """A call of a tool, for which the server's list is not read."""
+    spelling, arguments = tool_and_arguments(call)
+    return Request.of_tool(tool or Tool(name=spelling), arguments)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What a script's call asks of a server, and where that reaches, however the server is reached."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from itx.contexts.addresses import addresses_in
@@ -56,13 +56,16 @@ class Request(Record):
         return addresses_in(self.params["arguments"] if self.tool else self.params)
 
 
-def resource_request(call: Call) -> Request | None:
-    """None if the call is not about resources."""
+def resource_request(call: Call, is_tool: Callable[[str], bool]) -> Request | None:
+    """None if the call is not about resources. A server's own tool keeps its name."""
     server, member = call.path[0], ".".join(call.path[1:])
+    if member not in (*_LISTS, READ_RESOURCE):
+        return None
+    gives_text = bool(call.args) and isinstance(call.args[0], str)  # No tool takes that.
+    if not gives_text and is_tool(member):
+        return None
     if member in _LISTS:
         return Request(member=member, method=_LISTS[member])
-    if member != READ_RESOURCE:
-        return None
     match call.args:
         case [str(uri)] | [{"uri": str(uri)}] if uri:
             return Request(member=member, method="resources/read", params={"uri": uri})
@@ -77,10 +80,23 @@ def names_its_tool(call: Call) -> bool:
     return call.path[1:] == [CALL_TOOL]
 
 
+def wants_whole_result(call: Call) -> bool:
+    """`callTool({name, arguments})` is how the protocol's own clients call, and they give it all."""
+    return names_its_tool(call) and len(call.args) == 1 and isinstance(call.args[0], dict)
+
+
 def tool_and_arguments(call: Call) -> tuple[str, dict[str, Json]]:
     """The tool's name as the script spelt it, and its arguments."""
     server, spelling, args = call.path[0], ".".join(call.path[1:]), call.args
-    if names_its_tool(call):
+    if wants_whole_result(call):
+        if not args[0].keys() <= {"name", "arguments"}:
+            raise ItxError(
+                "BAD_REQUEST",
+                f"ctx.{server}.{CALL_TOOL}({{ name, arguments }}) takes no other field. Put the "
+                "tool's own within `arguments`.",
+            )
+        spelling, args = args[0].get("name"), [args[0].get("arguments")]
+    elif names_its_tool(call):
         spelling, args = args[0] if args else "", args[1:]
     arguments = {} if not args or args[0] is None else args[0]
     if not (spelling and isinstance(spelling, str)):

@@ -1,7 +1,7 @@
 """A server's result, as the value that a script gets."""
 
 from itx.contexts.calls import Call
-from itx.features.mcp_client.requests import Request, names_its_tool
+from itx.features.mcp_client.requests import Request, wants_whole_result
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json, parse_json
 from itx.platform.texts import clip
@@ -12,18 +12,18 @@ _MAX_EXACT_INTEGER = 2**53
 
 def value_of(call: Call, request: Request, result: dict[str, Json]) -> Json:
     """A tool gives structured content, else JSON, else text, or all blocks if one is no text."""
-    if request.tool is None:
+    if "content" not in result:
         return result.get("contents", result.get("items"))
-    blocks, structured = result.get("content", []), result.get("structuredContent")
+    blocks, structured = result["content"], result.get("structuredContent")
     texts = [block["text"] for block in blocks if block["type"] == "text"]
     if result.get("isError"):
         said = clip("\n".join(texts), _MAX_MESSAGE_CHARS) or "it gave no reason."
         details = {"tool": request.member, "content": blocks, "data": structured}
         why = f"The tool {request.member} of {call.path[0]} failed: {said}"
         raise ItxError("UPSTREAM", why, details)
+    if wants_whole_result(call):
+        return {"structuredContent": structured, "text": "\n".join(texts), "content": blocks}
     if structured is not None:
-        if names_its_tool(call) and call.gives_whole_results:
-            return {"structuredContent": structured, "text": "\n".join(texts), "content": blocks}
         return structured
     if len(texts) < len(blocks):
         return blocks

@@ -21,7 +21,7 @@ OWN_MEMBERS = (LIST_TOOLS, LIST_RESOURCES, LIST_TEMPLATES, READ_RESOURCE)
 """The calls that every server has beside its tools."""
 
 # A script never sends the last three: JavaScript itself looks them up.
-_TAKEN = (*OWN_MEMBERS, CALL_TOOL, "then", "toString", "toJSON")
+_TAKEN = (LIST_TOOLS, CALL_TOOL, "then", "toString", "toJSON")
 _MAX_SUMMARY_CHARS = 2_000
 _MAX_DESCRIBED_CHARS = 24_000
 """This is under the 30,000 characters of a result that a model sees."""
@@ -101,7 +101,7 @@ class Toolbox:
 
     def described(self, start: str) -> list[Declaration]:
         """The tool of this name, or else those whose names start so. Too many lose their detail."""
-        if start in OWN_MEMBERS and start not in self.tools:
+        if start in (*OWN_MEMBERS, CALL_TOOL) and start not in self.tools:
             return [each for each in self._own_members("") if each.path[1] == start]
         tools = self._by_spelling.get(start) or [
             tool
@@ -127,9 +127,16 @@ class Toolbox:
             summary=f"The server's tools, with their JSON Schemas.{advice}",
             signature="(): Promise<Array<{ name: string; description?: string; inputSchema: {} }>>",
         )
-        return [list_tools] + [
+        call_tool = Declaration(
+            path=[self._server, CALL_TOOL],
+            summary="A tool's whole result, with the text beside any structured content.",
+            signature="(call: { name: string; arguments?: {} }): "
+            "Promise<{ structuredContent: unknown; text: string; content: unknown[] }>",
+        )
+        return [list_tools, call_tool] + [
             Declaration(path=[self._server, member], summary=summary, signature=signature)
             for member, (summary, signature) in _OF_RESOURCES.items()
+            if member not in self.tools
         ]
 
     def _declare(self, tool: Tool) -> Declaration:
@@ -138,10 +145,7 @@ class Toolbox:
             summary += f" (Also .{tool.alias})"
         required = isinstance(tool.input_schema, dict) and tool.input_schema.get("required")
         arguments = f"args{'' if required else '?'}: {typescript_of(tool.input_schema)}"
-        gives = typescript_of(tool.output_schema)
-        if tool.output_schema and not self._is_unambiguous(tool.name):
-            gives = f"{{ structuredContent: {gives}; text: string; content: unknown[] }}"
-        result = f": Promise<{gives}>"
+        result = f": Promise<{typescript_of(tool.output_schema)}>"
         return self._declaration(tool, summary.strip(), arguments, result)
 
     def _declare_briefly(self, tool: Tool) -> Declaration:
