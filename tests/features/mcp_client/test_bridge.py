@@ -77,6 +77,28 @@ def test_the_bridge_follows_the_servers_tools_and_ends_with_it(local_world):
         assert error["code"] == "OFFLINE" and "itx mcp bridge srv" in error["message"]
 
 
+def test_a_write_whose_bridge_stops_during_its_question_may_have_taken_effect(local_world):
+    world = local_world
+    with bridged(world) as (ended, _), world.working():
+        execution = world.start("ctx.srv.ask()")
+        eventually(lambda: world.questions() and world.execution(execution)["status"] == "waiting")
+    ended.result()
+    answer(world, "Yes")
+    assert finished(world, execution)["error"]["code"] == "OUTCOME_UNKNOWN"
+
+
+def test_a_member_cannot_bridge_and_their_script_waits_to_use_one(local_world):
+    world, token = local_world, local_world.person("ada")
+    body = {"name": "srv", "tools": [{"name": "read", "annotations": {"readOnlyHint": True}}]}
+    world.ok("PUT", "/presets/a", {"prefix": "a", "grants": {"capabilities": ["srv"]}})
+    world.ok("POST", "/mcp-bridges", body)
+    world.send("a", "Hi.", policy="dont-trigger-request")
+    assert world.http("POST", "/mcp-bridges", body | {"agent": "a"}, token=token).status == 403
+    world.ok("POST", "/executions", {"code": "ctx.srv.read()", "agent": "a"}, token=token)
+    world.settle()
+    assert reasons(world.approvals()) == [["member-script", "audience"]]
+
+
 @pytest.mark.parametrize(
     ("command", "why"), [(["./absent"], "cannot be run"), ([sys.executable, "-c", ""], "ended")]
 )

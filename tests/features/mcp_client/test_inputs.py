@@ -86,8 +86,9 @@ def test_an_older_server_is_answered_on_its_open_call(local_world, web, keeps):
     define(world, server.url, keepSession=keeps)
     with world.working():
         execution = world.start("ctx.srv.go()")
-        answer(world, "eu")
+        question = answer(world, "eu")
         eventually(lambda: world.execution(execution)["status"] == "completed")
+    assert "It waits only" in question["question"]
     assert (world.execution(execution)["result"], len(server.calls)) == (ACCEPTED, 1)
 
 

@@ -2,6 +2,8 @@ import pytest
 from mcp import types
 
 from tests.features.mcp_client.test_capability import define
+from tests.support.applying import applied, with_runner, write
+from tests.support.in_process import run_cli
 from tests.support.mcp_server import McpServer, sdk_route, text
 from tests.support.web_server import Reply
 
@@ -129,3 +131,31 @@ def test_connecting_again_keeps_the_setting_until_it_is_changed(local_world, ser
     seen = [keeps(keepSession=True), keeps(instructions="Browse."), keeps(keepSession=False)]
     assert seen == [True, True, False]
     assert local_world.ok("GET", "/caps/srv")["instructions"] == "Browse."
+
+
+def test_scripts_that_are_open_together_have_a_session_each(local_world, server):
+    define(local_world, server.url, keepSession=True)
+    executions = [local_world.run(PARKS)["executionId"] for _ in range(2)]
+    local_world.advance(3_600)
+    assert [local_world.execution(each)["result"] for each in executions] == [2, 2]
+
+
+@pytest.mark.parametrize("command", ["caps define srv --mcp", "connect mcp srv"])
+def test_a_command_keeps_sessions_until_it_is_told_not_to(local_world, server, command):
+    def keeps(*options):
+        words = [*command.split(), server.url, *options]
+        ran = run_cli(local_world, *words, through=with_runner)
+        assert ran.code == 0, ran.err
+        return local_world.ok("GET", "/caps/srv")["definition"]["mcp"]["keepSession"]
+
+    seen = [keeps("--keep-session"), keeps("--instructions", "Go."), keeps("--no-keep-session")]
+    assert seen == [True, True, False]
+
+
+def test_a_set_up_keeps_sessions_while_it_says_so(local_world, server, tmp_path):
+    for setting, count in [(", keepSession: true", 2), ("", 1)]:
+        text = f"mcpServers: [{{name: srv, url: '{server.url}'{setting}}}]"
+        folder = write(tmp_path / "set-up", text)
+        applied(local_world, folder)
+        assert applied(local_world, folder) == "No changes.\n"
+        assert local_world.result("await ctx.srv.count(); return ctx.srv.count()") == count

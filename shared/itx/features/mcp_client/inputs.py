@@ -5,6 +5,7 @@ answers. So the script parks between those rounds. Only the requests are stored 
 form has got follows from its questions, whose ids follow from the call's.
 """
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -160,7 +161,8 @@ class ServerInput:
                 return response
         owner = {"from": call.person.id} if call.person and self.is_personal else {}
         timeout = {"timeoutMs": seconds * 1000} if seconds else {}
-        ask = Ask.parse({"question": prompt.text, "options": prompt.options, **owner, **timeout})
+        text = prompt.text + (f"\n\nIt waits only {math.ceil(seconds)} s more." if seconds else "")
+        ask = Ask.parse({"question": text, "options": prompt.options, **owner, **timeout})
         # The server wrote the question, and the thread's model will read it.
         own = None if self.is_trusted else Taint.of("result", self._server, self._clock.now())
         return self.asking.plan(replace(asker, taint=call.taint or own), ask)
