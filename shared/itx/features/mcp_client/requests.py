@@ -81,7 +81,7 @@ def names_its_tool(call: Call) -> bool:
 
 
 def wants_whole_result(call: Call) -> bool:
-    """`callTool({name, arguments})` is how the protocol's own clients call, and they give it all."""
+    """`callTool({name, arguments})` is the form of the protocol's clients, which give it all."""
     return names_its_tool(call) and len(call.args) == 1 and isinstance(call.args[0], dict)
 
 
