@@ -65,8 +65,8 @@ class Power:
 
 MOMENTS = 34
 """How many there are, from the mention's arrival to the end of its reply."""
-FIRST_MOMENTS = MOMENTS + 2
-"""A project's first thread also writes the count of its agents."""
+FIRST_MOMENTS = MOMENTS + 2 * 4
+"""A project's first thread also writes its channel, its person, and the counts of two quotas."""
 
 
 @pytest.fixture
@@ -104,7 +104,7 @@ def test_a_crash_at_any_step_neither_loses_nor_repeats_a_reply(app, survives):
 @pytest.mark.parametrize("backend", ["aws"], indirect=True)
 @pytest.mark.parametrize("cut", range(FIRST_MOMENTS + 1))
 def test_nor_does_one_on_aws(app, survives, cut):
-    """Each cut gets a table of its own, because moto copies the table for every transaction."""
+    """Each cut gets a table of its own, so each is in a project's first thread."""
     assert survives(cut) == (cut >= FIRST_MOMENTS)
     assert len(wakes(app)) == 1
 
