@@ -93,3 +93,11 @@ def test_repeatable_cryptography_works_and_the_rest_is_refused(run):
     assert bytes(mac) == hmac.digest(data, data, hashlib.sha256)
     assert bytes(plain) == data
     assert all("is randomised" in refusal for refusal in refusals)
+
+
+def test_a_script_that_freezes_the_globals_still_has_the_http_classes(run):
+    code = """async () => {
+        Object.freeze(globalThis);
+        return await new Response("12345678901234567890").json();
+    }"""
+    assert run(code).result == "12345678901234567890"

@@ -42,6 +42,8 @@ def command(limits: Limits) -> list[str]:
         "--jitless",
         "--disallow-code-generation-from-strings",
         "--single-threaded",
+        # With less, the first collection falls in a script's first few calls.
+        "--min-semi-space-size=2",
         f"--max-old-space-size={limits.max_script_memory_mb}",
     ]
     deno = [

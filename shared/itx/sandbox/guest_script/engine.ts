@@ -8,6 +8,8 @@
 type Evaluated<T> = [T, null] | [null, { thrown: Error }];
 
 interface Core {
+  encode(text: string): Uint8Array;
+  decode(bytes: Uint8Array): string;
   runMicrotasks(): void;
   /** Whether native work or an unreported rejection is left. */
   eventLoopHasMoreWork(): boolean;

@@ -1,4 +1,4 @@
-// Written by `python -m scripts.generate_guest` from 81fea8df3459b237.
+// Written by `python -m scripts.generate_guest` from a377f2a265e02f41.
 // engine.ts
 var { core, Console } = Reflect.get(Deno, Reflect.get(Deno, "internal"));
 var SCRIPT_URL = "itx:script";
@@ -21,6 +21,10 @@ var NAMES = [
   "Response"
 ];
 var { defineProperty, get, getOwnPropertyDescriptor, set } = Reflect;
+var originals = NAMES.map((name) => ({
+  __proto__: null,
+  ...getOwnPropertyDescriptor(globalThis, name)
+}));
 var changes = [];
 var areLoaded = false;
 function hasHttpClasses() {
@@ -30,24 +34,20 @@ function changeHttpClasses(change) {
   if (areLoaded) change();
   else changes.push(change);
 }
-function loadHttpClassesOnUse() {
-  const originals = NAMES.map((name) => ({
-    __proto__: null,
-    ...getOwnPropertyDescriptor(globalThis, name)
-  }));
-  function load() {
-    if (areLoaded) return globalThis;
-    areLoaded = true;
-    for (let index = 0; index < NAMES.length; index++) {
-      defineProperty(globalThis, NAMES[index], originals[index]);
-    }
-    for (let index = 0; index < changes.length; index++) changes[index]();
-    return globalThis;
+function loadHttpClasses() {
+  if (areLoaded) return globalThis;
+  areLoaded = true;
+  for (let index = 0; index < NAMES.length; index++) {
+    defineProperty(globalThis, NAMES[index], originals[index]);
   }
+  for (let index = 0; index < changes.length; index++) changes[index]();
+  return globalThis;
+}
+function loadHttpClassesOnUse() {
   for (const name of NAMES) {
     defineProperty(globalThis, name, {
-      get: () => get(load(), name),
-      set: (value) => set(load(), name, value)
+      get: () => get(loadHttpClasses(), name),
+      set: (value) => set(loadHttpClasses(), name, value)
     });
   }
 }
@@ -196,7 +196,7 @@ var read = Deno.stdin.readSync.bind(Deno.stdin);
 var write = Deno.stdout.writeSync.bind(Deno.stdout);
 var exit = Deno.exit;
 var parse2 = JSON.parse;
-var encoder = new TextEncoder();
+var { decode, encode } = core;
 var decoder = new TextDecoder();
 var NEWLINE = 10;
 var FLUSH_CHARS = 65536;
@@ -208,10 +208,12 @@ function receive() {
     const size2 = read(chunk);
     if (!size2) return exit(0);
     const bytes = chunk.subarray(0, size2);
-    if (chunk[size2 - 1] === NEWLINE) return readMessage(line + decoder.decode(bytes));
+    const isLast = chunk[size2 - 1] === NEWLINE;
+    if (isLast && !line) return readMessage(decode(bytes));
     line += decoder.decode(bytes, {
-      stream: true
+      stream: !isLast
     });
+    if (isLast) return readMessage(line);
   }
 }
 function readMessage(line) {
@@ -228,7 +230,7 @@ function discardReports() {
   unsent = "";
 }
 function flush() {
-  const bytes = encoder.encode(unsent);
+  const bytes = encode(unsent);
   unsent = "";
   let sent = write(bytes);
   while (sent < bytes.length) sent += write(bytes.subarray(sent));
@@ -239,7 +241,7 @@ function exitOverLimit(limit) {
   return exit(0);
 }
 function byteLength(text) {
-  return encoder.encode(text).length;
+  return encode(text).length;
 }
 
 // stand_ins.ts
@@ -371,7 +373,7 @@ var Lossy = class extends Error {
 var A_PROMISE = "a promise. Await it first.";
 var stringify = JSON.stringify;
 var isRawJson = Reflect.get(JSON, "isRawJSON");
-var isFinite = Number.isFinite;
+var { isFinite, isSafeInteger: isSafeInteger2 } = Number;
 var TypedArray = Object.getPrototypeOf(Uint8Array);
 var OPAQUE_KINDS = [
   WeakMap,
@@ -431,6 +433,8 @@ var Writer = class {
     }
   }
   encode(value, key) {
+    if (typeof value === "string") return this.spend(quote(value));
+    if (isSafeInteger2(value) || typeof value === "boolean") return this.spend(`${value}`);
     if (isStandIn(value)) value = String(value);
     const loss = this.refusesLoss && lossIn(value, key);
     if (loss) throw new Lossy(loss);
@@ -843,7 +847,7 @@ var lastId = 0;
 var issuedThisStep = 0;
 var withdrawn = [];
 function issue(call2, waiter) {
-  const fields = encode(call2);
+  const fields = encode2(call2);
   if (++issuedThisStep > limits.calls) exitOverLimit("calls");
   const id = ++lastId;
   open.set(id, {
@@ -884,7 +888,7 @@ function forgetCalls() {
   lastId = 0;
 }
 onRestart(forgetCalls);
-function encode({ path, args, context, quiet, seenVersion, site }) {
+function encode2({ path, args, context, quiet, seenVersion, site }) {
   const pathJson = encodedPaths.get(path) ?? encodePath(path, site);
   let count2 = args.length;
   while (count2 && args[count2 - 1] === void 0) count2--;
@@ -2592,10 +2596,12 @@ var PURPOSES = {
   outline
 };
 var unhandled = /* @__PURE__ */ new Map();
+var isConfined = false;
 var isReady = false;
 var script;
 function prepare(start) {
   Object.assign(limits, start.limits);
+  if (start.code.includes("globalThis")) loadHttpClasses();
   if (behaviour.keepsLongIntegers) replaceJsonReaders();
   if (behaviour.refusesLossyArguments) refusePromisesAsText();
   if (behaviour.failsOnUnmadeCalls) watchForUnawaitedCalls();
@@ -2639,6 +2645,7 @@ function reportIdle() {
   report(`{"type":"idle"${fields}}`);
 }
 function onIdle(event) {
+  if (!isConfined) return;
   event.preventDefault();
   do {
     if (finishOldestOperation()) return;
@@ -2693,5 +2700,4 @@ restrictGlobals({
   ItxError,
   performance
 });
-await warmUp();
-confine();
+Promise.resolve().then(warmUp).then(confine).then(() => isConfined = true);

@@ -1,5 +1,6 @@
 /** The pipe to the host: one JSON message a line. `protocol.py` reads what is written here. */
 
+import { core } from "./engine.ts";
 import type { StandIn } from "./forecast.ts";
 import { parseExactly } from "./integers.ts";
 
@@ -95,7 +96,7 @@ const read = Deno.stdin.readSync.bind(Deno.stdin);
 const write = Deno.stdout.writeSync.bind(Deno.stdout);
 const exit = Deno.exit;
 const parse = JSON.parse;
-const encoder = new TextEncoder();
+const { decode, encode } = core;
 const decoder = new TextDecoder();
 
 const NEWLINE = 10;
@@ -110,8 +111,10 @@ export function receive<Expected = Message>(): Expected {
     const size = read(chunk);
     if (!size) return exit(0);
     const bytes = chunk.subarray(0, size);
-    if (chunk[size - 1] === NEWLINE) return readMessage(line + decoder.decode(bytes)) as Expected;
-    line += decoder.decode(bytes, { stream: true });
+    const isLast = chunk[size - 1] === NEWLINE;
+    if (isLast && !line) return readMessage(decode(bytes)) as Expected;
+    line += decoder.decode(bytes, { stream: !isLast });
+    if (isLast) return readMessage(line) as Expected;
   }
 }
 
@@ -133,7 +136,7 @@ export function discardReports(): void {
 }
 
 export function flush(): void {
-  const bytes = encoder.encode(unsent);
+  const bytes = encode(unsent);
   unsent = "";
   let sent = write(bytes);
   while (sent < bytes.length) sent += write(bytes.subarray(sent));
@@ -147,5 +150,5 @@ export function exitOverLimit(limit: "size" | "depth" | "calls" | "memory"): nev
 }
 
 export function byteLength(text: string): number {
-  return encoder.encode(text).length;
+  return encode(text).length;
 }

@@ -3,6 +3,11 @@
 const NAMES = ["FormData", "Request", "Response"];
 const { defineProperty, get, getOwnPropertyDescriptor, set } = Reflect;
 
+// With a prototype, these would take on what a script has since added to `Object.prototype`.
+const originals = NAMES.map((name) => ({
+  __proto__: null,
+  ...getOwnPropertyDescriptor(globalThis, name),
+}));
 const changes: (() => void)[] = [];
 let areLoaded = false;
 
@@ -17,27 +22,21 @@ export function changeHttpClasses(change: () => void): void {
   else changes.push(change);
 }
 
-export function loadHttpClassesOnUse(): void {
-  // With a prototype, these would take on what a script has since added to `Object.prototype`.
-  const originals = NAMES.map((name) => ({
-    __proto__: null,
-    ...getOwnPropertyDescriptor(globalThis, name),
-  }));
-
-  function load(): typeof globalThis {
-    if (areLoaded) return globalThis;
-    areLoaded = true;
-    for (let index = 0; index < NAMES.length; index++) {
-      defineProperty(globalThis, NAMES[index], originals[index]);
-    }
-    for (let index = 0; index < changes.length; index++) changes[index]();
-    return globalThis;
+export function loadHttpClasses(): typeof globalThis {
+  if (areLoaded) return globalThis;
+  areLoaded = true;
+  for (let index = 0; index < NAMES.length; index++) {
+    defineProperty(globalThis, NAMES[index], originals[index]);
   }
+  for (let index = 0; index < changes.length; index++) changes[index]();
+  return globalThis;
+}
 
+export function loadHttpClassesOnUse(): void {
   for (const name of NAMES) {
     defineProperty(globalThis, name, {
-      get: () => get(load(), name),
-      set: (value) => set(load(), name, value),
+      get: () => get(loadHttpClasses(), name),
+      set: (value) => set(loadHttpClasses(), name, value),
     });
   }
 }

@@ -11,7 +11,7 @@ import { failureJson, hideInternalFrames, ItxError } from "./errors.ts";
 import { getSecret, seedFormBoundaries } from "./fetch.ts";
 import { beginForecast } from "./forecast.ts";
 import { behaviour, exitOverLimit, flush, limits, receive, report, type Start } from "./host.ts";
-import { changeHttpClasses, loadHttpClassesOnUse } from "./http_classes.ts";
+import { changeHttpClasses, loadHttpClasses, loadHttpClassesOnUse } from "./http_classes.ts";
 import { replaceJsonReaders } from "./integers.ts";
 import { invoke } from "./invoke.ts";
 import { outline } from "./outline.ts";
@@ -31,12 +31,15 @@ const PURPOSES = { call: invoke, serve, outline };
 
 /** What was thrown and not caught, oldest first, by its promise or its error event. */
 const unhandled = new Map<object, { reason: unknown; json?: string }>();
+let isConfined = false;
 let isReady = false;
 let script: Runnable | undefined;
 
 /** This is done once, however often the script is started. */
 function prepare(start: Start): Runnable {
   Object.assign(limits, start.limits);
+  // A script that has the global object could freeze it, after which they could not be loaded.
+  if (start.code.includes("globalThis")) loadHttpClasses();
   if (behaviour.keepsLongIntegers) replaceJsonReaders();
   if (behaviour.refusesLossyArguments) refusePromisesAsText();
   if (behaviour.failsOnUnmadeCalls) watchForUnawaitedCalls();
@@ -86,6 +89,7 @@ function reportIdle(): void {
 
 /** Runs when the event loop is empty: no microtask is left and no native work is under way. */
 function onIdle(event: Event): void {
+  if (!isConfined) return;
   event.preventDefault();
   // Most steps leave nothing but microtasks, and a turn of the loop would make them 20% slower.
   do {
@@ -147,5 +151,5 @@ restrictGlobals({
   performance,
 });
 
-await warmUp();
-confine();
+// An error made with this file's top level on the stack would have V8 compile the whole file again.
+Promise.resolve().then(warmUp).then(confine).then(() => isConfined = true);

@@ -5,6 +5,9 @@
  * and it panics if it cannot. This has it do so before the process loses the right to open files.
  */
 
-import "./generated.js";
+// Deno would parse a module twice, first to find its imports. That is a fifth of a start.
+import guest from "./generated.js" with { type: "text" };
 
-if (import.meta.main) { /* It only has to be parsed. */ }
+const { core } = Reflect.get(Deno, Reflect.get(Deno, "internal"));
+const [, failure] = core.evalContext(`(() => { "use strict"; ${guest} })()`, "itx:guest");
+if (failure) throw failure.thrown;

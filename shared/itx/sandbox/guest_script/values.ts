@@ -30,7 +30,7 @@ export const A_PROMISE = "a promise. Await it first.";
 
 const stringify = JSON.stringify;
 const isRawJson: (value: object) => value is { rawJSON: string } = Reflect.get(JSON, "isRawJSON");
-const isFinite = Number.isFinite;
+const { isFinite, isSafeInteger } = Number;
 const TypedArray = Object.getPrototypeOf(Uint8Array);
 /** JSON would write each of these as `{}`. */
 const OPAQUE_KINDS = [WeakMap, WeakSet, CryptoKey];
@@ -90,6 +90,9 @@ class Writer {
   }
 
   private encode(value: unknown, key: string | number): string | undefined {
+    // Most values are these, and none of the checks below applies to them.
+    if (typeof value === "string") return this.spend(quote(value));
+    if (isSafeInteger(value) || typeof value === "boolean") return this.spend(`${value}`);
     if (isStandIn(value)) value = String(value);
     const loss = this.refusesLoss && lossIn(value, key);
     if (loss) throw new Lossy(loss);
