@@ -7,6 +7,8 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 
@@ -39,6 +41,19 @@ def test_a_pool_starts_nothing_until_asked_and_hands_out_its_spare(started):
     with pool.open() as guest:
         pool.close()
         assert guest.pid == spare.pid
+
+
+@pytest.mark.parametrize(("cores", "processes"), [(1, 2), (2, 3)])
+def test_in_a_burst_the_next_process_starts_beside_the_awaited_one(
+    started, monkeypatch, cores, processes
+):
+    monkeypatch.setattr(os, "cpu_count", lambda: cores)
+    monkeypatch.setattr(pool_module, "_BURST_SECONDS", 600)
+    with closing(SandboxPool(limits := Limits(), refiller=Mock())) as pool:
+        pool.open().close()
+        assert len(started(limits)) == 1
+        pool.open().close()
+        assert len(started(limits)) == processes
 
 
 def test_a_dead_spare_is_replaced(started, run):

@@ -1,5 +1,7 @@
 """Sandbox processes, started ahead so that a script does not wait for one."""
 
+import math
+import os
 import threading
 import time
 from collections import deque
@@ -18,6 +20,8 @@ from itx.sandbox.protocol import Invocation, Program, report_schema
 _REFILL_DELAY_SECONDS = 0.03
 # A script may ask for many checks of code at once, and its own limit on processes omits them.
 _MAX_INSPECTIONS = 2
+# Scripts that follow each other this closely come faster than one core can start processes.
+_BURST_SECONDS = 0.1
 
 
 class SandboxPool:
@@ -35,7 +39,8 @@ class SandboxPool:
         self._inspections = threading.Semaphore(_MAX_INSPECTIONS)
         self._refiller = refiller or ThreadPoolExecutor(1, thread_name_prefix="sandbox-refill")
         self._is_refill_queued = False
-        self._cold_starts = 0
+        self._waiting = 0
+        self._opened_at = -math.inf
 
     def of(self, project: str) -> "SandboxPool":
         """The pool for one run of a project's script."""
@@ -43,7 +48,10 @@ class SandboxPool:
 
     def open(self) -> Guest:
         """A process that has run nothing and will serve nobody else. The caller closes it."""
-        process = self._take_spare() or self._start_cold()
+        with self._lock:
+            now = time.monotonic()
+            is_burst, self._opened_at = now - self._opened_at < _BURST_SECONDS, now
+        process = self._take_spare(is_burst) or self._when_ready(self._start(), is_burst)
         self.refill_soon()
         return Guest(process)
 
@@ -62,7 +70,7 @@ class SandboxPool:
                 self._spares.remove(dead)
                 dead.close()
             while self._is_short():
-                self._spares.append(Process(self._limits, self._niceness))
+                self._spares.append(self._start())
             spares = list(self._spares)
         report_schema()
         for spare in spares:
@@ -97,25 +105,38 @@ class SandboxPool:
         for spare in spares:
             spare.close()
 
-    def _take_spare(self) -> Process | None:
+    def _take_spare(self, is_burst: bool) -> Process | None:
         while True:
             with self._lock:
                 if not self._spares:
                     return None
                 spare = self._spares.popleft()
             with suppress(ItxError):
-                if _when_ready(spare).is_alive():
+                if self._when_ready(spare, is_burst).is_alive():
                     return spare
             spare.close()
 
-    def _start_cold(self) -> Process:
-        with self._lock:
-            self._cold_starts += 1
+    def _start(self) -> Process:
+        return Process(self._limits, self._niceness)
+
+    def _when_ready(self, process: Process, is_burst: bool) -> Process:
+        """In a burst, the next script's process starts meanwhile, if there is a core for it."""
+        if process.is_ready:
+            return process
         try:
-            return _when_ready(Process(self._limits, self._niceness))
+            with self._lock:
+                self._waiting += 1
+                if is_burst and self._waiting < (os.cpu_count() or 1) and self._is_short():
+                    with suppress(ItxError):  # The next `open` will meet the same failure.
+                        self._spares.append(self._start())
+            process.await_ready()
+        except BaseException:
+            process.close()
+            raise
         finally:
             with self._lock:
-                self._cold_starts -= 1
+                self._waiting -= 1
+        return process
 
     def _is_short(self) -> bool:
         return not self._closed and len(self._spares) < self._ahead
@@ -128,18 +149,9 @@ class SandboxPool:
             with self._lock:
                 self._is_refill_queued = False
                 # A spare would take CPU from a script that waits, whose `open` will ask again.
-                if self._cold_starts or not self._is_short():
+                if self._waiting or not self._is_short():
                     return
-                self._spares.append(spare := Process(self._limits, self._niceness))
+                self._spares.append(spare := self._start())
             report_schema()
             spare.await_ready()
             self.refill_soon()
-
-
-def _when_ready(process: Process) -> Process:
-    try:
-        process.await_ready()
-    except BaseException:
-        process.close()
-        raise
-    return process

@@ -63,6 +63,10 @@ class Process:
     def pid(self) -> int:
         return self._popen.pid
 
+    @property
+    def is_ready(self) -> bool:
+        return self._ready
+
     def is_alive(self) -> bool:
         return self._popen.poll() is None
 
