@@ -28,6 +28,8 @@ HAS_DEV := .venv/.dev-installed
 
 export SAM_CLI_TELEMETRY := 0
 export DENO_NO_UPDATE_CHECK := 1
+# Some images set this. The tests start hundreds of Pythons, and each would compile all its imports.
+unexport PYTHONDONTWRITEBYTECODE
 # The name that SAM and boto3 read.
 ifdef AWS_REGION
 export AWS_DEFAULT_REGION := $(AWS_REGION)
