@@ -22,7 +22,12 @@ def measure(folder: Path) -> list[Row]:
     ):
         theirs = partial(pi.seconds, {"code": CALLING.replace("ctx.", "")}, TOTAL)
         turns = side_by_side(partial(_turn, world), theirs, samples=15, warm_ups=3)
-    return [turns.row(f"A turn with a script of {CALLS} calls, on SQLite", "pi-durable", most=0.4)]
+        world.ok("PUT", "/agents/agent/settings", {"debounceMs": 0})
+        eager = side_by_side(partial(_turn, world), theirs, samples=15)
+    return [
+        turns.row(f"A turn with a script of {CALLS} calls, on SQLite", "pi-durable", most=0.4),
+        eager.row("The same without the default debounce of 200 ms", "pi-durable"),
+    ]
 
 
 def _turn(world: Any) -> float:

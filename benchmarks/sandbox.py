@@ -1,5 +1,7 @@
 """The sandbox alone, with no journal, beside @cloudflare/codemode on workerd."""
 
+import os
+import subprocess
 import time
 from contextlib import closing
 from pathlib import Path
@@ -10,8 +12,8 @@ from benchmarks.sampling import milliseconds, side_by_side, timed
 from benchmarks.table import Row, expect
 from itx.platform.outcomes import Outcome
 from itx.platform.settings import Limits
+from itx.sandbox import isolation
 from itx.sandbox.guest import Guest
-from itx.sandbox.isolation import cpu_seconds
 from itx.sandbox.pool import SandboxPool
 from itx.sandbox.protocol import Program
 
@@ -24,6 +26,10 @@ CALLING = (
 _TRIVIAL = "return 6 * 7;"
 _IN_A_ROW = 15
 _LEAST_RATE = 0.2
+_ECHO = """
+const bytes = new Uint8Array(100);
+for (let size; size = Deno.stdin.readSync(bytes);) Deno.stdout.writeSync(bytes.subarray(0, size));
+"""
 
 
 def measure(folder: Path) -> list[Row]:
@@ -56,6 +62,7 @@ def measure(folder: Path) -> list[Row]:
     return [
         calls.row(f"{CALLS} live calls in turn", "codemode", most=0.8),
         _profile(no_spares),
+        _bare_round_trips(folder),
         trivial.row("A trivial script, in a sandbox started ahead", "codemode", most=0.5),
         cold.row("A trivial script, from a cold start", "codemode"),
         Row(
@@ -72,12 +79,35 @@ def _profile(pool: SandboxPool, runs: int = 9) -> Row:
     samples = []
     for _ in range(runs):
         with pool.open() as guest:
-            ours, its = time.thread_time(), cpu_seconds(guest.pid) or 0
+            ours, its = time.thread_time(), isolation.cpu_seconds(guest.pid) or 0
             _drive(guest, CALLING, TOTAL)
-            samples.append((time.thread_time() - ours, (cpu_seconds(guest.pid) or 0) - its))
+            samples.append(
+                (time.thread_time() - ours, (isolation.cpu_seconds(guest.pid) or 0) - its)
+            )
     host, deno = (milliseconds(median(each)) for each in zip(*samples, strict=True))
     return Row(
         work="The CPU that those calls take", result=f"Python {host}; Deno {deno} (n = {runs})"
+    )
+
+
+def _bare_round_trips(folder: Path, runs: int = 21) -> Row:
+    """What the machine charges for crossing between two processes, with none of itx's code."""
+    (echo := folder / "echo.js").write_text(_ECHO)
+    command = [*isolation.command(Limits())[:-1], str(echo)]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=isolation.ENVIRONMENT) as deno:
+        assert deno.stdin and deno.stdout
+        sending, receiving = deno.stdin.fileno(), deno.stdout.fileno()
+
+        def trips() -> None:
+            for _ in range(CALLS):
+                os.write(sending, b"call")
+                expect("The echo", os.read(receiving, 100), b"call")
+
+        seconds = median(timed(trips) for _ in range(runs))
+    return Row(
+        work=f"{CALLS} bare round trips between Python and an empty Deno",
+        result=f"{milliseconds(seconds)} (n = {runs})",
     )
 
 
