@@ -6,7 +6,7 @@ import sqlite3
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
@@ -15,6 +15,7 @@ from typing import TypeVar
 from itx.platform.clock import Clock
 from itx.platform.errors import ItxError
 from itx.platform.local.disk import Disk, DiskFull, file_at_limit, file_size_limit
+from itx.platform.local.reader import SqliteReader
 from itx.platform.local.shrinking import REBUILT_WHILE_SERVING_BYTES, fold_log, shrink
 from itx.platform.room import StorageUnavailable, is_making_room
 from itx.platform.settings import KB, MB
@@ -26,15 +27,11 @@ from itx.platform.table import (
     Delete,
     Expect,
     Increment,
-    Key,
     Put,
-    Row,
-    SortRange,
     check_format,
     check_key,
     check_write,
 )
-from itx.platform.watching import Watches
 
 T = TypeVar("T")
 
@@ -49,11 +46,8 @@ CREATE INDEX rows_by_expiry ON rows (expires_at) WHERE expires_at IS NOT NULL;
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-_SELECT = "SELECT sk, data, tag, counts FROM rows WHERE pk = ?"
-# A reader waits for the interpreter while it holds its connection, so one would have a queue.
+# A thread keeps its connection while it waits for the GIL, so readers would queue for a single one.
 _READERS = 4
-_PAGE_ROWS = 200
-_PAGE_CHARS = 1_000_000
 _SWEEP_EVERY_SECONDS = 600
 _SWEEP_ROWS = 1_000
 _SHRINKING_STEPS = 4
@@ -65,10 +59,11 @@ _CHECK_EVERY_BYTES = 64 * KB
 _WRITE_OVERHEAD_BYTES = 4 * KB
 
 
-class SqliteTable:
+class SqliteTable(SqliteReader):
     """Reads have connections of their own, so they never wait for a writer's fsync."""
 
     def __init__(self, path: Path, clock: Clock, disk: Disk) -> None:
+        super().__init__()
         self._path, self._clock, self._disk = path, clock, disk
         self._is_closed = False
         self._unchecked_bytes = _CHECK_EVERY_BYTES
@@ -79,60 +74,12 @@ class SqliteTable:
             self._readers.put(_connect(path))
         self.give_back_room(rebuild_up_to=math.inf)
         self._refused_for = self._shortage(0)
-        self._watches = Watches()
 
     def close(self) -> None:
         with self._write_lock, self._all_readers() as readers:
             self._is_closed = True
             for connection in (*readers, self._writer):
                 connection.close()
-
-    def get(self, keys: Sequence[Key]) -> list[Row | None]:
-        for key in keys:
-            check_key(*key)
-        self._watches.note_read(keys)
-        with self._reading() as reader:
-            found = [reader.execute(f"{_SELECT} AND sk = ?", key).fetchone() for key in keys]
-        return [row and _row(key.partition, *row) for key, row in zip(keys, found, strict=True)]
-
-    def query(
-        self,
-        partition: str,
-        *,
-        prefix: str = "",
-        after: str | None = None,
-        before: str | None = None,
-        limit: int | None = None,
-        descending: bool = False,
-    ) -> Iterator[Row]:
-        check_key(partition)
-        self._watches.note_read([partition])
-        span = SortRange.of(prefix, after, before)
-        while limit is None or limit > 0:
-            wanted = min(limit or _PAGE_ROWS, _PAGE_ROWS)
-            page, more = self._page(partition, span, wanted, descending)
-            yield from page
-            if not more:
-                return
-            last = page[-1].key.sort
-            span = span._replace(stop=last) if descending else span._replace(start=last + "\0")
-            limit = limit and limit - len(page)
-
-    def scan(self, prefixes: Sequence[str]) -> Iterator[Put]:
-        sql = (
-            "SELECT pk, sk, data, tag, expires_at FROM rows"
-            " WHERE (pk, sk) > (?, ?) AND pk < ? ORDER BY pk, sk LIMIT ?"
-        )
-        for prefix in prefixes:
-            last, stop = Key(prefix, ""), SortRange.of(prefix, None, None).stop
-            while True:
-                with self._reading() as reader:
-                    page = reader.execute(sql, (*last, stop, _PAGE_ROWS)).fetchall()
-                for partition, sort, data, tag, expires_at in page:
-                    last = Key(partition, sort)
-                    yield Put(last, data, tag, expires_at=expires_at)
-                if len(page) < _PAGE_ROWS:
-                    break
 
     def write(self, actions: Sequence[Action]) -> None:
         check_write(actions)
@@ -184,26 +131,6 @@ class SqliteTable:
                 case Increment():
                     self._add(action)
 
-    def _page(
-        self, partition: str, span: SortRange, wanted: int, descending: bool
-    ) -> tuple[list[Row], bool]:
-        """The first rows of a range, and whether more may follow."""
-        upper = "" if span.stop is None else "AND sk < ?"
-        sql = f"{_SELECT} AND sk >= ? {upper} ORDER BY sk {'DESC' if descending else 'ASC'}"
-        bounds = [bound for bound in span if bound is not None]
-        page: list[Row] = []
-        chars = 0
-        with (
-            self._reading() as reader,
-            closing(reader.execute(sql, (partition, *bounds))) as cursor,
-        ):
-            for columns in cursor:
-                page.append(_row(partition, *columns))
-                chars += len(page[-1].data)
-                if len(page) == wanted or chars >= _PAGE_CHARS:
-                    return page, True
-        return page, False
-
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:
         reader = self._readers.get()
@@ -215,7 +142,7 @@ class SqliteTable:
 
     @contextmanager
     def _all_readers(self) -> Iterator[list[sqlite3.Connection]]:
-        """Only the holder of the write lock may ask, or two could each hold some for ever."""
+        """Call this only under the write lock. Two callers could each take some, and deadlock."""
         readers = [self._readers.get() for _ in range(_READERS)]
         try:
             yield readers
@@ -257,7 +184,7 @@ class SqliteTable:
         return result
 
     def _require_room(self, size: int) -> None:
-        """Small writes share one look, since every other writer waits while it is taken."""
+        """Small writes share one check of the free space, since it blocks every other writer."""
         self._unchecked_bytes += size + _WRITE_OVERHEAD_BYTES
         if self._unchecked_bytes >= _CHECK_EVERY_BYTES:
             if cause := self._shortage(size):
@@ -312,10 +239,6 @@ class SqliteTable:
         )
         if swept.rowcount < _SWEEP_ROWS:
             self._next_sweep = self._clock.monotonic() + _SWEEP_EVERY_SECONDS
-
-
-def _row(partition: str, sort: str, data: str, tag: str, counts: str | None) -> Row:
-    return Row(Key(partition, sort), data, tag, json.loads(counts) if counts else {})
 
 
 def _connect(path: Path) -> sqlite3.Connection:
