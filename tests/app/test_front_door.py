@@ -210,7 +210,7 @@ def test_an_answer_that_is_not_read_is_given_up(site):
 
 
 def test_past_the_cap_the_oldest_silent_connection_makes_room(site):
-    site = site(max_connections=3, header_seconds=60)
+    site = site(max_http_connections=3, header_seconds=60)
     site.polls(1)
     silent = [site.connect(), site.connect()]
     assert site.status("GET /healthz") == 200

@@ -1,6 +1,7 @@
 """The manual names what exists, and all of it."""
 
 import re
+from collections import Counter
 
 import pytest
 
@@ -17,7 +18,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
+@pytest.mark.parametrize("page", [*PAGES.values(), ROOT / "CHANGELOG.md"], ids=lambda it: it.name)
 def test_every_link_leads_somewhere(page):
     for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text()):
         path, _, anchor = link.partition("#")
@@ -36,6 +37,14 @@ def test_every_setting_is_documented():
     variables = {kind.variable(field) for kind in settings_classes() for field in kind.model_fields}
 
     assert variables - set(re.findall(r"ITX_\w+", PAGES["settings.md"].read_text())) == set()
+
+
+def test_no_variable_sets_two_things():
+    declared = Counter(
+        kind.variable(field) for kind in settings_classes() for field in kind.model_fields
+    )
+
+    assert [name for name, count in declared.items() if count > 1] == []
 
 
 def test_every_event_type_is_documented():

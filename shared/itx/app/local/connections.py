@@ -16,12 +16,12 @@ _WANTED_FILES = 10_240
 class ConnectionSettings(Settings):
     header_seconds: PositiveFloat = 10
     body_seconds: PositiveFloat = 60
-    max_connections: PositiveInt = 2048
+    max_http_connections: PositiveInt = 2048
 
 
 def bounded_protocol(settings: ConnectionSettings) -> type[asyncio.Protocol]:
     """The protocol for one server. It leaves half of the process's files for the work itself."""
-    most = min(settings.max_connections, _raise_file_limit() // 2)
+    most = min(settings.max_http_connections, _raise_file_limit() // 2)
     # These are the connections with no whole request in hand, in the order of their last answers.
     unserved: dict[H11Protocol, None] = {}
 
