@@ -63,7 +63,7 @@ def test_a_running_server_is_restored_with_a_parked_script_a_secret_and_a_file(t
     assert not any(secret in contents for secret in (key.read_bytes(), b"the-value"))
 
     assert "needs the root key" in new.itx("restore", str(file)).stderr
-    assert new.itx("restore", str(file), "--root-key", str(key), "--paused").returncode == 0
+    assert new.itx("restore", str(file), "--root-key", str(key)).returncode == 0
     assert "Older keys" in new.itx("root-key", "rotate").stdout
     assert "that it seals: 1." in new.itx("root-key", "retire").stdout
     with new:

@@ -53,8 +53,8 @@ def restore(
         bool, typer.Option("--replace", help="Move the folder's present data aside.")
     ] = False,
     paused: Annotated[
-        bool, typer.Option("--paused", help="Hold every project's work until `itx resume`.")
-    ] = False,
+        bool, typer.Option(help="Hold every project's work until `itx resume`.")
+    ] = True,
 ) -> None:
     """Make a data folder from a backup."""
     from itx.platform.local.restore import restore
@@ -63,7 +63,7 @@ def restore(
         raise ItxError("BAD_REQUEST", "Give either --root-key or --new-root-key.")
 
     def prepare(staged: Path) -> None:
-        if paused or new_root_key:  # Opening it would shut an older release out.
+        if paused or new_root_key:  # Opening the folder raises it to this release's format.
             _prepare(staged, paused, new_root_key)
 
     manifest, aside = restore(
@@ -80,8 +80,15 @@ def restore(
         say(f"What the folder held before is now in {aside}.")
     if new_root_key:
         say("It has a new root key, so set every secret and connect every account again.")
-    goes_on = "once you run `itx resume` in each project" if paused else "when the server starts"
-    note(f"Work that was open goes on {goes_on}, and may repeat calls made since the backup.")
+    if paused:
+        say(
+            "Every project is paused, because open work may repeat calls made since the backup. "
+            "Cancel what `itx executions` lists and is already done, then run `itx resume` in each."
+        )
+    else:
+        note(
+            "Open work goes on when the server starts, and may repeat calls made since the backup."
+        )
 
 
 def _opens_all(staged: Path) -> bool:
