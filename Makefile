@@ -33,11 +33,13 @@ ifdef AWS_REGION
 export AWS_DEFAULT_REGION := $(AWS_REGION)
 endif
 
-.PHONY: help run test test-aws test-browser test-crash test-faults test-interop test-deployment bench check
+.PHONY: help setup run test test-aws test-browser test-crash test-faults test-interop test-deployment bench check
 .PHONY: test-crash-aws soak eval test-eval format lock validate build deploy account outputs token settings root-key local-env
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
+
+setup: $(HAS_RUNTIME) ## Install itx and its dependencies into .venv, and start nothing
 
 run: $(HAS_RUNTIME) ## Serve on this machine (ARGS="--port 9000")
 	@exec $(BIN)/itx serve $(ARGS)

@@ -83,13 +83,15 @@ def test_an_admin_checks_every_project_and_a_member_gets_no_seed(local_world):
     assert local_world.http("GET", f"/replays/{own}", token=local_world.person("bob")).status == 403
 
 
-def test_the_released_versions_data_folder_is_read_and_keeps_its_format(tmp_path):
-    shutil.unpack_archive(FOLDER / "behaviour-1-sqlite.zip", tmp_path)
+@pytest.mark.parametrize("options", [(), ("--data", ".itx")], ids=["found", "named"])
+def test_a_stopped_servers_data_folder_is_read_and_keeps_its_format(tmp_path, monkeypatch, options):
+    shutil.unpack_archive(FOLDER / "behaviour-1-sqlite.zip", tmp_path / ".itx")
+    monkeypatch.chdir(tmp_path)
 
-    ran = run_cli(None, "doctor", "--replay", "--data", tmp_path)
+    ran = run_cli(None, "doctor", "--replay", *options)
 
     assert (ran.code, "open executions" in ran.out) == (0, True), ran.out
-    with closing(sqlite3.connect(tmp_path / "itx.db")) as database:
+    with closing(sqlite3.connect(tmp_path / ".itx" / "itx.db")) as database:
         assert database.execute("PRAGMA user_version").fetchone() == (1,)
 
 

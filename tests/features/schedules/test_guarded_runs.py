@@ -153,7 +153,8 @@ def test_a_schedule_of_format_1_is_guarded_if_an_agents_model_may_have_set_it(
 
     schedule = only(local_world)
     assert (schedule["guarded"], bool(schedule["tainted"])) == (is_guarded, is_guarded)
-    assert ("schedule job of a" in str(local_world.ok("GET", "/ungranted"))) == is_guarded
+    advice = "itx schedules set job --agent a --code"
+    assert (advice in str(local_world.ok("GET", "/ungranted"))) == is_guarded
 
 
 def test_a_deleted_preset_fails_its_agents_schedules(local_world, web):

@@ -15,7 +15,7 @@ from itx.access.urls import LOOPBACK_HOSTS
 from itx.app.cli.findings import Finding, finding
 from itx.cli.connection import connect
 from itx.client.json_client import JsonClient
-from itx.client.target import find_local_servers
+from itx.client.target import find_data_folder, find_local_servers
 from itx.executions.replay_case import ReplayCase, open_executions, read_case
 from itx.features.source.capability import script_of
 from itx.platform.errors import ItxError
@@ -81,16 +81,28 @@ def _replayed(source: _Source, check: ReplayCheck) -> Iterator[Finding]:
 def _source(stack: ExitStack, data: Path | None, stage: str | None) -> _Source:
     if stage:
         return _of_stack(stage)
+    data = data or _folder_of_stopped_server()
     if data is None:
         client = connect()
         kind = client.call("whoami")["kind"]
-        if _hands_over(client):
+        if _serves_replays(client):
             return _of_api(client, is_admin=kind == "admin")
         data = _data_folder_of(client.url)
     return _of_store(str(data), stack.enter_context(read_only_store(data)))
 
 
-def _hands_over(client: JsonClient) -> bool:
+def _folder_of_stopped_server() -> Path | None:
+    """Starting that server to ask it would upgrade its data before anything was checked."""
+    if os.environ.get("ITX_URL", "").strip():
+        return None
+    try:
+        folder = find_data_folder(os.environ)
+    except ItxError:
+        return None
+    return None if folder in find_local_servers(os.environ) else folder
+
+
+def _serves_replays(client: JsonClient) -> bool:
     try:
         client.call("replays.list", limit=1)
     except ItxError as error:

@@ -79,10 +79,12 @@ class Schedules:
         for stored in self.of_project(project):
             schedule = stored.value
             if schedule.author.taint == OLDER and schedule.next_at is not None:
+                text = "code" if schedule.spec.code else "message"
                 yield Ungranted(
                     subject=f"The schedule {schedule.spec.key} of {schedule.agent}",
                     effect="may be a model's from before the guard, so its runs are tainted.",
-                    step="If it is yours, set it again with `itx schedules set`.",
+                    step=f"If it is yours, give its {text} again: `itx schedules set "
+                    f"{schedule.spec.key} --agent {schedule.agent} --{text} …`.",
                 )
 
     def set(
