@@ -14,7 +14,7 @@ import pytest
 from itx.app import lambdas
 from itx.app.tracing import traced
 from itx.platform.aws.clients import Clients
-from itx.platform.otlp import UNAWAITED_SECONDS
+from itx.platform.otlp import WAIT_WINDOW_SECONDS
 from itx.platform.tracing import Span, SpanRef
 from tests.support.collector import PATH, Collector
 from tests.support.faults_probe import Probe
@@ -266,7 +266,7 @@ def test_a_collector_that_hangs_is_waited_for_once_a_minute(world, collector, ca
 
     assert world.said("a") == ["Done."]
     assert [waits(), waits()] == [1, 1]
-    world.clock.advance(UNAWAITED_SECONDS)
+    world.clock.advance(WAIT_WINDOW_SECONDS)
     assert waits() == 2
 
 

@@ -36,7 +36,7 @@ _BACKLOG_SECONDS = 1
 _UNSEATED_SECONDS = 2
 """Any other worker takes a seat once it has run for this long."""
 _MOST_RECEIVES = 6
-"""SQS takes the tenth receive for a failure, so a wake-up that keeps being put off is replaced."""
+"""SQS dead-letters a message after ten receives, so one that is often put off is sent anew."""
 _LONGEST_PUT_OFF_SECONDS = 20
 
 
@@ -46,7 +46,7 @@ def queue_handler(
     workers: Mapping[str, Worker],
     stopping: threading.Event | None,
 ) -> Handler:
-    """A failure is raised, so that the message comes back, as the work's timer also would.
+    """A worker's exception is raised again, so that SQS redelivers the message.
 
     A message that is put off is named as a failed item, which is how Lambda is told to keep it.
     """
@@ -86,17 +86,17 @@ class _Consumer:
         if wake is None or wake.kind not in self.workers:
             logger.warning("Skipping message %s: no worker takes its kind", record.message_id)
             return True
-        if not self._has_come(not_before, record):
+        if not self._is_due(not_before, record):
             return False
         attributes = record.raw_event.get("attributes", {})
         waited = 0.0
         if sent := attributes.get("SentTimestamp"):
             waited = max(self.backend.clock.now() - max(int(sent) / 1000, not_before), 0)
         seat = None
-        if not self.backend.sole_owner:  # The only process shares out its workers as it receives.
+        if not self.backend.sole_owner:  # On SQLite, the poller shares out the workers.
             seat = Seat(self.backend, self.name, wake.project, deadline.give_way)
             deadline = replace(deadline, take_seat=seat.take)
-        with self._attended(record.receipt_handle, seat, deadline):
+        with self._holding(record.receipt_handle, seat, deadline):
             if waited >= _BACKLOG_SECONDS:
                 deadline.take_seat()
             if not (seat and seat.is_refused):
@@ -113,7 +113,7 @@ class _Consumer:
         self.queue.put_off(record.receipt_handle, random.uniform(longest / 2, longest))
         return False
 
-    def _has_come(self, not_before: float, record: SQSRecord) -> bool:
+    def _is_due(self, not_before: float, record: SQSRecord) -> bool:
         """Hide a message that is early. SQS counts whole seconds, so the rest is waited here."""
         clock = self.backend.clock
         left = not_before - clock.now()
@@ -126,10 +126,11 @@ class _Consumer:
         return True
 
     @contextmanager
-    def _attended(self, receipt: str, seat: Seat | None, deadline: WorkDeadline) -> Iterator[None]:
-        """Keep the message and the seat while the worker runs.
+    def _holding(self, receipt: str, seat: Seat | None, deadline: WorkDeadline) -> Iterator[None]:
+        """Keep the message hidden, and the seat held, while the worker runs.
 
-        The queue's own timeout is the function's 15 minutes. With this, a crash costs seconds.
+        The queue's own visibility timeout is 15 minutes. A short one that is renewed brings the
+        message back within seconds of a crash.
         """
         done, lease_seconds = threading.Event(), self.backend.timing.lease_seconds
 
@@ -159,7 +160,7 @@ class _Consumer:
 
     def _keep_hidden(self, receipt: str) -> None:
         try:
-            # Longer than the lease, so that the message finds it expired when it comes back.
+            # This outlasts the lease, so the next worker finds the lease expired.
             self.queue.extend(receipt, self.backend.timing.lease_seconds + 2)
         except Exception:
             logger.warning("Could not renew a message's visibility", exc_info=True)

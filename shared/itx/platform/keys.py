@@ -23,7 +23,7 @@ class _StoredRing(Record):
 
 @dataclass(frozen=True)
 class KeyRing:
-    """The root keys, newest first. The newest seals and signs, and any of them is believed."""
+    """The root keys, newest first. The newest seals and signs, and any can open or verify."""
 
     roots: tuple[bytes, ...] = field(repr=False)
     rotated_at: float | None = None

@@ -22,8 +22,8 @@ from itx.platform.tracing import Span, SpanRef
 logger = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 0.5
-UNAWAITED_SECONDS = 60
-"""In this time, all the slow flushes together are waited for no longer than `FLUSH_SECONDS`."""
+WAIT_WINDOW_SECONDS = 60
+"""Within each such window, slow flushes may delay the process by `FLUSH_SECONDS` in all."""
 _QUICK_SECONDS = 0.1
 
 _DEFAULTS = {
@@ -42,7 +42,7 @@ class OtlpTracer:
         self._ids = _GivenIds()
         self._flusher: threading.Thread | None = None
         self._has_unflushed = False
-        self._patience, self._renews_at = 0.0, 0.0
+        self._wait_left, self._wait_resets_at = 0.0, 0.0
         logging.getLogger("opentelemetry.util.re").addFilter(_without_the_header)
         logging.getLogger(OTLPSpanExporter.__module__).filters = [_OnceAMinute(clock)]
         release = version("itx-agents")
@@ -71,16 +71,16 @@ class OtlpTracer:
             self._flusher = threading.Thread(target=self._provider.force_flush, daemon=True)
             self._flusher.start()
         began = self._clock.monotonic()
-        if began >= self._renews_at:
-            self._patience, self._renews_at = FLUSH_SECONDS, began + UNAWAITED_SECONDS
-        if self._patience <= 0:
+        if began >= self._wait_resets_at:
+            self._wait_left, self._wait_resets_at = FLUSH_SECONDS, began + WAIT_WINDOW_SECONDS
+        if self._wait_left <= 0:
             return
-        self._flusher.join(max(self._patience, _QUICK_SECONDS))
+        self._flusher.join(max(self._wait_left, _QUICK_SECONDS))
         if self._flusher.is_alive():
-            self._patience = 0
+            self._wait_left = 0
         elif (waited := self._clock.monotonic() - began) > _QUICK_SECONDS:
-            self._patience -= waited
-        if self._patience <= 0:
+            self._wait_left -= waited
+        if self._wait_left <= 0:
             logger.warning("The trace collector is slow or down, so spans may be late or lost")
 
     def close(self) -> None:

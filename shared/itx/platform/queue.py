@@ -40,4 +40,4 @@ class Queue(Protocol):
     def delete(self, receipt: str) -> None: ...
 
     def is_waiting(self, body: str) -> bool:
-        """Whether such a message is known to lack only a free worker. False if that is unknown."""
+        """Whether this message is queued and only needs a free worker. False if unknown."""

@@ -11,7 +11,7 @@ Amounts = Mapping[str, int]
 
 _COUNTED_AT = "countedAt"
 _ROWS_A_SECOND = 1_000
-"""A count serves for a second for each of these, so that refusals seldom have to count."""
+"""A real count is trusted for a second per this many rows, so refusals seldom count again."""
 
 
 class Quota:
@@ -66,7 +66,7 @@ class Quota:
         self._table.write([Delete(self._key)])
 
     def _correct(self, total: Amounts) -> None:
-        """If two of these cross, the tally is too high, which only brings the next count on."""
+        """If two corrections race, the tally ends too high, which only causes an earlier count."""
         self.forget()
         self._add(total)
 

@@ -47,6 +47,6 @@ def waiting_rider() -> Rider | None:
 
 
 def tell_rider(**facts: Json) -> None:
-    """Give what the rows should say and no argument held, such as an id that was just made."""
+    """Add facts to the rider's rows that were not among the arguments, such as a new id."""
     if rider := waiting_rider():
         rider.facts.update(facts)

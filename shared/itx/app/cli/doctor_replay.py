@@ -159,7 +159,7 @@ def _of_api(client: JsonClient, is_admin: bool) -> _Source:
 
 
 def _fetched(client: JsonClient, execution_id: str) -> ReplayCase | None:
-    """Pages that were read while the script went on would not fit together."""
+    """Read every page of the journal, and start again if the script made a call meanwhile."""
     read = partial(client.call, "replays.get", execution_id=execution_id)
     for _ in range(_MOST_READS):
         first = last = read()

@@ -116,7 +116,7 @@ class _Trip:
     def _awaited(
         self, probe: Any, seconds: float, is_enough: Callable[[Any], object] = lambda _: False
     ) -> Any:
-        """The probe's execution, once it has completed or is enough, or when the time is up."""
+        """Poll the probe's execution until it completes, `is_enough` holds or the time is up."""
         deadline = time.monotonic() + seconds
         while True:
             found = self.client.call(

@@ -73,7 +73,7 @@ def _opened(data: Path | None, backend: Literal["local", "aws"]) -> Iterator["Ro
     from itx.platform.local.held_blobs import HeldBlobs
 
     data = require_data_folder(data or find_data_folder(os.environ))
-    # The hold keeps a backup from reading the key at one moment and the rows at another.
+    # This lock keeps out a backup, which could otherwise pair the old key with the new rows.
     with open_local_backend(data, {}) as local, HeldBlobs(data).holding():
         yield Rotation(local, SEALED_PARTITIONS)
 

@@ -22,7 +22,7 @@ class ConnectionSettings(Settings):
 def bounded_protocol(settings: ConnectionSettings) -> type[asyncio.Protocol]:
     """The protocol for one server. It leaves half of the process's files for the work itself."""
     most = min(settings.max_http_connections, _raise_file_limit() // 2)
-    # These are the connections with no whole request in hand, in the order of their last answers.
+    # These connections are idle or still sending a request. The longest waiting comes first.
     unserved: dict[H11Protocol, None] = {}
 
     class Bounded(H11Protocol):

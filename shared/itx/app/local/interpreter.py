@@ -3,15 +3,16 @@
 import gc
 import sys
 
-# A request takes the interpreter back after every query, and with Python's 5 ms it would wait
-# that long each time for any thread that is computing.
+# A request needs the GIL back after every query. With Python's default switch interval, it would
+# wait 5 ms each time for any thread that is computing.
 _SWITCH_SECONDS = 0.0005
 
 
 def keep_pauses_short() -> None:
-    """A full collection stops every thread, for 100 ms or more if it goes through loaded code.
+    """Keep the garbage collector from walking through imported code.
 
-    Much of that is loaded on first use, so it is set aside again whenever modules have been added.
+    That would stop every thread for 100 ms or more. Many modules are imported on first use, so
+    the objects are frozen again whenever modules have been added.
     """
     sys.setswitchinterval(_SWITCH_SECONDS)
     modules = 0

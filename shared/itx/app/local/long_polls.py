@@ -1,4 +1,4 @@
-"""The places for requests that wait, which are apart from those for requests that work."""
+"""Long polls wait in places of their own, so that they do not hold up other requests."""
 
 import threading
 import time
@@ -8,12 +8,12 @@ from collections.abc import Callable
 from itx.platform.errors import ItxError
 
 _PLACES = 1024
-# Each look takes the interpreter from everyone, so a crowd of one owner's polls looks less often.
+# Each check for news takes the GIL, so one owner's polls share this many checks a second.
 _LOOKS_A_SECOND = 500
 
 
 class Places:
-    """An owner may hold as many as it leaves free, so that some are always left for the next."""
+    """An owner may hold only as many places as it leaves free, so the next owner finds some."""
 
     def __init__(self, total: int = _PLACES) -> None:
         self._total = total
@@ -36,7 +36,7 @@ class Places:
 
 
 class LongPoll:
-    """The Waiter of one request. `stand_aside` frees its turn to work for another request."""
+    """The Waiter of one request. `stand_aside` lets another of the owner's requests start."""
 
     def __init__(
         self, places: Places, owner: str, stand_aside: Callable[[], object], *, may_refuse: bool
@@ -70,7 +70,7 @@ class LongPoll:
         if not self._has_place and self._places.take(self._owner):
             self._has_place = True
             self._stand_aside()
-        # A request that may have taken effect cannot be refused, so it waits in its turn to work.
+        # A request that may have written something cannot be refused, so it waits with no place.
         if not self._has_place and self._may_refuse:
             self.was_refused = True
             held = self._places.held_by(self._owner)

@@ -23,7 +23,7 @@ class ModelEnv:
     """Calling it gives the same mapping until the file changes."""
 
     def __init__(self, env: Mapping[str, str], file: Path) -> None:
-        """env: the environment with what the file held at the start. The rest of it wins."""
+        """`env` includes what the file held at the start. Its other values override the file."""
         self._file = file.absolute()
         self._latest = (self._stamp(), env)
         from_file = self._in_file(env)

@@ -20,7 +20,7 @@ _VISIBILITY_SECONDS = 60
 _RETRY_SECONDS = 2
 _SLICE_SECONDS = 1
 """A worker is not asked to give way until it has had this long to get something done."""
-_COMPANY_SECONDS = 10
+_ACTIVE_SECONDS = 10
 """How long after its last start a project still counts as wanting the cores."""
 
 
@@ -56,7 +56,7 @@ class QueuePoller:
         start_seconds: float,
         cores: int = os.cpu_count() or 1,
     ) -> None:
-        """start_seconds: a younger worker is taken to use a core, and an older one to wait."""
+        """A worker counts as using a core for its first `start_seconds`, and then as waiting."""
         self._queue = queue
         self._handler = handler
         self._concurrency = concurrency
@@ -121,13 +121,13 @@ class QueuePoller:
     def _has_every_core(self, project: str) -> bool:
         """A flood of quick work would slow the others down while still within its share."""
         now = self._clock.monotonic()
-        has_company = any(
-            other != project and now - began < _COMPANY_SECONDS
+        is_another_active = any(
+            other != project and now - began < _ACTIVE_SECONDS
             for other, began in self._last_starts.items()
         )
         own = (worker for worker in self._workers if worker.project == project)
         starting = sum(now - worker.began < self._start_seconds for worker in own)
-        return has_company and starting >= max(self._cores - 1, 1)
+        return is_another_active and starting >= max(self._cores - 1, 1)
 
     def _make_room_for(self, project: str) -> None:
         """Ask the oldest worker of the project that holds most to give way, if that is fairer."""

@@ -40,7 +40,7 @@ class Uploads:
                 self._drop(upload)
 
     def add(self, upload: Upload, chunk: bytes) -> None:
-        """Raises RATE_LIMITED if this is an upload that has had to go."""
+        """Raises RATE_LIMITED if this upload has been dropped to make room."""
         if chunk and not upload.is_dropped:
             upload.chunks.append(chunk)
             upload.size += len(chunk)

@@ -31,7 +31,7 @@ class SecretsManagerKeys:
         self._ring = _Cached(self._read, clock)
 
     def ring(self, *, fresh: bool = False) -> KeyRing:
-        """Anyone can send a false signature, so even a fresh reading serves for a second."""
+        """Anyone can force a reload with a false signature, so reloads are a second apart."""
         return self._ring.get(1 if fresh else CACHE_SECONDS)
 
     def replace(self, old: KeyRing, new: KeyRing) -> None:

@@ -128,7 +128,7 @@ def make_folder(folder: Path) -> None:
 
 
 def sync(path: Path) -> None:
-    """Make a file or a folder durable. A new name is so only once the folder that holds it is."""
+    """Make a file or a folder durable. For a new name, its parent must be synced too."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
