@@ -31,6 +31,7 @@ from itx.executions.wait_notifier import WaitNotifier
 from itx.features.history.importing import clear_abandoned_import
 from itx.features.memory.notebook import ChannelNotebook
 from itx.features.memory.prompt import NotesInPrompt
+from itx.features.outgoing_webhooks.contents import Contents
 from itx.features.outgoing_webhooks.endpoints import Endpoints
 from itx.features.outgoing_webhooks.records import WAKE_KIND as OUTGOING_WEBHOOK
 from itx.features.outgoing_webhooks.worker import Sender
@@ -130,6 +131,7 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
         kernel.secrets,
         kernel.egress,
         kernel.agents,
+        Contents(kernel.backend, kernel.streams, kernel.executions),
     )
     return {
         "agent": agent.work,

@@ -258,3 +258,28 @@ def test_a_private_threads_events_go_only_to_a_webhook_that_asks_for_them(world,
     turn(world, "Asked for.")
 
     assert [each["data"]["text"] for each in received(web)] == ["Asked for."]
+
+
+@pytest.mark.parametrize("status", [500, 410])
+def test_an_undelivered_events_text_goes_with_its_thread_or_execution(world, web, status):
+    hook(world, web)
+    web.route("/hook", Reply(status))
+    turn(world, "The zebra.")
+    world.ok("PATCH", PATH, {"enabled": True})
+    execution = world.run("throw new Error('The zebra.')")["executionId"]
+    offset = received(web)[0]["data"]["offset"]
+
+    world.ok("DELETE", "/agents/a")
+    world.ok("DELETE", f"/executions/{execution}")
+    world.settle()
+
+    assert not any("zebra" in text for text in world.stored_texts())
+    web.route("/hook", Reply(204))
+    world.ok("PATCH", PATH, {"enabled": True})
+    for each in deliveries(world):
+        world.ok("POST", f"{PATH}/deliveries/{each['deliveryId']}/retry")
+    world.settle()
+    last = {each["type"]: each["data"] for each in received(web)}
+    answered, failed = last["agent.answered"], last["execution.failed"]
+    assert (answered["offset"], answered["omitted"]) == (offset, ["text", "data"])
+    assert (failed["executionId"], failed["omitted"]) == (execution, ["actor", "error"])

@@ -13,7 +13,7 @@ from itx.platform.table import ConditionFailed, Key
 from itx.streams.announcements import Listeners, Topic, listeners_key
 
 MAX_ENDPOINTS = 20
-"""An event's deliveries are made in one transaction, of whose 100 actions each takes three."""
+"""An event's deliveries are written in one transaction. Each takes four of its 100 actions."""
 
 
 class _All(Record):

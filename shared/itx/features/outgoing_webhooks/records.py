@@ -70,6 +70,8 @@ class Delivery(Record):
     """Ids sort by the time of their events."""
     endpoint_id: str
     announcement: Announcement
+    content_partition: str | None = None
+    """Where the announcement's text is kept until it is delivered. See `contents.py`."""
     status: Literal["pending", "delivered", "failed"] = "pending"
     due_at: float | None
     """When it is next tried. During an attempt, this is when the attempt counts as lost."""
@@ -79,17 +81,29 @@ class Delivery(Record):
     error: str | None = None
 
     @classmethod
-    def of(cls, endpoint: Endpoint, announcement: Announcement, now: float) -> "Delivery":
+    def of(
+        cls,
+        endpoint: Endpoint,
+        announcement: Announcement,
+        now: float,
+        content_partition: str | None = None,
+    ) -> "Delivery":
         return cls(
             id=f"{_sortable(announcement.at)}-{announcement.id}",
             endpoint_id=endpoint.id,
             announcement=announcement,
+            content_partition=content_partition,
             due_at=now,
         )
 
     @property
     def key(self) -> Key:
         return Key(deliveries_partition(self.endpoint_id), self.id)
+
+    @property
+    def content_key(self) -> Key | None:
+        sort = f"undelivered#{self.endpoint_id}#{self.id}"
+        return Key(self.content_partition, sort) if self.content_partition else None
 
     @property
     def wake(self) -> Wake:
@@ -102,10 +116,14 @@ class Delivery(Record):
             expires_at = (self.attempted_at or self.announcement.at) + _KEPT_SECONDS
         row = put(self.key, self, unchanged(old), expires_at)
         was_due = old.value.due_at if old else None
-        return Stored(self.key, self, row.tag), [row, *self._moved(was_due, self.due_at)]
+        content = self.content_removed() if self.status == "delivered" else []
+        return Stored(self.key, self, row.tag), [row, *self._moved(was_due, self.due_at), *content]
 
     def removed(self, tag: str) -> list[Action]:
-        return [Delete(self.key, tag), *self._moved(self.due_at, None)]
+        return [Delete(self.key, tag), *self._moved(self.due_at, None), *self.content_removed()]
+
+    def content_removed(self) -> list[Action]:
+        return [Delete(self.content_key)] if self.content_key else []
 
     def _moved(self, old: float | None, new: float | None) -> list[Action]:
         partition = queue_partition(self.endpoint_id)

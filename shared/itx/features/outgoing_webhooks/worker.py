@@ -10,6 +10,7 @@ from itx.access.secrets import Requester, Secrets
 from itx.access.vault import Vault
 from itx.agents.agents import Agents
 from itx.agents.visibility import Visibility
+from itx.features.outgoing_webhooks.contents import Contents, without_text
 from itx.features.outgoing_webhooks.endpoints import Endpoints
 from itx.features.outgoing_webhooks.records import (
     Delivery,
@@ -54,21 +55,29 @@ class Sender:
     secrets: Secrets
     egress: Egress
     agents: Agents
+    contents: Contents
 
     def fan_out(self, wake: Wake, _: WorkDeadline) -> None:
         store, now = self.backend.store, self.backend.clock.now()
         stored = store.get(announcement_key(wake.project, wake.target), Announcement)
         if stored is None:
             return
-        is_shared = self._is_shared(stored.value)
+        announcement = stored.value
+        is_shared = self._is_shared(announcement)
+        partition = self.contents.partition_of(announcement)
         deliveries = [
-            Delivery.of(endpoint, stored.value, now)
+            Delivery.of(endpoint, without_text(announcement), now, partition)
             for endpoint in self.endpoints.of(wake.project).values()
-            if endpoint.spec.takes(stored.value) and (is_shared or endpoint.spec.private_threads)
+            if endpoint.spec.takes(announcement) and (is_shared or endpoint.spec.private_threads)
         ]
-        added = (action for each in deliveries for action in each.written(None)[1])
+        actions = announcement.removed(stored.tag)
+        for each in deliveries:
+            actions += [*each.written(None)[1], *self.contents.stored(each, announcement)]
         with suppress(ConditionFailed):  # Another worker has done it.
-            store.write(*stored.value.removed(stored.tag), *added)
+            store.write(*actions)
+            if self.contents.partition_of(announcement) != partition:
+                # The source was deleted meanwhile, and its purge may have missed these rows.
+                store.write(*(action for each in deliveries for action in each.content_removed()))
             for each in deliveries:
                 send_wake(self.backend, each.wake)
 
@@ -91,7 +100,7 @@ class Sender:
                     return
 
     def _is_shared(self, announcement: Announcement) -> bool:
-        """A thread that has been deleted since may have been private, unless it said otherwise."""
+        """Whether everyone may see the event's thread. A deleted thread may have been private."""
         name = announcement.agent
         if name is None or announcement.is_shared:
             return True
@@ -112,7 +121,7 @@ class Sender:
 
     def _attempt(self, endpoint: Endpoint, stored: Stored[Delivery]) -> _Result:
         clock, project = self.backend.clock, stored.value.announcement.project
-        # This write claims the attempt, and has it made again should this process die.
+        # This write claims the attempt. If this process dies, the new `due_at` brings a retry.
         stored = self._write(
             stored,
             attempts=stored.value.attempts + 1,
@@ -120,11 +129,10 @@ class Sender:
             due_at=clock.now() + _LOST_SECONDS,
         )
         delivery = stored.value
-        result = self._post(endpoint, delivery.announcement)
+        result = self._post(endpoint, self.contents.restored(delivery))
         outcome = {"response_status": result.status, "error": result.error}
         if result.error is None:
-            emptied = delivery.announcement.replace(data={})
-            self._write(stored, status="delivered", due_at=None, announcement=emptied, **outcome)
+            self._write(stored, status="delivered", due_at=None, **outcome)
         elif result.status == _GONE:
             self._turn_off(project, endpoint)
             self._give_up(stored, **outcome)
