@@ -5,6 +5,7 @@ from functools import partial
 from itx.access.own_requests import OwnRequests
 from itx.agents.claims import Claims
 from itx.app.kernel import Kernel
+from itx.features.schedules.leftovers import Leftovers
 from itx.features.schedules.records import ScheduleLimits
 from itx.features.schedules.run_outcomes import RunOutcomes
 from itx.features.schedules.schedules import Schedules
@@ -43,7 +44,8 @@ def _credentials_prefixes(kernel: Kernel, project: str) -> list[str]:
 
 
 def schedules(kernel: Kernel) -> Schedules:
-    return Schedules(kernel.backend, ScheduleLimits.from_env(kernel.backend.env))
+    leftovers = Leftovers(kernel.backend, run_outcomes(kernel), SlackReports())
+    return Schedules(kernel.backend, ScheduleLimits.from_env(kernel.backend.env), leftovers)
 
 
 def run_outcomes(kernel: Kernel) -> RunOutcomes:

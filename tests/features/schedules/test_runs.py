@@ -6,6 +6,7 @@ import pytest
 
 from itx.features.schedules.schedules import Schedules
 from itx.platform.clock import iso_time
+from itx.triggers.trigger import Triggers
 from tests.support.applying import applied, run_apply, write
 from tests.support.model_server import Failure, script
 from tests.support.slack_server import CHANNEL, SlackServer, rate_limited, refusal
@@ -150,6 +151,33 @@ def test_running_now_is_refused_while_a_run_is_open_even_in_a_race(world):
     assert error["code"] == "CONFLICT" and job(world)["lastRun"]["executionId"] in error["message"]
     approve(world)
     world.ok("POST", "/schedules/job/run")
+
+
+@pytest.mark.parametrize("is_starting", [False, True])
+def test_a_schedule_that_is_made_again_waits_for_the_old_run(world, monkeypatch, is_starting):
+    def make_again():
+        for _ in range(2):
+            world.ok("DELETE", "/schedules/job")
+            put(world, every="1h", code=MISSED)
+
+    def start_late(*arguments):
+        monkeypatch.undo()
+        make_again()
+        return Triggers.run_script(*arguments)
+
+    hold(world)
+    put(world, every="1h", code=HELD)
+    if is_starting:
+        monkeypatch.setattr(Triggers, "run_script", start_late)
+    world.advance(3_601)
+    if not is_starting:
+        make_again()
+
+    world.advance(3_601)
+    assert world.http("POST", "/schedules/job/run").status == 409
+    approve(world)
+    world.advance(3_600)
+    assert job(world)["lastRun"]["result"] == 1
 
 
 def test_a_run_that_could_not_start_keeps_no_other_out(local_world):

@@ -47,19 +47,33 @@ def test_new_text_runs_in_the_thread_that_gave_it(world):
     world.result(setting(every="1h", code="'private'"), agent=A)
     world.advance(3_601)
     due = only(world)["nextAt"]
-    taken = world.result(setting(every="1h", code=COUNT), agent=B)
+    taken = world.result(setting(every="1h", code=COUNT, overwrite=True), agent=B)
     assert (taken["agent"], taken["nextAt"], taken["lastRun"]["result"]) == (B, due, None)
     world.advance(3_601)
     assert (only(world)["agent"], runs(world)) == (B, [None, 1])
 
 
-def test_new_text_keeps_the_time_zone_and_says_what_it_replaced(local_world):
-    local_world.result(setting(cron="0 8 * * *", timezone="Europe/Paris", message="Old."), agent=A)
-    moved = local_world.result(setting(cron="0 9 * * *"), agent=B)
-    taken = local_world.result(setting(cron="0 9 * * *", message="New."), agent=B)
+def test_another_threads_job_is_replaced_only_on_purpose(local_world):
+    world, new = local_world, {"cron": "0 9 * * *", "message": "New."}
+    world.result(setting(cron="0 8 * * *", timezone="Europe/Paris", message="Old."), agent=A)
 
-    assert (moved["replaced"], taken["timezone"]) == (None, "Europe/Paris")
-    assert (taken["replaced"]["agent"], taken["replaced"]["message"]) == (A, "Old.")
+    assert world.error(setting(**new), agent=B)["code"] == "CONFLICT"
+    assert (only(world)["message"], only(world)["cron"]) == ("Old.", "0 8 * * *")
+    taken = world.result(setting(**new, overwrite=True), agent=B)
+    assert (taken["message"], taken["timezone"]) == ("New.", "Europe/Paris")
+
+
+def test_a_schedule_that_another_thread_makes_again_waits_for_the_old_run(local_world):
+    world = local_world
+    world.result(setting(every="1h", code="ctx.sleep(5_400_000)"), agent=A)
+    world.advance(3_601)
+    world.result("ctx.schedules.cancel('digest')", agent=B)
+    world.result(setting(every="1h", code=COUNT), agent=B)
+    world.advance(3_601)
+    assert runs(world) == [None, None]
+    world.advance(1_800)
+    world.advance(1_800)
+    assert runs(world) == [None, 1]
 
 
 def test_a_change_of_times_neither_cleans_a_schedule_nor_makes_it_an_operators(world):

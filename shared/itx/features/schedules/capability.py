@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from pydantic import Field
-
 from itx.capabilities.builtin import Builtin
 from itx.contexts.arguments import Arguments
 from itx.contexts.calls import Call, Effect
@@ -41,10 +39,9 @@ class SeenSchedule(ScheduleInfo):
     read_only: bool
 
 
-class SetSchedule(SeenSchedule):
-    replaced: SeenSchedule | None = Field(
-        None, description="Another thread's different job that had this key. Tell the user."
-    )
+class NewTask(Task):
+    overwrite: bool = False
+    """Replace a different job that another thread of the channel has set under this key."""
 
 
 @dataclass(eq=False)
@@ -60,11 +57,12 @@ class Scheduling(Builtin):
     sandboxes: "Callable[[], SandboxPool]"
 
     @method(Effect.KEYED, path="set")
-    def set_schedule(self, call: Call, task: Task) -> SetSchedule:
+    def set_schedule(self, call: Call, task: NewTask) -> SeenSchedule:
         """Run code or send this agent a message: once, at an interval or by cron (a reminder, a
-        recurring job). It replaces the schedule with the same key, which a channel's threads share;
-        with no code or message it changes only the times. A run is skipped while the one before
-        is open, and the code's `vars.missed` then says how many were."""
+        recurring job). It replaces the schedule with the same key; with no code or message it
+        changes only the times. A channel's threads share keys, and new text for another thread's
+        schedule needs `overwrite`. A run is skipped while the one before is open, and the code's
+        `vars.missed` then says how many were."""
         if task.message is not None and call.scope.is_narrowed_fork:
             raise ItxError(
                 "FORBIDDEN",
@@ -73,15 +71,9 @@ class Scheduling(Builtin):
             )
         if task.code:
             self._check_code(task.code)
-        spec, visible = ScheduleSpec(**dict(task)), self._visible(call)
-        old = visible.replaced_by(spec)
-        is_anothers = old and not visible.is_own(old)
-        before = self._shown(call, visible, old) if old and is_anothers else None
         audit = call.audit("schedules.put", task.key, self.clock.now(), what_changed(task, "key"))
-        call.once(lambda receipt: self._set(call, visible, spec, old, [receipt, *audit]))
-        now = self._shown(call, visible, visible.require(task.key))
-        is_lost = before and (before.code, before.message) != (now.code, now.message)
-        return SetSchedule(**dict(now), replaced=before if is_lost else None)
+        call.once(lambda receipt: self._set(call, task, [receipt, *audit]))
+        return self._named(call, Named(key=task.key))
 
     @method(Effect.KEYED)
     def cancel(self, call: Call, args: Named) -> None:
@@ -134,15 +126,10 @@ class Scheduling(Builtin):
     def resume(self, context: Context) -> None:
         self.schedules.resume(context)
 
-    def _set(
-        self,
-        call: Call,
-        visible: Visible,
-        spec: ScheduleSpec,
-        old: Schedule | None,
-        actions: Sequence[Action],
-    ) -> None:
+    def _set(self, call: Call, task: NewTask, actions: Sequence[Action]) -> None:
         """New text runs in the context that gave it, so no thread gains another's authority."""
+        spec, visible = ScheduleSpec(**task.model_dump(exclude={"overwrite"})), self._visible(call)
+        old = visible.replaced_by(spec)
         preset = self.worker.triggers.limiting_preset(call.scope)
         author = author_of(call).replace(limiting_preset=preset)
         if old is None and spec.code is None and spec.message is None:
@@ -164,10 +151,15 @@ class Scheduling(Builtin):
             author = old.author.joined_by(author)
         if is_own:
             return self.schedules.set(call.scope, spec, author, call, actions)
-        if (
-            keeps_text
-            and not self.worker.agents.thread(old.project, old.agent or "").state.archived
-        ):
+        if not (keeps_text or task.overwrite):
+            raise ItxError(
+                "CONFLICT",
+                f"Another thread of this channel has a different schedule with the key {spec.key}, "
+                "which ctx.schedules.list() shows. For a new job, choose another key. To change "
+                "only its times, leave out code and message. To replace it, add overwrite: true.",
+            )
+        its_thread = self.worker.agents.thread(old.project, old.agent or "")
+        if keeps_text and not its_thread.state.archived:
             home = self.worker.registry.scope(old.project, old.context)
             return self.schedules.set(home, spec, author, call, actions)
         author = author.replace(limiting_preset=preset)

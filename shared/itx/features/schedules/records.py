@@ -13,6 +13,7 @@ from itx.platform.table import Key
 from itx.platform.taint import OLDER, Taint
 from itx.streams.wakes import Wake
 from itx.triggers.records import Destination, Run
+from itx.triggers.trigger import ReportChannel
 
 KIND: Final = "schedule"
 """The kind of a schedule's wakes, and of the actor of its runs."""
@@ -86,9 +87,10 @@ class Author(Record):
     """The turn that last set it, whose person its runs act for."""
 
     def joined_by(self, other: "Author") -> "Author":
-        """Whoever chooses when it runs must not have it do what they would be asked about.
+        """The author after `other` has changed the schedule's times, resumed it or run it.
 
-        It then acts for them and not for its writer, whose words it still has.
+        The schedule keeps the restrictions of both, so that `other` cannot use it to get past the
+        guard. Its runs then act for `other`, although the text is still the first author's.
         """
         both = Turn.joined([self.turn, other.turn])
         return self.replace(
@@ -115,7 +117,7 @@ class Schedule(Record):
     paused: bool = False
     """A script has paused it, so it has no timer."""
     cause: str | None = None
-    """The cause whose limits its run shares, or None if each run has limits of its own."""
+    """The input whose allowance its run draws on, or None if each run has its own."""
     last_run: Run | None = None
     starting: Start | None = None
     held_up_by: str | None = None
@@ -158,6 +160,13 @@ class Schedule(Record):
         if self.is_disposable and self.last_run:
             return self.last_run.at + _FINISHED_KEPT_SECONDS
         return None if self.resting or self.paused else self.next_at
+
+
+def channel_of_thread(
+    chat: ReportChannel | None, agent: str | None, ancestors: list[str]
+) -> str | None:
+    """The channel whose schedules a context shares. Forks and sub-agents share none."""
+    return chat.channel_of(agent) if chat and agent and len(ancestors) == 1 else None
 
 
 def schedules_partition(project: str) -> str:

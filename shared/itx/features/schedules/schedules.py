@@ -8,6 +8,7 @@ from itx.contexts.calls import Call
 from itx.contexts.causes import descending_from, origin_of
 from itx.contexts.contexts import Context
 from itx.contexts.scope import Scope
+from itx.features.schedules.leftovers import Leftovers
 from itx.features.schedules.records import (
     CAUSE_PREFIX,
     Author,
@@ -38,8 +39,9 @@ class _Count(Record):
 
 
 class Schedules:
-    def __init__(self, backend: Backend, limits: ScheduleLimits) -> None:
+    def __init__(self, backend: Backend, limits: ScheduleLimits, leftovers: Leftovers) -> None:
         self.limits = limits
+        self.leftovers = leftovers
         self._backend = backend
         self._store = backend.store
 
@@ -241,8 +243,9 @@ class Schedules:
         due = (old.value.due_at if old else None, new.due_at if new else None)
         timer = move_timer(":".join(key), schedule.wake, *due)
         count = [] if old and new else [self._counted(schedule.project, 1 if new else -1)]
+        left = [] if new else self.leftovers.left_by(schedule)
         (replaced,) = self._store.table.get([key])
-        self._store.write(write or Delete(key, when), *timer, *count, *actions)
+        self._store.write(write or Delete(key, when), *timer, *count, *left, *actions)
         if replaced and not (write and write.data == replaced.data):
             self._store.release(replaced)
 
@@ -262,7 +265,7 @@ class Schedules:
         return schedule.replace(next_at=latest, missed=0)
 
     def wake_if_near(self, schedule: Schedule) -> None:
-        """Wake one that is due, or a one-off that the next tick would be late for."""
+        """Wake a schedule that is due, or a one-off that the next tick would be late for."""
         if schedule.due_at is None:
             return
         left = schedule.due_at - self._backend.clock.now()

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from itx.contexts.scope import Scope
-from itx.features.schedules.records import Schedule, ScheduleSpec, schedule_key
+from itx.features.schedules.records import Schedule, ScheduleSpec, channel_of_thread, schedule_key
 from itx.features.schedules.schedules import Schedules
 from itx.platform.errors import ItxError
 from itx.triggers.trigger import ReportChannel
@@ -80,11 +80,9 @@ class Visible:
     @property
     def _channel(self) -> str | None:
         context = self.scope.context
-        return self._channel_of_thread(context.agent, context.ancestors)
+        return channel_of_thread(self.chat, context.agent, context.ancestors)
 
     def _channel_of(self, schedule: Schedule) -> str | None:
-        return schedule.spec.channel or self._channel_of_thread(schedule.agent, schedule.ancestors)
-
-    def _channel_of_thread(self, agent: str | None, ancestors: list[str]) -> str | None:
-        """Forks and sub-agents lie deeper than a thread, and share nothing."""
-        return self.chat.channel_of(agent) if self.chat and agent and len(ancestors) == 1 else None
+        return schedule.spec.channel or channel_of_thread(
+            self.chat, schedule.agent, schedule.ancestors
+        )

@@ -75,6 +75,7 @@ class ScheduleWorker:
             self.schedules.update(schedule.key, ended)
             raise
         self.schedules.update(schedule.key, lambda old: ended(old, last_run=run, missed=0))
+        self._record_if_deleted(schedule, run)
 
     def _mark_extra_start(self, key: Key, run_id: str) -> Start | None:
         """None if this run has been made already, or if the schedule is gone."""
@@ -146,11 +147,18 @@ class ScheduleWorker:
             if old.epoch != schedule.epoch:  # It has been given other times meanwhile.
                 return ran
             spec, now = old.spec, self.clock.now()
-            # A start that is finished long after its crash has let more times go by.
+            # If a crash delayed the start, more of the schedule's times have passed since.
             missed = spec.times_passed(due, now) - spec.times_passed(due, start.at)
             return ran.replace(next_at=spec.following(due, now), missed=missed)
 
         self.schedules.update(schedule.key, move_on)
+        self._record_if_deleted(schedule, run)
+
+    def _record_if_deleted(self, schedule: Schedule, run: Run) -> None:
+        """The schedule may have been deleted, and even made again, while its run was starting."""
+        latest = self.schedules.get(schedule.key)
+        if latest is None or latest.value.last_run is None:
+            self.schedules.leftovers.record(schedule, run)
 
     def _note_hold_up(self, key: Key, start: Start, why: str) -> None:
         self.schedules.update(
@@ -158,7 +166,8 @@ class ScheduleWorker:
         )
 
     def _why_busy(self, schedule: Schedule) -> str | None:
-        start, run = schedule.starting, schedule.last_run
+        left = self.schedules.leftovers.before(schedule)
+        start, run = schedule.starting or left.starting, schedule.last_run or left.last_run
         if start and abs(self.clock.now() - start.at) < _START_SECONDS:
             return "another run is just starting."
         if run is None or not self.outcomes.is_open(schedule.project, run):
@@ -203,7 +212,7 @@ class ScheduleWorker:
         return run.replace(id=start.run_id, missed=missed)
 
     def _for_person_now(self, trigger: Trigger, schedule: Schedule) -> Trigger:
-        """It acts for its person as they are today. Raise if they may no longer run it."""
+        """The trigger with its person's present role. Raise if they may no longer run it."""
         turn = schedule.author.turn
         if turn.person is None:
             return replace(trigger, turn=turn)
