@@ -14,6 +14,7 @@ from itx.agents.agents import Agents
 from itx.agents.answering import Answering
 from itx.agents.budgets import Budgets
 from itx.agents.claims import Claims
+from itx.agents.delegates import Delegates
 from itx.agents.directory import Directory
 from itx.agents.lifecycle import Lifecycle
 from itx.agents.stopping import Stopper
@@ -74,8 +75,9 @@ class Kernel:
         self.approvals = Approvals(backend, self.streams, self.executions)
         self.questions = Questions(backend, self.streams, self.executions)
         withdrawals = (self.approvals.withdraw_all, self.questions.withdraw_all)
-        self.canceller = Canceller(backend, self.executions, withdrawals)
         self.agents = Agents(backend, self.streams, self.registry, self.executions)
+        delegates = Delegates(self.store, self.agents, self.executions)
+        self.canceller = Canceller(backend, self.executions, withdrawals, delegates.stop)
         self.answering = Answering(backend, self.streams, self.agents, self.questions)
         self.stopper = Stopper(self.agents, self.executions, self.canceller)
         self.directory = Directory(self.store, self.executions)

@@ -31,6 +31,8 @@ class Canceller:
     executions: Executions
     withdrawals: Sequence[Callable[[Execution], None]]
     """Each takes back one kind of thing that an execution has asked of people."""
+    stop_delegates: Callable[[Execution], None]
+    """Stops the agents that work for a cancelled execution. It may be called again."""
 
     @making_room()
     def cancel(self, project: str, execution_id: str, actor: Actor, *, force: bool = False) -> None:
@@ -39,6 +41,12 @@ class Canceller:
         A runner that holds it sees the mark within a poll, and completes it with its output so
         far. Any other is completed here, since its lane may be busy; `force` does so in any case.
         """
+        self._end(project, execution_id, actor, force)
+        # This comes last, or the script could catch their failure and go on.
+        if (stored := self.executions.get(project, execution_id)) and stored.value.cancelled_by:
+            self.stop_delegates(stored.value)
+
+    def _end(self, project: str, execution_id: str, actor: Actor, force: bool) -> None:
         for _ in retry_on_conflict(f"the execution {execution_id}"):
             stored = self.executions.get(project, execution_id)
             with suppress(ConditionFailed):

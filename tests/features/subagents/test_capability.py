@@ -187,3 +187,39 @@ def test_depth_is_bounded(local_world):
 
     assert world.result(create, agent="a") == {"name": "a.kid"}
     assert "ITX_MAX_DEPTH" in world.error(create, agent="a.kid")["message"]
+
+
+@pytest.mark.parametrize("by_model", [True, False])
+def test_cancelling_a_script_stops_the_sub_agent_that_it_waits_for(world, by_model):
+    world.model.say(
+        script('return ctx.agents.create("b").ask("Find out.")'),
+        script('return ctx.chat.ask({ question: "Go?", options: ["Yes"] })'),
+    )
+    world.send("a", "Go.")
+    world.settle()
+    asking = world.payloads("a", "itx/execution-requested")[0]["executionId"]
+    assert len(world.questions()) == 1
+
+    world.model.respond = lambda _: "Dropped."
+    if by_model:
+        world.result(f'ctx.cancelScript("{asking}")', agent="a")
+    else:
+        world.ok("POST", f"/executions/{asking}/cancel")
+    world.settle()
+
+    assert (world.questions(), world.said("a.b")) == ([], [])
+    assert world.execution(asking)["error"]["code"] == "CANCELLED"
+
+
+def test_a_sub_agent_goes_on_while_another_script_waits_for_it(local_world):
+    world = local_world
+    world.model.say(script('return ctx.chat.ask({ question: "Go?", options: ["Yes"] })'))
+    world.model.respond = lambda _: "Soon."
+    first, second = (
+        world.run('ctx.agents.create("b").ask("Find out.")', agent="a")["executionId"]
+        for _ in range(2)
+    )
+    for execution, still_open in ((first, 1), (second, 0)):
+        world.ok("POST", f"/executions/{execution}/cancel")
+        world.settle()
+        assert len(world.questions()) == still_open
