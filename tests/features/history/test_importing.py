@@ -235,3 +235,16 @@ def test_the_largest_execution_that_exports_is_read_back(local_world):
     limits = local_world.backend.limits
     _, events = read_piece(Progress(at=""), "".join(lines), True, limits)
     assert len(events) == len(lines) - 1
+
+
+def test_a_file_that_did_not_come_with_the_import_has_no_path(local_world, model):
+    file = {"name": "a.txt", "path": "inbox/a.txt", "size": 2, "text": "hi", "isWhole": True}
+    events = [
+        {"type": "agent/input-added", "payload": {"content": "Read it.", "files": [file]}},
+        {"type": "agent/message-sent", "payload": {"text": "Here.", "files": [file]}},
+    ]
+    load(local_world, jsonl(*events))
+
+    for event in events:
+        ((kept,),) = (each["files"] for each in local_world.payloads("copy", event["type"]))
+        assert (kept["name"], kept["text"], kept["path"]) == ("a.txt", "hi", None)

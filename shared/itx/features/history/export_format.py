@@ -25,6 +25,7 @@ _ENVELOPE_DEPTH = 5
 """An event may be nested this much deeper than the script's value that it holds."""
 _EPOCH = re.compile(r"[0-9]{10}(?P<milliseconds>[0-9]{3})?(\.[0-9]+)?")
 """Since 2001, a Unix time has ten digits in seconds and thirteen in milliseconds."""
+_NOT_IMPORTED = "The file itself was not imported with this history."
 _MAX_WARNINGS = 20
 _MAX_LABEL_CHARS = 200
 
@@ -195,8 +196,22 @@ def _changes(progress: Progress, event: Event) -> dict[str, Json]:
         # Deleting this copy must not fail a call that awaits the original, and no worker will
         # read its backlog or take what waits.
         cleared = {"ask": None, "queued": False, "waits": False}
-        return {field: value for field, value in cleared.items() if event.payload.get(field)}
+        changes = {field: value for field, value in cleared.items() if event.payload.get(field)}
+        return changes | _files_left_behind(e.InputAdded.model_validate(event.payload).files)
+    if event.type == e.MessageSent.type:
+        return _files_left_behind(e.MessageSent.model_validate(event.payload).files)
     return {}
+
+
+def _files_left_behind(files: list[e.AttachedFile]) -> dict[str, Json]:
+    """An export has no file's bytes. A path that was kept would find nothing, or a later file."""
+    kept = [
+        file.replace(path=None, pictures=[], problem=_NOT_IMPORTED)
+        if file.path or file.pictures
+        else file
+        for file in files
+    ]
+    return {"files": [file.to_json() for file in kept]} if files else {}
 
 
 def _label(fields: dict[str, Json], name: str) -> str:

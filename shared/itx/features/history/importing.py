@@ -1,8 +1,8 @@
 """Importing a thread of any size, all or nothing.
 
-The events go into the partition of a fresh incarnation, which no head names, so nobody can see
-them. One conditional write of the head then publishes them. Until that, the upload has a timer,
-which clears it away if its sender never comes back.
+The events are first written to a new partition that no stream's head points to, so nobody can see
+them. One conditional write of the head then publishes them all. Until then the upload has a timer,
+which deletes it if its sender never comes back.
 """
 
 from contextlib import suppress
