@@ -22,6 +22,7 @@ from itx.executions.journal import JournalEntry, read_journal
 from itx.executions.pausing import read_pause
 from itx.executions.questions import Question, asked_in
 from itx.executions.records import Execution, Round, Script, Status
+from itx.executions.rounds import last_deleted_round
 from itx.platform.actors import Actor, Named, PersonRef
 from itx.platform.backend import Backend
 from itx.platform.clock import iso_time
@@ -269,6 +270,8 @@ class ExecutionProcedures:
         """An execution's journal: each call that it made, with its outcome."""
         latest = caller.execution(args.execution_id)
         execution = _as_of_round(latest, args.round or latest.round.number)
+        if args.round and args.round <= last_deleted_round(self.backend.store, latest):
+            raise ItxError("NOT_FOUND", f"Round {args.round} was old, and its calls were deleted.")
         approvals = {
             a.approval_id: a for a in self.approvals.of_execution(caller.project, execution.id)
         }

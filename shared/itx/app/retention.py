@@ -8,6 +8,7 @@ from itx.app.triggers import schedules
 from itx.features.retention.entries import OldEntries
 from itx.features.retention.threads import OldThreads
 from itx.features.retention.worker import Sweeper
+from itx.features.webhooks.appended import AppendedEvents
 from itx.features.webhooks.records import KIND as WEBHOOK
 from itx.features.webhooks.records import REPEAT_SECONDS, webhook_agents
 
@@ -25,6 +26,7 @@ def sweeper(kernel: Kernel) -> Sweeper:
         kernel.directory,
         OldEntries(kernel.backend, kernel.executions, eraser(kernel)),
         OldThreads(kernel.streams, kernel.agents, kernel.lifecycle, kernel.registry, in_use),
+        [AppendedEvents(kernel.streams)],
     )
 
 

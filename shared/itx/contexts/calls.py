@@ -181,7 +181,7 @@ class Call:
 
     def once(self, write: Callable[[Put], object]) -> None:
         """Make a write idempotent. `write` must add the given receipt to its transaction."""
-        key = Key(execution_partition(self.project, self.execution_id), f"receipt#{self.id}")
+        key = receipt_key(self.project, self.execution_id, self.id)
         if self.store.table.get([key])[0]:
             return
         try:
@@ -212,6 +212,10 @@ class Call:
 
 def execution_partition(project: str, execution_id: str) -> str:
     return f"execution#{project}#{execution_id}"
+
+
+def receipt_key(project: str, execution_id: str, call_id: str) -> Key:
+    return Key(execution_partition(project, execution_id), f"receipt#{call_id}")
 
 
 def reply_key(project: str, execution_id: str, call_id: str) -> Key:

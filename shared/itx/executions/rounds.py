@@ -10,11 +10,27 @@ from itx.contexts.causes import renewed
 from itx.executions.records import Execution, Round
 from itx.platform.errors import ItxError
 from itx.platform.ids import digest
+from itx.platform.records import Record
 from itx.platform.settings import Limits
+from itx.platform.store import Store
+from itx.platform.table import Key
 
 _EARNED_EVERY_SECONDS = 10
 _ALLOWANCE_RENEWED_SECONDS = 3600
 _MAX_PATHS_KEPT = 200
+
+
+class DeletedRounds(Record):
+    last: int = 0
+    """The journals of the rounds up to this one have been deleted for their age."""
+
+
+def deleted_rounds_key(execution: Execution) -> Key:
+    return Key(execution.partition, "deleted-rounds")
+
+
+def last_deleted_round(store: Store, execution: Execution) -> int:
+    return (store.read(deleted_rounds_key(execution), DeletedRounds) or DeletedRounds()).last
 
 
 def haste_after(execution: Execution) -> float:

@@ -17,6 +17,7 @@ from itx.platform.store import Store, Stored, put, retry_on_conflict
 from itx.platform.table import Action, Check, ConditionFailed, Delete, Key
 from itx.streams.events import Event
 from itx.streams.heads import Head, StreamId, Watch
+from itx.streams.retired import Skipped
 from itx.streams.room import admit_stream
 from itx.streams.streams import Streams, WriteConflict
 from itx.streams.watches import Watched
@@ -110,7 +111,8 @@ class StreamWaits:
                 return None
             raise ItxError("NOT_FOUND", "The stream was deleted before such an event came.")
         after = earlier.after if earlier else after
-        events = self.streams.events(head, after, _EVENTS_A_LOOK)
+        read = self.streams.events(head, after, _EVENTS_A_LOOK)
+        events = (each for each in read if each.type != Skipped.type)
         if found := next((each for each in events if type in (None, each.type)), None):
             # The other row is the notifier's to delete. If this runner has been taken over, that
             # row is all that will wake its successor.

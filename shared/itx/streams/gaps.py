@@ -28,6 +28,11 @@ def first_offset(stored: Event) -> int:
     return int(stored.payload["first"]) if stored.type == _Gap.type else stored.offset
 
 
+def covers_all_before(stored: Event) -> bool:
+    """Whether a row is a gap that reaches back to the start of its stream."""
+    return stored.type == _Gap.type and first_offset(stored) == 1
+
+
 def events_in(stored: Event, after: int, last: int) -> Iterator[Event]:
     """The events that a row stands for, from `after` up to `last`."""
     for offset in range(max(first_offset(stored), after + 1), min(stored.offset, last) + 1):

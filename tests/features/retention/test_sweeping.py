@@ -7,9 +7,11 @@ from unittest import mock
 
 import pytest
 
-from itx.features.retention import worker
+from itx.features.retention import rounds, worker
 from itx.platform.local.backend import open_local_backend
 from itx.streams.timers import tick
+from tests.features.webhooks.test_webhooks import github
+from tests.features.webhooks.test_webhooks import put as put_webhook
 from tests.fixtures.formats import load_aws, unpack
 from tests.support.cutting import cut_after
 from tests.support.model_server import script
@@ -160,6 +162,58 @@ def test_the_store_stays_level_under_a_script_that_runs_for_ever(local_world, we
     assert len(web.received("/page")) == 18
     assert sizes[2][0] == sizes[1][0]
     assert sizes[2][1] < sizes[1][1] * 1.01
+
+
+def test_the_old_rounds_of_a_script_that_never_ends_go(world, monkeypatch):
+    monkeypatch.setattr(rounds, "_ROWS_A_STEP", 1)
+    code = """async (ctx, { round = 1 }) => {
+      await ctx.state.get(round < 3 ? ['zebra', 'crossing'].join('-').repeat(9) : 'young');
+      await ctx.sleep(round < 3 ? 1_000 : 2 * 86_400_000);
+      return ctx.startAfresh({ round: round + 1 });
+    }"""
+    execution = world.run(code)["executionId"]
+    for seconds in (60, 60, 2 * DAY + 60):
+        world.advance(seconds)
+    assert holding(world)
+
+    keep(world, days=1)
+    for _ in range(6):
+        world.advance(700)
+
+    calls = [world.http("GET", f"/executions/{execution}/calls", round=n) for n in (1, 2, 3, 4)]
+    assert [each.status for each in calls] == [404, 404, 200, 200]
+    assert holding(world) == []
+    world.advance(2 * DAY)
+    assert world.execution(execution)["round"] == 5
+
+
+def test_a_webhooks_old_events_go_and_then_each_stream_that_nobody_waits_for(world):
+    def heads():
+        return {it["path"]: it["head"] for it in world.ok("GET", "/streams")["streams"]}
+
+    def deliver(key, text):
+        return github(world, {"id": key, "text": text}, id=f"{key}-{text[:5]}").json["status"]
+
+    put_webhook(world, stream="/all")
+    deliver("any", MARKER)
+    put_webhook(world, stream="/paid", streamKey="id")
+    for key in ("done", "awaited", "busy"):
+        deliver(key, MARKER * 30_000)
+    waiting = world.run(
+        f"ctx.streams.wait('/paid/awaited', {{ after: 1, timeoutMs: {3 * DAY}e3 }})"
+    )
+    world.advance(2 * DAY)
+    deliver("busy", "young")
+
+    keep(world, days=1)
+
+    assert (heads(), holding(world)) == ({"/all": 1, "/paid/awaited": 1, "/paid/busy": 2}, [])
+    assert world.execution(waiting["executionId"])["status"] == "waiting"
+    assert world.result("ctx.streams.wait('/paid/busy')")["payload"]["text"] == "young"
+    assert deliver("done", MARKER) == "duplicate"
+    for _ in range(2):
+        world.advance(2 * DAY)
+    assert heads() == {"/all": 1}
 
 
 def test_a_pass_is_bounded_and_serves_every_kind_and_project(local_world, monkeypatch):

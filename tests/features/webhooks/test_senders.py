@@ -28,8 +28,8 @@ def linear(now, number, attempt, secret):
     return body, {"linear-signature": mac(body, secret).hex(), "linear-delivery": f"d{attempt}"}
 
 
-def sentry(now, number, attempt, secret):
-    body = json.dumps({"action": "created", "data": {"issue": {"id": number}}})
+def sentry(now, number, attempt, secret, action="created"):
+    body = json.dumps({"action": action, "data": {"issue": {"id": number}}})
     headers = {"request-id": f"r{attempt}", "sentry-hook-resource": "issue"}
     return body, headers | {"sentry-hook-signature": mac(body, secret).hex()}
 
@@ -85,6 +85,22 @@ def test_each_sender_is_checked_and_its_retries_are_known(local_world, sender, s
     world.clock.advance(3_600)
     assert deliver(world, sender, attempt=2).json["status"] == "duplicate"
     assert deliver(world, sender, number=2).json["status"] == "accepted"
+
+
+@pytest.mark.parametrize(("by", "again"), [("id", "accepted"), ("body", "duplicate")])
+def test_a_sentry_issue_that_is_resolved_again_is_no_repeat(world, by, again):
+    put(world, "sentry", events=["issue.resolved"], deduplicateBy=by)
+    steps = [
+        (1, 1, "resolved", "accepted"),
+        (2, 2, "resolved", "accepted"),
+        (1, 3, "resolved", "duplicate"),
+        (1, 4, "unresolved", "ignored"),
+        (1, 3, "resolved", "duplicate"),
+        (1, 5, "resolved", again),
+        (1, 6, "resolved", "duplicate"),
+    ]
+    for issue, request, action, status in steps:
+        assert post(world, *sentry(0, issue, request, SECRET, action)).json["status"] == status
 
 
 @pytest.mark.parametrize(("sender", "tolerance"), [(stripe, 300), (linear, 60)])

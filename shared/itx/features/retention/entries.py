@@ -6,6 +6,7 @@ from itx.agents.erasing import Eraser
 from itx.executions.executions import Executions
 from itx.executions.records import EXECUTION_RAN
 from itx.features.retention.records import DAY, Retention
+from itx.features.retention.rounds import OldRounds
 from itx.platform.backend import Backend
 from itx.platform.clock import epoch_seconds
 from itx.platform.table import MAX_ACTIONS, Delete, Key, Put, Row
@@ -13,11 +14,12 @@ from itx.platform.term_index import batches
 from itx.streams.audit import AuditEntry
 
 _YOUNG_EXECUTION_SECONDS = 30 * DAY
-"""The walk through the executions comes to it in time, unless it is deleted in another way."""
+"""How long the entry of an execution that is too young to delete waits for its next look."""
+_AT_NEXT_PASS = 1
 
 
 def put_off_partition(project: str) -> str:
-    """The entries that a walk has passed and must come back to, by the time to do so."""
+    """The entries that a walk has passed and must come back to, sorted by when to come back."""
     return f"retention-put-off#{project}"
 
 
@@ -32,7 +34,7 @@ class OldEntries:
     eraser: Eraser
 
     def look_at(self, project: str, retention: Retention, row: Row) -> None:
-        """An execution is found and listed by its entry, so that goes only after it."""
+        """An execution is found and listed by its audit entry, so the entry must outlast it."""
         store, now = self.backend.store, self.backend.clock.now()
         entry = store.decode(row, AuditEntry).value
         if entry.action == EXECUTION_RAN and (wait := self._remove(project, retention, entry)):
@@ -59,6 +61,8 @@ class OldEntries:
         execution, now = stored.value, self.backend.clock.now()
         if not retention.days or epoch_seconds(entry.at) > now - retention.days * DAY:
             return _YOUNG_EXECUTION_SECONDS
+        if not OldRounds(self.backend.store).remove(execution, now - retention.days * DAY):
+            return _AT_NEXT_PASS
         if not self.eraser.is_finished(execution):
             return DAY
         if (left := self.eraser.ended_at(execution) + retention.days * DAY - now) > 0:

@@ -43,7 +43,7 @@ class Retention(Input):
 class Sweep(Record):
     retention: Retention = Retention()
     due_at: float | None = None
-    """The time of its timer. While a worker sweeps, this keeps the next one waiting."""
+    """When the next pass is due. A worker moves this ahead to keep others out while it sweeps."""
     places: dict[str, str] = {}
     """The last key that each walk has passed."""
     threads_begun_at: float = 0
@@ -52,7 +52,7 @@ class Sweep(Record):
     """When a sweep last found nothing more to remove."""
 
     def places_under(self, retention: Retention) -> dict[str, str]:
-        """An entry that was passed for its execution's sake may outlast a change of the period."""
+        """A new `audit_days` restarts the audit trail's walks, since passed entries may be due."""
         if retention.audit_days == self.retention.audit_days:
             return self.places
         return {name: at for name, at in self.places.items() if not name.startswith(AUDIT_WALK)}

@@ -39,7 +39,7 @@ def has_open_work(state: AgentState) -> bool:
 
 
 def is_set_up(state: AgentState) -> bool:
-    """The next message would make the agent again, without the limits that an operator gave it."""
+    """Whether an operator gave it settings, which a thread made again by a message would lack."""
     own = state.settings.replace(**dict.fromkeys(_TUNING))
     return state.created.parent_context is None and own.to_json() != AgentSettings().to_json()
 
@@ -61,9 +61,8 @@ class OldThreads:
             if not self._is_idle(thread, since):
                 return
             family += self._children(thread)
-        if self._parent_is_working(top) or {it.name for it in family} & {
-            *self.names_in_use(project)
-        }:
+        names = {thread.name for thread in family}
+        if self._parent_is_working(top) or names.intersection(self.names_in_use(project)):
             return
         # Each goes only if its head is as it was read, and a parent only after its children.
         with suppress(WriteConflict):

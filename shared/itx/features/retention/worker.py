@@ -1,15 +1,17 @@
 """The sweep: one bounded pass over a project's oldest data, for each time that its timer fires.
 
-It takes several walks, each along rows that are in order of time, and a step of each in turn. A
-walk keeps its place and stops at the first row that is too young, so a pass reads what it removes.
+A pass has several walks, and takes one step of each in turn. A walk goes through rows that are
+sorted by time. It remembers how far it got and stops at the first row that is too young, so a pass
+reads little more than it removes.
 """
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice, zip_longest
+from typing import Protocol
 
 from itx.agents.directory import Directory
 from itx.agents.thread import listing_partition
@@ -37,10 +39,19 @@ _REST_SECONDS = 600
 _THREADS = "threads"
 
 
+class DatedRows(Protocol):
+    """Another feature's data, listed in rows whose sort keys start with an ISO time."""
+
+    def partition(self, project: str) -> str: ...
+
+    def remove(self, project: str, row: Row) -> None:
+        """Delete the data that the row lists, and the row."""
+
+
 @dataclass(frozen=True)
 class _Walk:
     name: str | None
-    """Its place is kept under this. One that deletes every row that it passes needs none."""
+    """The name under which its progress is saved. None if it deletes every row that it passes."""
     partition: str
     before: str
     step: Callable[[Row], None]
@@ -52,6 +63,7 @@ class Sweeper:
     directory: Directory
     entries: OldEntries
     threads: OldThreads
+    others: Sequence[DatedRows]
 
     @making_room()
     def work(self, wake: Wake, deadline: WorkDeadline) -> None:
@@ -113,14 +125,16 @@ class Sweeper:
             for partition in entry_partitions(project) if days else ():
                 yield _Walk(f"{name} {partition}", partition, _ago(now, days), look_at)
         if retention.days:
-            since = now - retention.days * DAY
+            since, before = now - retention.days * DAY, _ago(now, retention.days)
 
             def remove(row: Row) -> None:
                 self.threads.remove_if_idle(project, row.key.sort.rpartition("#")[2], since)
 
             for archived in (False, True):
                 partition = listing_partition(project, "recent", archived)
-                yield _Walk(f"{_THREADS} {partition}", partition, _ago(now, retention.days), remove)
+                yield _Walk(f"{_THREADS} {partition}", partition, before, remove)
+            for each in self.others:
+                yield _Walk(None, each.partition(project), before, partial(each.remove, project))
 
     def _save(self, project: str, old: Stored[Sweep], new: Sweep) -> Stored[Sweep]:
         stored, actions = transition(project, old, new)

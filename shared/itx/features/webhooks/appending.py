@@ -4,11 +4,13 @@ import re
 from dataclasses import dataclass
 
 from itx.api.streams import clean_path, is_reserved
+from itx.features.webhooks.appended import Appended, appended_row
 from itx.features.webhooks.records import Webhook, WebhookLimits, WebhookSpec, webhooks_partition
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json
 from itx.platform.quota import Quota
 from itx.platform.store import Store
+from itx.platform.table import Put
 from itx.platform.taint import Taint
 from itx.streams.events import Draft
 from itx.streams.heads import StreamId
@@ -83,8 +85,9 @@ class DeliveryStreams:
         payload: Json,
         identity: str,
         taint: Taint,
-    ) -> str:
-        """Append once for each identity, and give the stream's path."""
+        receipt: Put,
+    ) -> None:
+        """Append once for each identity. The receipt knows a repeat after the event is deleted."""
         backend, stream = self.streams.backend, StreamId(project, path_for(spec, payload))
         backend.limits.check_size("The payload", dump_json(payload), "max_message_bytes")
         if spec.stream_key and self.streams.head(stream) is None:
@@ -100,5 +103,6 @@ class DeliveryStreams:
         admit_event(self.streams, stream, key)
         # Each of the system's own types has a slash, so an escaped one is never among them.
         type = _escaped(event or _UNTYPED)[:_MAX_TYPE_CHARS]
-        self.streams.append(stream, [Draft(type, payload, key, taint)])
-        return stream.path
+        appended = Appended(path=stream.path, key=key, is_keyed=spec.stream_key is not None)
+        listed = appended_row(project, appended, backend.clock.now())
+        self.streams.append(stream, [Draft(type, payload, key, taint)], [receipt, listed])

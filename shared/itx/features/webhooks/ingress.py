@@ -13,7 +13,8 @@ from itx.access.vault import Vault
 from itx.agents.quoting import fenced
 from itx.agents.truncation import shrunk_yaml
 from itx.contexts.threads import urls_in
-from itx.features.webhooks.appending import DeliveryStreams
+from itx.features.webhooks.appending import DeliveryStreams, path_for
+from itx.features.webhooks.changes import Attempt, change_id
 from itx.features.webhooks.deliveries import DeliveryLog, ReceivedDelivery
 from itx.features.webhooks.records import (
     KIND,
@@ -30,7 +31,7 @@ from itx.platform.decoding import text_or_base64, without_bom
 from itx.platform.errors import ItxError
 from itx.platform.gateway import Request, Response
 from itx.platform.ids import NAME, digest
-from itx.platform.jsontext import Json, parse_json
+from itx.platform.jsontext import Json, dump_json, parse_json
 from itx.platform.records import Record
 from itx.platform.settings import Limits
 from itx.platform.store import Store, put
@@ -129,23 +130,25 @@ class WebhookIngress:
         seen = ReceivedDelivery(
             at=iso_time(now), status="ignored", id=delivery.id, event=delivery.event
         )
+        # This comes before the filter, since an event that is not taken may be the one between.
+        identity = self._identity(project, sender, verified, delivery.id)
         if (sender.ping and delivery.event == sender.ping) or not spec.takes(delivery.event):
             self.store.write(log.row(seen))
             return Response.json({"status": "ignored"})
 
-        identity = digest(project, spec.name, sender.identity(verified))
         receipt = Key(f"delivery#{project}#{identity}", "receipt")
         if earlier := self.store.get(receipt, _Receipt):
             self.store.write(log.row(seen.replace(status="duplicate", **earlier.value.places)))
             return _answer("duplicate", earlier.value, 200)
-        # The run's id starts it only once, despite racing copies or a retry after a crash. The
-        # receipt is for later, when the webhook may lead elsewhere or the run's thread may be gone.
+        # The run's id comes from the identity, so racing copies or a retry after a crash start one
+        # run. The receipt still knows a repeat once the webhook has changed or the run is deleted.
         cause = self.own_requests.cause_of(request.headers) or f"cause_{identity}"
         taint = Taint.of(KIND, spec.name, now)
         try:
             if spec.stream:
-                path = self.streams.append(project, spec, delivery.event, payload, identity, taint)
-                run = _Receipt(at=now, stream=path)
+                run = _Receipt(at=now, stream=path_for(spec, payload))
+                kept = put(receipt, run, expires_at=now + REPEAT_SECONDS)
+                self.streams.append(project, spec, delivery.event, payload, identity, taint, kept)
             else:
                 run = _Receipt(**dict(self._start(project, spec, delivery, identity, cause, taint)))
         except ItxError as error:
@@ -156,6 +159,15 @@ class WebhookIngress:
             log.row(seen.replace(status="accepted", **run.places)),
         )
         return _answer("accepted", run, sender.accepted_status)
+
+    def _identity(self, project: str, sender: Sender, verified: Verified, id: str | None) -> str:
+        """What a delivery shares with its repeats, and with nothing else in any project."""
+        spec, own, subject = verified.spec, sender.identity(verified), sender.subject(verified)
+        if subject is not None and spec.deduplicate_by == "id":
+            key = Key(f"changes#{project}#{digest(spec.name, dump_json(subject))}", "attempts")
+            attempt = Attempt(request_id=id, body_digest=own)
+            own = change_id(self.store, key, attempt, self.clock.now())
+        return digest(project, spec.name, own)
 
     def _webhook_at(self, request: Request) -> tuple[str, Webhook]:
         match = _ROUTE.fullmatch(request.path)

@@ -26,10 +26,14 @@ class Verified:
     def header(self, name: str | None) -> str:
         return header_of(self.request, name)
 
-    def field(self, *path: str) -> str:
+    def value(self, *path: str) -> Json:
         value = self.payload
         for name in path:
             value = value.get(name) if isinstance(value, dict) else None
+        return value
+
+    def field(self, *path: str) -> str:
+        value = self.value(*path)
         return value if isinstance(value, str) else ""
 
 
@@ -43,6 +47,8 @@ class Sender:
     """False if only the body can be relied on to be the same in a repeat."""
     restamped_field: str | None = None
     """The payload's field that holds the time of each attempt."""
+    subject: Callable[[Verified], Json] = lambda _: None
+    """What a delivery is about, if two changes to that can have one body. See `changes.py`."""
     signs_body: bool = True
     ping: str | None = None
     """The event that only tests the address."""
@@ -55,7 +61,8 @@ class Sender:
         if delivery.spec.deduplicate_by == "id":
             if self.repeats_id and (id := self.id(delivery)):
                 return id
-            # Whoever could replay a token could send anything, and equal bodies are often meant.
+            # Two deliveries with a token often have the same body on purpose. Dropping the second
+            # would stop no replay, since whoever has the token can send any body.
             if not self.signs_body:
                 return new_id("delivery")
         body = delivery.request.body
@@ -103,6 +110,7 @@ SENDERS: dict[Scheme, Sender] = {
         event=lambda it: [it.header("Sentry-Hook-Resource"), it.field("action")],
         # Sentry draws a new Request-ID for each attempt.
         repeats_id=False,
+        subject=lambda it: it.value("data", "issue", "id"),
         issued_secret="the integration's client secret",
     ),
     "pagerduty": Sender(
