@@ -51,7 +51,7 @@ class ReportChannel(Protocol):
         """Raise BAD_REQUEST if no channel can have this id."""
 
     def home_of(self, agent: str) -> str | None:
-        """Words for the thread that an agent of this name lives in, or None if it has none."""
+        """A description of the chat thread of the agent with this name, or None if it has none."""
 
     def channel_of(self, agent: str) -> str | None:
         """The id of the channel that holds the thread of an agent of this name, if one does."""
@@ -83,7 +83,7 @@ class Trigger:
     taint: Taint | None = None
     """The taint of the code that set it up, or of the delivery that fires it."""
     limiting_preset: str | None = None
-    """The preset that limited the code which set it up. Deleting that must not free its runs."""
+    """The preset that limited the code which set it up. Runs fail if that preset is deleted."""
     turn: Turn = field(default_factory=Turn)
     """The turn that set it up. By default its runs act for nobody."""
 

@@ -1,7 +1,8 @@
 """Finding a project's notes by place and by word, newest first.
 
-Each change of a note gets rows of its own, which are written before it and deleted after it. So a
-row may outlive its note, and is checked against it. Words are hashed, so such a row holds no text.
+Each version of a note has its own index rows, which are written before that version and deleted
+after it. A crash can therefore leave a stale row, so every match is checked against the note. Words
+are hashed, so a stale row holds no text.
 """
 
 import math
@@ -51,12 +52,12 @@ class NoteIndex:
         words: Collection[str] = (),
         before: str | None = None,
     ) -> Iterator[Note]:
-        """Those that have all of `words`. With None for `places`, those of the whole project."""
+        """The notes that have all of `words`. With None for `places`, search the whole project."""
         notes = self._notes(self._positions(places, confirmed, words, before), places)
         return (note for note in notes if confirmed in (None, note.taint is None))
 
     def best(self, places: Collection[str], query: str, limit: int) -> list[Note]:
-        """Those that have any of the words. More words count for more, and so do rarer ones."""
+        """The notes that have any of the words. More words rank higher, and so do rarer ones."""
         words = sorted(words_in(query), key=len, reverse=True)[:_MAX_QUERY_WORDS]
         stems = dict.fromkeys(map(stem, words))
         terms, most = {*words, *stems}, max(limit, _CANDIDATES_A_WORD)

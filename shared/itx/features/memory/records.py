@@ -17,9 +17,9 @@ PROJECT = "project"
 """The place of the notes that people have shared."""
 MAX_NOTE_CHARS = 1_000
 NOBODY = ""
-"""The author of a note whose words may not be one person's alone."""
+"""The author of a note that more than one person may have influenced."""
 OPERATORS = "*"
-"""The author of a note that an operator has shared. Like their instructions, it is no speaker's."""
+"""The author of a note that an operator has shared. It counts as instructions, not as speech."""
 
 _JOINERS = "\u200c\u200d"
 _SELECTORS = range(0xE0100, 0xE01F0)

@@ -112,7 +112,7 @@ class Notes:
             return
 
     def _indexed(self, project: str, old: Note | None, new: Note) -> Note:
-        """The note as the newest of its place, once the index has it."""
+        """Make the note the newest of its place, write its index rows and return it."""
         overview = self.backend.store.read(overview_key(project, new.place), Overview) or Overview()
         self._check_room(overview, old, new)
         after = max(overview.order, old.order if old else 0)

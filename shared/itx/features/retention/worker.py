@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 STEPS_A_PASS = 500
 _PASS_SECONDS = 20
 _STEP_SECONDS = 30
-"""No step begins with less than this left of the worker's time."""
+"""A step begins only if the worker has at least this much time left."""
 _CLAIM_SECONDS = 120
 _REST_SECONDS = 600
 _THREADS = "threads"
@@ -70,7 +70,7 @@ class Sweeper:
         project, clock = wake.project, self.backend.clock
         stored, now = self.backend.store.get(sweep_key(project), Sweep), clock.now()
         due_at = stored.value.due_at if stored else None
-        # A time that is further off than any rest was set by a clock that has since gone back.
+        # A pass that is due later than any rest could explain means that the clock has gone back.
         if stored is None or due_at is None or now < due_at <= now + _REST_SECONDS:
             return
         sweep = _rewound(stored.value, now)
@@ -84,7 +84,7 @@ class Sweeper:
     def _pass(
         self, project: str, claim: Stored[Sweep], deadline: WorkDeadline
     ) -> tuple[dict[str, str], bool]:
-        """The places that it reached, and whether nothing is left."""
+        """Return how far each walk got, and whether nothing is left to remove."""
         clock, places = self.backend.clock, dict(claim.value.places)
         ends_at = clock.monotonic() + _PASS_SECONDS
         if claim.value.retention.days:

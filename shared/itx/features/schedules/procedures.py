@@ -157,7 +157,7 @@ class ScheduleProcedures:
         """Change some of a schedule's fields, creating it if need be."""
         args = given.only(PutSchedule)
         old = self._stored(caller, args)
-        # The write checks again. Without this, a change to a deleted one would lack its times.
+        # The write checks again. This check reports a deleted schedule as that, not as bad input.
         given.check_against("schedule", args.key, old and old.spec)
         # An operator vouches only for text that they give, not for what they leave as it is.
         author = _author(caller)
@@ -195,13 +195,13 @@ class ScheduleProcedures:
         self.triggers.check(args, args.agent)
 
     def _check_new_code(self, caller: Caller, args: PutSchedule) -> None:
-        """Code that is stored already is let be, so that a broken schedule can still be changed."""
+        """Stored code is not checked again, so that a broken schedule can still be changed."""
         old = self._stored(caller, args) if args.code else None
         if args.code and not (old and old.spec.code == args.code):
             self.check_syntax(args.code)
 
     def _check_agent(self, caller: Caller, args: PutSchedule) -> None:
-        """A set-up's file names an agent of its own, not one that a script got to first."""
+        """A managed schedule must not run in an agent that a script made first."""
         if args.managed and args.context is None:
             self.triggers.check_agent(caller.project, args.agent)
 

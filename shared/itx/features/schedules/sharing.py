@@ -1,7 +1,7 @@
 """Which schedules the threads of one channel share.
 
-A schedule is stored in the context where it runs. Its channel follows from its agent's name, which
-no script can choose, so schedules of any age are shared alike.
+A schedule is stored in the context where it runs. Its channel is not stored, but derived from its
+agent's name, which no script can choose.
 """
 
 from collections.abc import Iterator
@@ -31,7 +31,10 @@ class Visible:
                 yield stored.value
 
     def find(self, key: str, agent: str | None = None, *, finished: bool = True) -> Schedule | None:
-        """Its own comes first. Without `finished`, other threads' finished one-offs are skipped."""
+        """The schedule with this key, preferring the context's own.
+
+        Without `finished`, other threads' finished one-offs are skipped.
+        """
         own = self.schedules.get(schedule_key(self.scope.project, self.scope.context.id, key))
         own_one = own.value if own and agent in (None, own.value.agent) else None
         if self._channel is None or (own_one and not own_one.is_disposable):
@@ -48,7 +51,7 @@ class Visible:
         return next(iter(found), None)
 
     def replaced_by(self, spec: ScheduleSpec) -> Schedule | None:
-        """What `set` replaces. Two threads' one-offs may have the same key by chance."""
+        """The schedule that `set` would change. Another thread's unrelated one-off is skipped."""
         text = (spec.code, spec.message)
         if self._channel is None or text == (None, None):
             return self.find(spec.key, finished=False)

@@ -1,7 +1,7 @@
 """Firing a schedule.
 
 A run is named by its schedule and its due time, and begins in three steps: the schedule is marked
-as starting it, it is started, and the schedule moves on. The mark keeps any other run out. After a
+as starting it, it is started, and the schedule moves on. The mark blocks every other run. After a
 crash between the steps, or with two workers at once, the second start finds the first and does
 nothing.
 """
@@ -33,7 +33,7 @@ from itx.triggers.trigger import Trigger, Triggers
 logger = logging.getLogger(__name__)
 
 _START_SECONDS = 60
-"""A start that has taken longer has crashed, and keeps no other run out."""
+"""A start that has taken longer than this has crashed, and no longer blocks other runs."""
 _FINAL_ERRORS = ("BAD_REQUEST", "NOT_FOUND", "TOO_LARGE", "FORBIDDEN")
 """These errors fail a run. After any other, the timer tries the run again."""
 

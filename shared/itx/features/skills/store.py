@@ -20,7 +20,7 @@ from itx.platform.table import ConditionFailed, Delete
 
 class _Revision(Record):
     id: str
-    """Blobs are named by their content, and this keeps a new one apart from one being freed."""
+    """Blobs are named by content. Without this id, freeing the old blob could delete the new."""
     skill: Skill
 
 

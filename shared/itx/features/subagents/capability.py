@@ -130,7 +130,7 @@ class SubAgents(Builtin):
         return Outcome(value={"name": name}, handle=Handle(path=[self.name], args=[name]))
 
     def _in_reach(self, call: Call, name: str) -> Thread:
-        """The caller is shown nothing of the thread, and so does not take in its taint."""
+        """The caller is shown none of the thread's text, so the caller is not tainted."""
         name = self.callers.of_call(call).agent_name(name)
         return self.agents.thread(call.project, name).require()
 
@@ -187,7 +187,7 @@ class SubAgents(Builtin):
                 {"limit": limits.max_depth},
             )
         name = _child_name(scope, digest(call.id)[:8] if short is None else check_agent_name(short))
-        self.registry.child(scope, name)  # Refuses now what seeding would refuse later.
+        self.registry.child(scope, name)  # Raises now if the agent could not get its context.
         existing = self.agents.thread(call.project, name)
         _check_own(existing, scope)
         if not existing.cursor.exists:
@@ -203,7 +203,7 @@ class SubAgents(Builtin):
             created = created.replace(parent=scope.agent, root=scope.root_agent, preset=made.preset)
         else:
             self._record_child_without_parent(call, name)
-            # The script picks the name, and so the presets, which must not get it past the guard.
+            # The script picks the name, so it could pick one whose preset turns the guard off.
             inherited = AgentSettings(guard=True, trusted=[]) if call.guarded else AgentSettings()
 
         def configuration(thread: Thread) -> list[Draft]:
@@ -220,7 +220,6 @@ class SubAgents(Builtin):
 
     def _record_child(self, call: Call, parent: str, name: str) -> Thread:
         """The parent's stream is written first, since stop and delete find the child there."""
-
         cause = call.cause + self._later_round(call)
 
         def decision(thread: Thread) -> Thread:
@@ -251,7 +250,7 @@ class SubAgents(Builtin):
                 continue
 
     def _later_round(self, call: Call) -> str:
-        """What sets apart the count of a script that has started afresh. Each round has its own."""
+        """A suffix that gives each later round of a script its own count of sub-agents."""
         stored = self.executions.get(call.project, call.execution_id)
         return f"#{stored.value.round_id}" if stored and stored.value.round.number > 1 else ""
 
@@ -267,7 +266,7 @@ class SubAgents(Builtin):
 
 
 def _child_name(scope: Scope, short: str) -> str:
-    """Presets and secrets go by prefix, so only the project's own context picks a whole name."""
+    """Presets and secrets match names by prefix, so only the project may pick a whole name."""
     return short if scope.is_project else f"{scope.agent or scope.context.id}.{short}"
 
 

@@ -28,7 +28,7 @@ SCHEME_FIELDS: dict[Scheme, tuple[str, ...]] = {
 """The fields that only some schemes take. `hmac` takes them all."""
 
 REPEAT_SECONDS = 30 * 24 * 3600
-"""For how long a repeated delivery is known for one."""
+"""For how long a delivery is remembered, so that its repeats are dropped."""
 
 
 class WebhookLimits(Settings):

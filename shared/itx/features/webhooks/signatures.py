@@ -156,7 +156,7 @@ def _items(header: str) -> list[str]:
 
 
 def _require(header: str, given: list[str], *expected: str) -> None:
-    """Any one may match, since a sender that is changing its secret signs with both."""
+    """One match is enough, since a sender that is changing its secret signs with both."""
     pairs = ((each.encode(errors="replace"), good.encode()) for each in given for good in expected)
     if not any(mine and hmac.compare_digest(theirs, mine) for theirs, mine in pairs):
         raise _refusal(
