@@ -325,6 +325,31 @@ def test_a_sweep_that_is_cut_off_anywhere_is_finished(local_world):
     assert writes > 15
 
 
+@pytest.mark.crash
+def test_old_rounds_and_appended_events_go_wherever_the_sweep_is_cut_off(local_world):
+    world = local_world
+    put_webhook(world, stream="/paid", streamKey="id")
+    keep(world, days=1)
+    code = """async (ctx, { again }) => {
+      await (again ? ctx.sleep(20 * 86_400_000) : ctx.state.get(['zebra', 'crossing'].join('-')));
+      return ctx.startAfresh({ again: true });
+    }"""
+    for writes in count(1):
+        execution = world.run(code)["executionId"]
+        github(world, {"id": 1, "text": MARKER}, id=f"d{writes}")
+        world.clock.advance(2 * DAY)
+        tick(world.backend)
+        with cut_after(world, writes) as made:
+            world.settle()
+        world.restart().advance(400)
+        assert (holding(world), world.ok("GET", "/streams")["streams"]) == ([], [])
+        world.ok("POST", f"/executions/{execution}/cancel")
+        world.ok("DELETE", f"/executions/{execution}")
+        if len(made) < writes:
+            break
+    assert writes > 8
+
+
 def test_a_delivery_whose_answer_was_lost_is_not_run_again_weeks_later(world, web):
     web.route("/pay", Reply())
     hook = {"verify": "github", "secret": "s" * 20, "code": f"fetch('{web.url('/pay')}')"}
