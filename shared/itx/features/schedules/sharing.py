@@ -1,14 +1,14 @@
 """Which schedules the threads of one channel share.
 
-A schedule is stored in the context where it runs. Its channel follows from its agent's name, which
-no script can choose, so schedules of any age are shared alike.
+A schedule is stored in the context where it runs. Its channel is not stored, but derived from its
+agent's name, which no script can choose.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from itx.contexts.scope import Scope
-from itx.features.schedules.records import Schedule, ScheduleSpec, schedule_key
+from itx.features.schedules.records import Schedule, ScheduleSpec, channel_of_thread, schedule_key
 from itx.features.schedules.schedules import Schedules
 from itx.platform.errors import ItxError
 from itx.triggers.trigger import ReportChannel
@@ -31,7 +31,10 @@ class Visible:
                 yield stored.value
 
     def find(self, key: str, agent: str | None = None, *, finished: bool = True) -> Schedule | None:
-        """Its own comes first. Without `finished`, other threads' finished one-offs are skipped."""
+        """The schedule with this key, preferring the context's own.
+
+        Without `finished`, other threads' finished one-offs are skipped.
+        """
         own = self.schedules.get(schedule_key(self.scope.project, self.scope.context.id, key))
         own_one = own.value if own and agent in (None, own.value.agent) else None
         if self._channel is None or (own_one and not own_one.is_disposable):
@@ -48,7 +51,7 @@ class Visible:
         return next(iter(found), None)
 
     def replaced_by(self, spec: ScheduleSpec) -> Schedule | None:
-        """What `set` replaces. Two threads' one-offs may have the same key by chance."""
+        """The schedule that `set` would change. Another thread's unrelated one-off is skipped."""
         text = (spec.code, spec.message)
         if self._channel is None or text == (None, None):
             return self.find(spec.key, finished=False)
@@ -80,11 +83,9 @@ class Visible:
     @property
     def _channel(self) -> str | None:
         context = self.scope.context
-        return self._channel_of_thread(context.agent, context.ancestors)
+        return channel_of_thread(self.chat, context.agent, context.ancestors)
 
     def _channel_of(self, schedule: Schedule) -> str | None:
-        return schedule.spec.channel or self._channel_of_thread(schedule.agent, schedule.ancestors)
-
-    def _channel_of_thread(self, agent: str | None, ancestors: list[str]) -> str | None:
-        """Forks and sub-agents lie deeper than a thread, and share nothing."""
-        return self.chat.channel_of(agent) if self.chat and agent and len(ancestors) == 1 else None
+        return schedule.spec.channel or channel_of_thread(
+            self.chat, schedule.agent, schedule.ancestors
+        )
