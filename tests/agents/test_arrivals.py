@@ -154,13 +154,14 @@ def test_an_imported_thread_is_told_that_its_files_stayed_behind(local_world):
 
 
 def test_a_script_reads_attached_text_as_it_was_saved(local_world):
-    text, encodings = "Müller;12 €\r\n", ("cp1252", "utf-16", "utf-8-sig", "utf-8")
+    text, encodings = "Müller;12 €\r\n", ("utf-16", "utf-8-sig", "utf-8")
     files = [(f"{each}.csv", text.encode(each)) for each in encodings]
-    prompt_for(local_world, *files, ("a.png", square()))
+    prompt_for(local_world, *files, ("a.png", square()), ("a.txt", "Иван".encode("cp1251")))
     read = "(ctx, all) => Promise.all(all.map((it) => ctx.workspace.readFile(`inbox/${it}.csv`)))"
-    assert local_world.result(read, agent="a", vars=encodings) == [text] * 4
-    refused = local_world.error("ctx.workspace.readFile('inbox/a.png')", agent="a")
-    assert "not UTF-8" in refused["message"]
+    assert local_world.result(read, agent="a", vars=encodings) == [text] * 3
+    for name in ("a.png", "a.txt"):
+        refused = local_world.error(f"ctx.workspace.readFile('inbox/{name}')", agent="a")
+        assert "not UTF-8" in refused["message"]
 
 
 def test_no_file_hides_one_of_the_workspaces_own(world):

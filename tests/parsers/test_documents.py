@@ -5,6 +5,7 @@ import pptx
 import pytest
 
 from itx.parsers.tasks import ReadText
+from tests.support.refusals import refused
 from tests.support.sample_files import docx, pdf, xlsx
 
 
@@ -90,9 +91,38 @@ def test_a_mail_has_its_headers_its_body_and_the_names_of_its_attachments(text):
     )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_text_file_is_intact_in_each_encoding(text, encoding):
     assert text("a.csv", "Müller;12 €".encode(encoding)) == "Müller;12 €"
+
+
+@pytest.mark.parametrize(
+    ("words", "encoding", "shown"), [("Müller", "cp1252", "Müller"), ("Иван", "cp1251", "Èâàí")]
+)
+def test_text_in_a_legacy_encoding_is_refused_until_that_is_named(text, words, encoding, shown):
+    data = f"Name\r\n{words}\r\nIto".encode(encoding)
+    with refused("BAD_REQUEST", f"line 2 has '{shown}'", '{ encoding: "windows-1252" }'):
+        text("a.txt", data)
+    assert words in text("a.txt", data, encoding=encoding)
+
+
+def test_a_server_that_says_latin_1_has_named_the_encoding(text):
+    named = "text/plain; charset=ISO-8859-1"
+    assert text("a", "12 €".encode("cp1252"), content_type=named) == "12 €"
+
+
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [
+        ("a.csv", "Name\nИван"),
+        ("a.txt", "Name\nИван"),
+        ("a.eml", "Subject: Name\n\nИван"),
+        ("a.eml", "Subject: Иван\n\nName"),
+    ],
+)
+def test_a_preview_or_a_mail_says_when_its_encoding_was_assumed(parsers, name, written):
+    assert "read as Windows-1252" in parsers.preview(name, written.encode("cp1251"))
+    assert "Windows-1252" not in parsers.preview(name, written.encode())
 
 
 def test_a_preview_is_short_and_says_how_much_there_is(parsers):

@@ -11,7 +11,7 @@ from itx.parsers.parsers import Parsers, Picture
 from itx.parsers.signatures import IMAGE
 from itx.platform.clock import Clock
 from itx.platform.errors import ItxError
-from itx.platform.saved_text import SavedText, saved_text
+from itx.platform.saved_text import ASSUMED, SavedText, saved_text
 from itx.platform.settings import KB
 from itx.platform.taint import Taint
 from itx.streams.heads import Head, StreamId
@@ -30,7 +30,10 @@ _NOT_TEXT = (
     *(".png", ".jpg", ".jpeg", ".gif", ".webp"),
 )
 _NO_TIME = "There was no time to preview it. Try ctx.files.table, .text or .view."
-_ASSUMED = "It is not Unicode, and was read as Windows-1252."
+_ASSUMED = (
+    f"It {ASSUMED}, which may have garbled it. A script reads it with ctx.files.table or .text, "
+    'and { encoding: "windows-1252" } or the right one.'
+)
 
 
 @dataclass(frozen=True)

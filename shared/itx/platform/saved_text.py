@@ -3,6 +3,7 @@
 This is apart from `decoding.py`, so that a function which meets no such file has no chardet.
 """
 
+import re
 from typing import NamedTuple
 
 # With more candidates, a short Western file is often taken for Polish, Russian or Hebrew.
@@ -16,12 +17,27 @@ _CANDIDATES = (
     "utf-32",
     "cp1252",
 )
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+
+ASSUMED = "is not Unicode and names no encoding, so it was read as Windows-1252"
 
 
 class SavedText(NamedTuple):
     text: str
     is_assumed: bool
-    """It is not Unicode, and nothing in the bytes can prove that it is Windows-1252."""
+    """Nothing in the bytes can prove Windows-1252, so a reader must say so or refuse the text."""
+
+    @property
+    def doubt(self) -> str:
+        """Quotes the first line that depends on the encoding, so that the reader can judge it."""
+        at = found.start() if (found := _NOT_ASCII.search(self.text)) else 0
+        line = len(self.text[: at + 1].splitlines())
+        before, after = self.text[max(at - 30, 0) : at + 1], self.text[at + 1 : at + 40]
+        sample = re.split("[\r\n]", before)[-1] + re.split("[\r\n]", after)[0]
+        return (
+            f"In Windows-1252, line {line:,} has {sample!r}. If that is garbled, name the right "
+            'encoding, as in { encoding: "windows-1251" }.'
+        )
 
 
 def saved_text(data: bytes, encoding: str | None = None, errors: str = "strict") -> SavedText:

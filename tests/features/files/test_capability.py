@@ -35,7 +35,8 @@ def parsed(monkeypatch):
 def test_a_file_from_excel_reaches_the_model_intact(world):
     world.send("a", "Hello.", policy="dont-trigger-request")
     put_file(world, "a.csv", "Name;Betrag\r\nMüller;12 €\r\n".encode("cp1252"), agent="a")
-    code = "return [await ctx.files.text('a.csv'), (await ctx.files.table('a.csv')).rows]"
+    code = """const text = await ctx.files.text('a.csv', { encoding: 'windows-1252' });
+        return [text, (await ctx.files.table('a.csv')).rows]"""
     assert model_runs(world, code) == []
     seen = world.model.requests[-1].last
     assert "Müller;12 €" in seen and "Name: Müller" in seen

@@ -24,7 +24,6 @@ from itx.features.workspace.storage import Storage, Storages
 from itx.platform.decoding import text_or_base64
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
-from itx.platform.saved_text import SavedText
 from itx.platform.table import Put
 
 if TYPE_CHECKING:
@@ -76,8 +75,8 @@ class Workspace(Builtin):
             return base64.b64encode(content).decode()
         text, is_binary = text_or_base64(content)
         is_plain = not (is_binary or "\0" in text or text.startswith("\ufeff"))
-        if not is_plain and (saved := self._attached_text(call, clean(path), content)):
-            return saved.text
+        if not is_plain and (attached := self._attached_text(call, clean(path), content)):
+            return attached
         if is_binary:
             raise ItxError(
                 "BAD_REQUEST",
@@ -345,12 +344,12 @@ class Workspace(Builtin):
 
         call.once(lambda receipt: storage.change(partial(edit, content()), receipt))
 
-    def _attached_text(self, call: Call, path: str, content: bytes) -> SavedText | None:
-        """Nobody can be asked to save an attached file again, so it is read as the model saw it."""
+    def _attached_text(self, call: Call, path: str, content: bytes) -> str | None:
+        """Nobody can be asked to save an attached file again, so any form of Unicode is read."""
         fits = len(content) <= self.attachments.backend.limits.max_value_bytes
-        return (
-            plain_text(path, content) if fits and self.attachments.find(call.scope, path) else None
-        )
+        is_attached = fits and self.attachments.find(call.scope, path)
+        saved = plain_text(path, content) if is_attached else None
+        return saved.text if saved and not saved.is_assumed else None
 
     def _check_not_attached(self, call: Call, path: str) -> None:
         if self.attachments.within(call.scope, path):

@@ -12,13 +12,13 @@ from itx.parsers.formats.plain import read_plain
 from itx.parsers.tables.grid import MISSING, Grid
 from itx.parsers.tables.numbers import read_number
 from itx.parsers.tasks import TableOptions, unreadable
+from itx.platform.saved_text import ASSUMED
 
 # Of two that fit equally, the earlier is taken, since it is less often part of a value.
 _DELIMITERS = "\t;,|"
 _DECLARED = re.compile(r'"?sep=(.)"?\r?\n', re.IGNORECASE)
 _NO_DELIMITER = "\x1f"
 _TIGHT_COMMA = re.compile(r",(?! )")
-_ASSUMED = "The file is not Unicode, and was read as Windows-1252. If not, give { encoding }."
 _MAY_BE_NUMBERS = 'If the commas are decimal marks in one column, give { delimiter: ";" }.'
 _SAMPLE_CHARS, _SAMPLE_ROWS = 200_000, 200
 _GUARDED = re.compile(r"""'('*[=+\-@\t\r].*)|="([^"]*)\"""", re.DOTALL)
@@ -31,14 +31,14 @@ csv.field_size_limit(2**31 - 1)
 def read_delimited(name: str, data: bytes, options: TableOptions) -> Grid:
     if options.sheet not in (None, 0):
         raise unreadable(name, "is not a workbook, so it has no sheets.")
-    text, is_assumed = read_plain(name, data, options.encoding)
-    declared = _DECLARED.match(text)
-    text = text[declared.end() if declared else 0 :].removesuffix("\x1a")
+    saved = read_plain(name, data, options.encoding)
+    declared = _DECLARED.match(saved.text)
+    text = saved.text[declared.end() if declared else 0 :].removesuffix("\x1a")
     delimiter = options.delimiter or (declared[1] if declared else _delimiter_of(text))
     rows = _rows(name, text, delimiter)
     if ("'" in text or '="' in text) and _ANY_GUARDED.search(text):
         rows = ([_unguarded(cell) if cell[:1] in "'=" else cell for cell in row] for row in rows)
-    notes = [_ASSUMED] if is_assumed else []
+    notes = [f"The file {ASSUMED}. {saved.doubt}"] if saved.is_assumed else []
     if delimiter == "," and not (options.delimiter or declared) and _may_be_numbers(text):
         notes.append(_MAY_BE_NUMBERS)
     height = max(text.count("\n"), text.count("\r")) + (not text.endswith(("\n", "\r")))

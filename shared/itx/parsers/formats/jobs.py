@@ -13,17 +13,17 @@ from itx.parsers import tasks
 from itx.parsers.formats import charts, documents, images, mail, pdf, writing
 from itx.parsers.formats.delimited import read_delimited
 from itx.parsers.formats.kinds import Kind, kind_of
-from itx.parsers.formats.plain import read_plain
+from itx.parsers.formats.plain import certain_text, read_plain
 from itx.parsers.formats.workbooks import read_workbook
 from itx.parsers.formats.xlsx_markup import shortened
 from itx.parsers.tables.grid import Grid, plain
 from itx.parsers.tables.table import table_of
 from itx.parsers.tasks import BLOCK_ROWS, Answer, Job, TableOptions, unreadable
-from itx.platform.charsets import declared_encoding
+from itx.platform.charsets import declared_encoding, widest_encoding
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import dump_json
 from itx.platform.records import Record
-from itx.platform.saved_text import page_encoding
+from itx.platform.saved_text import ASSUMED, page_encoding
 
 _PREVIEW_ROWS, _PREVIEW_PAGES = 5, 3
 
@@ -103,13 +103,20 @@ def _text(name: str, kind: Kind, data: bytes, how: tasks.ReadText) -> str:
             raise unreadable(name, "is a workbook. Read it as a table.")
         case Kind.IMAGE:
             raise unreadable(name, "is an image, which has no text to read.")
-    return read_plain(name, data, _encoding(how)).text
+    saved = read_plain(name, data, _encoding(how))
+    # A server that says Latin-1 has named the encoding, although UTF-8 was tried first.
+    is_named = widest_encoding(_charset(how) or "ascii") == "cp1252"
+    return saved.text if is_named else certain_text(name, saved)
 
 
 def _encoding(how: tasks.ReadText) -> str | None:
+    return how.encoding or declared_encoding(_charset(how))
+
+
+def _charset(how: tasks.ReadText) -> str | None:
     headers = Message()
     headers["Content-Type"] = how.content_type or ""
-    return how.encoding or declared_encoding(headers.get_content_charset())
+    return headers.get_content_charset()
 
 
 def _preview(name: str, kind: Kind, data: bytes) -> str:
@@ -122,6 +129,10 @@ def _preview(name: str, kind: Kind, data: bytes) -> str:
         case Kind.PDF:
             document = pdf.open_pdf(name, data)
             return f"{len(document):,} page(s):\n{pdf.pdf_text(document, _PREVIEW_PAGES)}"
+        case Kind.TEXT | Kind.XML:
+            saved = read_plain(name, data, None)
+            note = f"[The file {ASSUMED}. {saved.doubt}]\n" if saved.is_assumed else ""
+            return note + saved.text
     return _text(name, kind, data, tasks.ReadText())
 
 
@@ -138,7 +149,8 @@ def _table_preview(grid: Grid, is_shortened: bool) -> str:
     sheets = f" in the first of the sheets {dump_json(outline.sheets)}"
     roughly = "At least " if is_shortened else "" if is_whole else "About "
     head = f"{roughly}{total:,} rows{sheets * (len(outline.sheets) > 1)}:"
-    return "\n".join([head, *map(dump_json, [outline.columns, *shown])])
+    notes = (f"[{note}]" for note in grid.notes)
+    return "\n".join([*notes, head, *map(dump_json, [outline.columns, *shown])])
 
 
 def _pictures(name: str, kind: Kind, data: bytes, task: tasks.DrawPictures) -> tuple[Record, bytes]:

@@ -14,7 +14,7 @@ from itx.parsers.formats.documents import html_text
 from itx.parsers.tasks import MailOutline, MailPart
 from itx.platform.charsets import declared_encoding
 from itx.platform.mail_headers import READING_POLICY, header_text
-from itx.platform.saved_text import saved_text
+from itx.platform.saved_text import ASSUMED, saved_text
 
 _HEADERS = ("from", "to", "cc", "bcc", "reply-to", "date", "subject")
 _HEADERS_IN_TEXT = ("From", "To", "Cc", "Date", "Subject")
@@ -28,7 +28,7 @@ def read_mail(data: bytes) -> tuple[MailOutline, bytes]:
     files = [(part, _content(part)) for part in _leaves(message) if not _is_body(part)]
     outline = MailOutline(
         headers={each: _header(message, each) for each in _HEADERS if each in message},
-        text=_text(message),
+        text=_noted_text(message),
         attachments=[_described(part, len(content)) for part, content in files],
     )
     return outline, b"".join(content for _, content in files)
@@ -42,7 +42,7 @@ def mail_text(data: bytes) -> str:
 
 def _whole_text(message: EmailMessage) -> str:
     headers = (f"{it}: {_header(message, it.lower())}" for it in _HEADERS_IN_TEXT if it in message)
-    texts = ["\n".join(headers), _text(message)]
+    texts = ["\n".join(headers), _noted_text(message)]
     for part in _leaves(message):
         if part.get_content_type() == "message/rfc822":
             texts.append(f"[Attached message]\n{mail_text(_content(part))}")
@@ -82,6 +82,20 @@ def _leaves(part: EmailMessage) -> Iterator[EmailMessage]:
 def _is_body(part: EmailMessage) -> bool:
     is_text = part.get_content_type() in _BODY_TYPES or part.get_content_maintype() == "multipart"
     return is_text and not (part.is_attachment() or part.get_filename())
+
+
+def _noted_text(message: EmailMessage) -> str:
+    """A mail's reader cannot name an encoding, so text of an unknown one is given with a note."""
+    headers = (value for key, value in message.raw_items() if key.lower() in _HEADERS)
+    bodies = (part for part in _leaves(message) if _is_body(part))
+    undeclared = [
+        *(value.encode(errors="surrogateescape") for value in headers),
+        *(_content(it) for it in bodies if it.get_content_charset() in (None, "us-ascii")),
+    ]
+    doubtful = (data for data in undeclared if not data.isascii())
+    if any(saved_text(data, None, "replace").is_assumed for data in doubtful):
+        return f"{_text(message)}\n\n[Part of this mail {ASSUMED}, and may be garbled.]".lstrip()
+    return _text(message)
 
 
 def _text(part: EmailMessage) -> str:

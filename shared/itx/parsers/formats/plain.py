@@ -19,3 +19,14 @@ def read_plain(name: str, data: bytes, encoding: str | None, errors: str = "stri
             'its encoding, as in { encoding: "shift_jis" }.',
         )
     return found
+
+
+def certain_text(name: str, saved: SavedText) -> str:
+    """A result that is only a string has no place for a note, so an assumed encoding is refused."""
+    if saved.is_assumed:
+        raise unreadable(
+            name,
+            f"is not Unicode and names no encoding. {saved.doubt} If it is right, give "
+            '{ encoding: "windows-1252" }.',
+        )
+    return saved.text
