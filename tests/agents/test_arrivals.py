@@ -89,6 +89,51 @@ def test_a_request_that_failed_after_storing_its_file_stores_it_once(local_world
     ]
 
 
+@pytest.mark.parametrize("failing", ["the second file", "the message"])
+def test_a_message_that_storage_stops_leaves_none_of_its_files(world, monkeypatch, failing):
+    put = world.backend.blobs.put
+
+    def fail(*_):
+        raise StorageUnavailable("The disk is full.")
+
+    body = {"files": [attached("a.txt", b"1"), attached("b.txt", b"2")]}
+    with monkeypatch.context() as patch:
+        if failing == "the message":
+            patch.setattr(Agents, "append", fail)
+        else:
+            patch.setattr(
+                world.backend.blobs, "put", lambda name, it: fail() if it == b"2" else put(name, it)
+            )
+        assert world.http("POST", "/agents/a/messages", body).status == 503
+    assert world.http("GET", "/agents/a/files/inbox/a.txt").status == 404
+    assert world.ok("POST", "/agents/a/messages", body)["files"] == ["inbox/a.txt", "inbox/b.txt"]
+
+
+def test_a_message_takes_the_next_path_if_another_takes_its_own_first(world, monkeypatch):
+    append = Agents.append
+
+    def after_another(*arguments):
+        monkeypatch.setattr(Agents, "append", append)
+        world.send("a", "First.", files=[attached("a.txt", b"1")])
+        return append(*arguments)
+
+    monkeypatch.setattr(Agents, "append", after_another)
+    sent = world.ok("POST", "/agents/a/messages", {"files": [attached("a.txt", b"2")]})
+    assert sent["files"] == ["inbox/a-2.txt"]
+    assert world.http("GET", "/agents/a/files/inbox/a-2.txt").body == b"2"
+
+
+def test_a_message_that_answers_a_question_brings_its_files(local_world):
+    code = """await ctx.chat.ask('Which file?'); return ctx.workspace.readFile('inbox/a.txt')"""
+    local_world.model.say(script(code), "Read.")
+    local_world.send("a", "Go.")
+    local_world.settle()
+    body = {"text": "This.", "files": [attached("a.txt", b"private")]}
+    assert local_world.ok("POST", "/agents/a/messages", body)["answered"]
+    local_world.settle()
+    assert "result: private" in local_world.model.requests[-1].text
+
+
 @pytest.mark.parametrize(
     ("file", "status", "why"),
     [

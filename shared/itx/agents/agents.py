@@ -61,6 +61,10 @@ class Opening:
         return cls(AgentCreated(source=source))
 
 
+AppendWithFiles = Callable[[list[AttachedFile], list[Put]], Event]
+"""Appends a message that names these files, in one transaction with their rows."""
+
+
 class Agents:
     def __init__(
         self, backend: Backend, streams: Streams, registry: Registry, executions: Executions
@@ -142,7 +146,7 @@ class Agents:
         opening: Opening | None = None,
         idempotency_key: str | None = None,
         actions: Sequence[Action] = (),
-        attach: Callable[[Head], list[AttachedFile]] | None = None,
+        attach: Callable[[Head, AppendWithFiles], Event] | None = None,
         as_answer: Callable[[InputAdded], Event | None] | None = None,
     ) -> Event:
         """`attach` stores the message's files, once the thread exists and has room for it.
@@ -161,10 +165,12 @@ class Agents:
                 )
 
         def head_for_files(thread: Thread) -> Head:
+            nonlocal as_answer
             _open(thread, opening)
             check_room(thread.require())
             if idempotency_key and (first := self._streams.find(thread.head, idempotency_key)):
                 raise Duplicate(first)
+            as_answer = as_answer if thread.state.questions else None
             return thread.head
 
         head = None
@@ -173,7 +179,6 @@ class Agents:
                 head = self.transact(project, name, head_for_files)
             except Duplicate as duplicate:
                 return duplicate.event
-            added = added.replace(files=attach(head))
 
         def drafts(thread: Thread) -> list[Draft]:
             nonlocal as_answer
@@ -186,7 +191,15 @@ class Agents:
             received = acting.as_received(added, thread.name, thread.state)
             return input_drafts(thread.state, [received], idempotency_key)
 
-        return self.append(project, name, drafts, opening, [*audit, *actions])
+        def append(files: list[AttachedFile], rows: list[Put]) -> Event:
+            nonlocal added
+            added = added.replace(files=files)
+            if as_answer and rows:  # An answer has a write of its own, and needs its files by then.
+                self._backend.store.write(*rows)
+                rows = []
+            return self.append(project, name, drafts, opening, [*audit, *actions, *rows])
+
+        return attach(head, append) if attach and head else append(added.files, [])
 
     @preparing()
     def ready(self, project: str, name: str, opening: Opening | None = None) -> Ready:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from itx.agents.attachments import Attachments
+from itx.agents.attachments import Attachments, Staged
 from itx.agents.events import AttachedFile
 from itx.agents.file_names import safe_name
 from itx.models.model import MAX_IMAGE_BYTES, MAX_IMAGE_SIDE
@@ -13,7 +13,9 @@ from itx.platform.clock import Clock
 from itx.platform.errors import ItxError
 from itx.platform.saved_text import ASSUMED, SavedText, saved_text
 from itx.platform.settings import KB
+from itx.platform.table import Put
 from itx.platform.taint import Taint
+from itx.streams.events import Event
 from itx.streams.heads import Head, StreamId
 
 MAX_MESSAGE_FILES = 20
@@ -58,27 +60,38 @@ class Arrivals:
         self.parsers.limits.check_file(name, size)
 
     def receive(
-        self, project: str, agent: str, files: Sequence[Incoming], head: Head
-    ) -> list[AttachedFile]:
-        """Store all of a message's files. None is stored if one is missing, or finds no room."""
+        self,
+        project: str,
+        agent: str,
+        files: Sequence[Incoming],
+        head: Head,
+        append: Callable[[list[AttachedFile], list[Put]], Event],
+    ) -> Event:
+        """Store all of a message's files or none. `append` writes their rows with the message."""
         new = [each for each in files if not self.attachments.added(head, each.key)]
         for each in new:
             each.check()
         self.attachments.check_room(head, len(new), sum(each.size for each in new))
         stream, until = StreamId.of_agent(project, agent), self.clock.monotonic() + _PREVIEW_SECONDS
-        return within_bound([self.store(stream, head, each, until) for each in files])
+        staged = [self._staged(stream, head, each, until) for each in files]
+        return self.attachments.commit(
+            stream, head, staged, lambda placed, rows: append(within_bound(placed), rows)
+        )
 
     def store(self, stream: StreamId, head: Head, file: Incoming, until: float) -> AttachedFile:
         """`until` is the monotonic time after which a file gets no preview."""
+        return self.attachments.add_all(stream, head, [self._staged(stream, head, file, until)])[0]
+
+    def _staged(self, stream: StreamId, head: Head, file: Incoming, until: float) -> Staged:
         if first := self.attachments.added(head, file.key):
-            return first
+            return Staged(file.key, first)
         name = safe_name(file.name)
         self.check_size(name, file.size)
         self.attachments.check_room(head, 1, file.size)
         data = file.content()
         described, pictures = self._described(stream.project, name, data, until)
         taint = Taint.of("file", file.sender, self.clock.now())
-        return self.attachments.add(stream, head, file.key, described, pictures, (data, taint))
+        return self.attachments.stage(head, file.key, described, pictures, (data, taint))
 
     def _described(
         self, project: str, name: str, data: bytes, until: float

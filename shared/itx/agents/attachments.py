@@ -4,10 +4,11 @@ Rows and blobs lie in the partition of the thread's events, so they go when it i
 workspace shows the attached ones under `inbox/`, and git never sees them.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import TypeVar
 
 from itx.agents.events import AttachedFile, StoredPicture
 from itx.agents.file_names import FOLDER, paths_for, split_name
@@ -20,10 +21,12 @@ from itx.platform.errors import ItxError
 from itx.platform.ids import digest
 from itx.platform.records import Record
 from itx.platform.store import put, retry_on_conflict, unchanged
-from itx.platform.table import ConditionFailed, Expect, Key
+from itx.platform.table import ConditionFailed, Expect, Key, Put
 from itx.platform.taint import Taint
 from itx.streams.heads import Head, StreamId
 from itx.streams.streams import Streams
+
+T = TypeVar("T")
 
 _FILE = "file#"
 _ADVICE = "Start another thread."
@@ -40,6 +43,18 @@ class _Tally(Record):
     files: int = 0
     size: int = 0
     """This counts pictures too."""
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A file whose blobs are stored. Nothing can find it until `Attachments.commit` adds rows."""
+
+    key: str
+    file: AttachedFile
+    size: int = 0
+    """This counts its pictures too."""
+    row: Attachment | None = None
+    """Its `path` is the folder until the commit. None if only pictures are kept."""
 
 
 @dataclass(frozen=True)
@@ -97,35 +112,90 @@ class Attachments:
         folder: str = FOLDER,
     ) -> AttachedFile:
         """Store a file's pictures, and with `content` the file too, once for each key."""
-        store = self.backend.store
+        return self.add_all(stream, head, [self.stage(head, key, file, pictures, content, folder)])[
+            0
+        ]
+
+    def add_all(self, stream: StreamId, head: Head, staged: Sequence[Staged]) -> list[AttachedFile]:
+        def write(files: list[AttachedFile], rows: list[Put]) -> list[AttachedFile]:
+            self.backend.store.write(*rows)
+            return files
+
+        return self.commit(stream, head, staged, write)
+
+    def stage(
+        self,
+        head: Head,
+        key: str,
+        file: AttachedFile,
+        pictures: list[Picture],
+        content: tuple[bytes, Taint | None] | None = None,
+        folder: str = FOLDER,
+    ) -> Staged:
+        """Store the blobs. If no commit follows, they lie unused until the thread is deleted."""
         # The names come from the key, so a try that follows a crash writes over the same blobs.
         drawn = {digest(key, str(index)): each for index, each in enumerate(pictures)}
         blobs = {name: each.data for name, each in drawn.items()}
+        row = None
         if content:
-            blobs[digest(key)] = content[0]
-        files, size = int(bool(content)), sum(map(len, blobs.values()))
-        self.check_room(head, files, size)
+            data, taint = content
+            blobs[digest(key)] = data
+            blob = _blob_name(head, digest(key))
+            row = Attachment(path=folder, size=len(data), blob=blob, taint=taint)
+        size = sum(map(len, blobs.values()))
+        self.check_room(head, int(bool(content)), size)
+        for name, data in blobs.items():
+            self.backend.blobs.put(_blob_name(head, name), data)
         file = file.replace(pictures=[_stored(name, each) for name, each in drawn.items()])
+        return Staged(key, file, size, row)
 
+    def commit(
+        self,
+        stream: StreamId,
+        head: Head,
+        staged: Sequence[Staged],
+        write: Callable[[list[AttachedFile], list[Put]], T],
+    ) -> T:
+        """Add all the files or none. `write` must apply their rows in one transaction.
+
+        It is called again if another writer takes a path or changes the tally first.
+        """
         with self._unless_deleted(stream, head):
-            for name, data in blobs.items():
-                self.backend.blobs.put(_blob_name(head, name), data)
             races = retry_on_conflict("the thread's files")
-            while not (first := self.added(head, key)):
+            while True:
                 next(races)
-                tally = store.get(_tally_key(head), _Tally)
-                grown = self._grown(tally.value if tally else None, files, size)
-                writes = [put(_tally_key(head), grown, unchanged(tally))]
-                if content:
-                    path = self._free_path(stream, head, folder, file.name)
-                    blob = _blob_name(head, digest(key))
-                    row = Attachment(path=path, size=len(content[0]), blob=blob, taint=content[1])
-                    writes.append(put(Key(head.partition, _FILE + path), row, Expect.ABSENT))
-                    file = file.replace(path=path)
-                with suppress(ConditionFailed):
-                    store.write(*writes, put(_receipt_key(head, key), file, Expect.ABSENT))
-                    return file
-            return first
+                files, rows = self._placed(stream, head, staged)
+                try:
+                    return write(files, rows)
+                except ConditionFailed as failure:
+                    if failure.keys.isdisjoint(row.key for row in rows):
+                        raise
+
+    def _placed(
+        self, stream: StreamId, head: Head, staged: Sequence[Staged]
+    ) -> tuple[list[AttachedFile], list[Put]]:
+        """The files with their paths, and the rows that add those which the thread lacks."""
+        tally = self.backend.store.get(_tally_key(head), _Tally)
+        files: dict[str, AttachedFile] = {}
+        rows: list[Put] = []
+        count = size = 0
+        for each in {it.key: it for it in staged}.values():
+            if first := self.added(head, each.key):
+                files[each.key] = first
+                continue
+            file = each.file
+            if each.row:
+                chosen = {str(it.path) for it in files.values()}
+                path = self._free_path(stream, head, each.row.path, file.name, chosen)
+                key = Key(head.partition, _FILE + path)
+                rows.append(put(key, each.row.replace(path=path), Expect.ABSENT))
+                file, count = file.replace(path=path), count + 1
+            rows.append(put(_receipt_key(head, each.key), file, Expect.ABSENT))
+            files[each.key], size = file, size + each.size
+        if rows:
+            grown = self._grown(tally.value if tally else None, count, size)
+            rows.append(put(_tally_key(head), grown, unchanged(tally)))
+        return [files[each.key] for each in staged], rows
 
     def _grown(self, tally: _Tally | None, files: int, size: int) -> _Tally:
         old, check = tally or _Tally(), self.backend.limits.check_count
@@ -134,16 +204,26 @@ class Attachments:
         check("The thread", new.size, "bytes of files and images", "max_attached_bytes", _ADVICE)
         return new
 
-    def _free_path(self, stream: StreamId, head: Head, folder: str, name: str) -> str:
+    def _free_path(
+        self, stream: StreamId, head: Head, folder: str, name: str, chosen: set[str]
+    ) -> str:
         prefix = f"{_FILE}{folder}/{split_name(name)[0]}"
-        taken = {row.key.sort for row in self.backend.table.query(head.partition, prefix=prefix)}
-        unused = (path for path in paths_for(name, folder) if _FILE + path not in taken)
+        rows = self.backend.table.query(head.partition, prefix=prefix)
+        taken = chosen | {row.key.sort.removeprefix(_FILE) for row in rows}
+        unused = (path for path in paths_for(name, folder) if path not in taken)
         return next(path for path in unused if not self.has_own_file(stream, path))
 
     @contextmanager
     def _unless_deleted(self, stream: StreamId, head: Head) -> Iterator[None]:
-        """The thread's purge may have passed by before these writes, and would leave them."""
-        yield
+        try:
+            yield
+        except ItxError:
+            self._check_not_deleted(stream, head)
+            raise
+        self._check_not_deleted(stream, head)
+
+    def _check_not_deleted(self, stream: StreamId, head: Head) -> None:
+        """If the thread was purged before the files were written, they must be purged here."""
         now = self.streams.head(stream)
         if now is None or now.value.incarnation != head.incarnation:
             self.backend.store.purge(head.partition)

@@ -6,7 +6,7 @@ from functools import partial
 
 from pydantic import Field
 
-from itx.agents.attachments import Attachments
+from itx.agents.attachments import Attachments, Staged
 from itx.agents.events import AttachedFile, MessageSent
 from itx.agents.file_names import FOLDER, SENT_FOLDER, safe_name
 from itx.agents.thread import Summary
@@ -108,12 +108,16 @@ class Chat(Builtin):
         sizes = [self.files.read(call, keys[key], self._size) for key in keys if not copies[key]]
         self.attachments.check_room(head, len(sizes), sum(sizes))
 
-        def copy(key: str, file: StoredFile) -> AttachedFile:
+        def copy(key: str, file: StoredFile) -> Staged:
             about = AttachedFile(name=safe_name(file.path), size=self._size(file))
             content = file.content(), call.taint or file.taint
-            return self.attachments.add(stream, head, key, about, [], content, folder)
+            return self.attachments.stage(head, key, about, [], content, folder)
 
-        return [copies[key] or self.files.read(call, keys[key], partial(copy, key)) for key in keys]
+        staged = [
+            Staged(key, first) if first else self.files.read(call, keys[key], partial(copy, key))
+            for key, first in copies.items()
+        ]
+        return self.attachments.add_all(stream, head, staged)
 
     def _size(self, file: StoredFile) -> int:
         self.check_file(file.path, file.size)

@@ -12,6 +12,7 @@ from pydantic import (
     model_validator,
 )
 
+from itx.agents.arrivals import MAX_MESSAGE_FILES
 from itx.agents.events import InputAdded
 from itx.agents.settings import AgentSettings
 from itx.platform.ids import NAME
@@ -157,7 +158,7 @@ class CaseMessage(Input):
     text: str = ""
     sender: str | None = Field(None, alias="from", min_length=1, max_length=100)
     origin: Origin = "person"
-    files: list[Attachment] = []
+    files: list[Attachment] = Field([], max_length=MAX_MESSAGE_FILES)
     quiet: bool = False
     """It asks for no reply."""
     json_schema: dict[str, Json] | None = Field(None, alias="schema")
