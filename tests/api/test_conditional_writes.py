@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from itx.contexts.registry import Registry
+
 CONFLICT = (409, "CONFLICT")
 SECRET = {"value": "first-value", "hosts": ["a.test"], "agents": ["ops."]}
 GITHUB = {"provider": "github", "oauth": {"clientId": "i", "clientSecret": "s"}}
@@ -113,3 +115,29 @@ def test_of_two_changes_to_what_both_read_one_is_refused(world, path, field, val
 
     assert sorted(each.status for each in answers) == [200, 409]
     assert world.ok("GET", path)[field] in [each.json.get(field) for each in answers]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        ("PATCH", "/caps/srv", {"instructions": "Later."}),
+        ("PUT", "/caps/srv", {"instructions": "Later.", "mcp": {"url": "https://a.test/mcp"}}),
+        ("PATCH", "/mcp-servers/srv", {"instructions": "Later."}),
+        ("PUT", "/mcp-servers/srv", {"instructions": "Later.", "url": "https://a.test/mcp"}),
+    ],
+)
+def test_a_merge_keeps_what_another_changed_in_the_capability_meanwhile(
+    world, monkeypatch, method, path, body
+):
+    world.ok("PUT", "/caps/srv", {"mcp": {"url": "https://a.test/mcp"}})
+    define = Registry.define
+
+    def after_another(*arguments, **options):
+        monkeypatch.setattr(Registry, "define", define)
+        world.ok("PATCH", "/caps/srv", {"private": True})
+        return define(*arguments, **options)
+
+    monkeypatch.setattr(Registry, "define", after_another)
+    world.ok(method, path, body)
+    (saved,) = (each for each in world.ok("GET", "/caps")["caps"] if each["name"] == "srv")
+    assert (saved["private"], saved["instructions"]) == (True, "Later.")

@@ -79,12 +79,17 @@ class CapabilityProcedures:
         """Define or replace a capability, from source, an MCP server or an OpenAPI document. A
         private one stays so unless `private` is false.
         """
-        return self._define(caller, args)
+        return self.registry.merging(
+            args.scope(caller), lambda scope: self._define(caller, scope, args)
+        )
 
     def _define(
-        self, caller: Caller, args: PutCapability, condition: Conditional | None = None
+        self,
+        caller: Caller,
+        scope: Scope,
+        args: PutCapability,
+        condition: Conditional | None = None,
     ) -> Defined:
-        scope = args.scope(caller)
         existing = scope.context.definitions.get(args.name)
         if existing and "private" not in args.model_fields_set:
             args = args.replace(private=existing.private)
@@ -102,10 +107,14 @@ class CapabilityProcedures:
     @procedure("caps.update", "PATCH /caps/{name}", audit="name")
     def update(self, caller: Caller, given: ChangeCapability) -> Defined:
         """Change some of a capability's fields, defining it if need be."""
-        scope, args = given.scope(caller), given.only(UpdateCapability)
-        # The write checks again. This check spares a stale change a sandbox, and a wrong reason.
-        given.check_against("capability", args.name, scope.context.definitions.get(args.name))
-        return self._define(caller, self._completed(scope, args), given)
+        args = given.only(UpdateCapability)
+
+        def merge(scope: Scope) -> Defined:
+            # The write checks this too. Checking now refuses a stale change before a sandbox runs.
+            given.check_against("capability", args.name, scope.context.definitions.get(args.name))
+            return self._define(caller, scope, self._completed(scope, args), given)
+
+        return self.registry.merging(given.scope(caller), merge)
 
     @procedure("caps.revoke", "DELETE /caps/{name}", audit="name")
     def revoke(self, caller: Caller, args: RevokeCapability) -> Done:

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice
+from typing import TypeVar
 
 from itx.contexts.capability import Catalogue
 from itx.contexts.contexts import (
@@ -27,6 +29,8 @@ from itx.platform.table import Action, ConditionFailed, Delete, Expect, Key, Put
 from itx.streams.events import Payload
 from itx.streams.streams import Streams
 
+T = TypeVar("T")
+
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _RESERVED = (
     *("then", "catch", "finally", "constructor", "prototype", "toJSON", "toString", "valueOf"),
@@ -37,6 +41,10 @@ _MAX_INSTRUCTIONS_CHARS = 8_000
 _MAX_ANCESTORS = 32
 _MAX_ID_CHARS = 100
 _CHILDREN_A_READ = 100
+
+
+class _DefinitionChanged(Exception):
+    """Another writer has changed the definition since the scope was read."""
 
 
 class Registry:
@@ -133,6 +141,15 @@ class Registry:
             except ConditionFailed:
                 continue
 
+    def merging(self, scope: Scope, merge: Callable[[Scope], T]) -> T:
+        """Run `merge`, which calls `define`, again on a fresh scope each time it loses a race."""
+        races = retry_on_conflict("the capability")
+        while True:
+            if next(races):
+                scope = self.refreshed(scope)
+            with suppress(_DefinitionChanged):
+                return merge(scope)
+
     def define(
         self,
         scope: Scope,
@@ -144,7 +161,11 @@ class Registry:
         by_script: bool = False,
         condition: Conditional | None = None,
     ) -> Definition:
-        """Define or redefine a name in the scope's own context."""
+        """Define or redefine a name in the scope's own context.
+
+        A script replaces the whole definition. Any other caller keeps parts of the one in `scope`,
+        so its write is conditional on that one, and it must call this within `merging`.
+        """
         self.check_definition(definition)
         name, context = definition.name, scope.context
         if definition.private and not scope.is_project:
@@ -169,6 +190,8 @@ class Registry:
         def change(current: Context) -> Context:
             if condition:
                 condition.check_against("capability", name, current.definitions.get(name))
+            if not by_script and current.definitions.get(name) != context.definitions.get(name):
+                raise _DefinitionChanged
             if not definition.managed:
                 _check_unmanaged(current, name)
             if by_script and not definition.private:

@@ -34,31 +34,35 @@ class LiveProviders:
         spec_of: Callable[[str], Json],
     ) -> str:
         """Give the new connection's id, from which `spec_of` makes the definition's spec."""
-        old = scope.context.definitions.get(name)
-        definition = Definition(
-            name=name,
-            kind=kind,
-            instructions=instructions,
-            private=bool(old and old.private) if private is None else private,
-            guarded=caller.guarded,
-            taint=caller.taint,
-        )
-        self.registry.check_definition(definition)
-        if old and old.kind != kind:
-            raise ItxError(
-                "CONFLICT",
-                f"{name} has a definition of another kind ({old.kind}), which this would lose. "
-                "Revoke it first, or choose another name.",
+
+        def define(scope: Scope) -> str:
+            old = scope.context.definitions.get(name)
+            definition = Definition(
+                name=name,
+                kind=kind,
+                instructions=instructions,
+                private=bool(old and old.private) if private is None else private,
+                guarded=caller.guarded,
+                taint=caller.taint,
             )
-        connection_id = caller.new_id("live")
-        spec = spec_of(connection_id)
-        revision = definition.revised(spec).revision
-        connection = LiveConnection(
-            context=scope.context.id, name=name, revision=revision, seen_at=0
-        )
-        first = self.mailbox(caller.project, connection_id).heartbeat(connection, Expect.ABSENT)
-        self.registry.define(scope, definition, spec, caller.actor, [first])
-        return connection_id
+            self.registry.check_definition(definition)
+            if old and old.kind != kind:
+                raise ItxError(
+                    "CONFLICT",
+                    f"{name} has a definition of another kind ({old.kind}), which this would lose. "
+                    "Revoke it first, or choose another name.",
+                )
+            connection_id = caller.new_id("live")
+            spec = spec_of(connection_id)
+            revision = definition.revised(spec).revision
+            connection = LiveConnection(
+                context=scope.context.id, name=name, revision=revision, seen_at=0
+            )
+            first = self.mailbox(caller.project, connection_id).heartbeat(connection, Expect.ABSENT)
+            self.registry.define(scope, definition, spec, caller.actor, [first])
+            return connection_id
+
+        return self.registry.merging(scope, define)
 
     def send(self, connection_id: str, call: Call) -> Outcome | Pending:
         return self.mailbox(call.project, connection_id).send(call)

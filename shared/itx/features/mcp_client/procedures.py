@@ -99,13 +99,19 @@ class McpServerProcedures:
         obtained. A definition of that name and URL, such as an applied one, is kept and gains the
         grant.
         """
-        scope = self.registry.scope(caller.project)
-        return self._save(caller, scope, args, self._definition_to_store(scope, args))
+        return self.registry.merging(
+            self.registry.scope(caller.project),
+            lambda scope: self._save(caller, scope, args, self._definition_to_store(scope, args)),
+        )
 
     @procedure("mcp.update", "PATCH /mcp-servers/{name}", audit="name")
     def update_server(self, caller: Caller, args: UpdateServer) -> McpConnected:
         """Change an MCP server's URL, instructions or grant, defining it if need be."""
-        scope = self.registry.scope(caller.project)
+        return self.registry.merging(
+            self.registry.scope(caller.project), lambda scope: self._update(caller, scope, args)
+        )
+
+    def _update(self, caller: Caller, scope: Scope, args: UpdateServer) -> McpConnected:
         if (old := self._defined(scope, args.name)) and old.mcp:
             args = args.keeping(
                 ConnectMcp(name=old.name, url=old.mcp.url, instructions=old.instructions)
@@ -126,7 +132,7 @@ class McpServerProcedures:
             instructions=args.instructions,
             keep_session=args.keep_session,
         )
-        definition = self._definition_to_store(scope, server)
+        self._definition_to_store(scope, server)  # This refuses a bad one before any request.
         connections.egress.check_encrypted(args.url, "url")
         old = self.accounts.connection(project, args.name, args.url)
         scopes = args.scopes or (old.details["scopes"] if old else [])
@@ -146,7 +152,11 @@ class McpServerProcedures:
         client, secret = self.load_discovery()(wanted)
         connections.egress.check_encrypted(client.token_url, "Its token endpoint")
         row = self.accounts.of_people(project, args.name, args.url, client, secret, scopes)
-        self._store(caller, scope, args.name, definition, [row])
+
+        def store(scope: Scope) -> None:
+            self._store(caller, scope, args.name, self._definition_to_store(scope, server), [row])
+
+        self.registry.merging(scope, store)
         return OfferedConnection.of(self.flow, caller, connections.require(project, key))
 
     def _save(
