@@ -724,9 +724,16 @@ class BridgeConnected(Record):
     connection_id: str
 
 
+class OwnClient(Record):
+    id: str
+    port: int = 0
+    has_secret: bool = False
+
+
 class LastSignIn(Done):
     scopes: list[str]
     client_document_url: str | None = None
+    client: OwnClient | None = None
 
 
 class McpConnected(Record):

@@ -1,4 +1,5 @@
 import json
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -187,6 +188,23 @@ def test_connecting_again_asks_for_no_more_scopes_even_after_the_grant_has_ended
     command = ["connect", "mcp", "srv", server.url, "--no-browser"]
     assert run_cli(local_world, *command, through=with_runner).code == 0
     assert [each.query.get("scope") for each in web.received("/authorize")] == ["read", "read"]
+
+
+def test_connecting_again_uses_the_client_that_was_given_before(
+    local_world, server, web, monkeypatch
+):
+    monkeypatch.setattr("itx.features.mcp_client.cli._show_link", browse)
+    OAuthServer(web, server, registration=False).clients["mine"] = "its-secret"
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    connect(local_world, server, client_id="mine", client_secret="its-secret", port=port)
+    command = ["connect", "mcp", "srv", server.url, "--no-browser"]
+
+    assert "ITX_OAUTH_CLIENT_SECRET" in run_cli(local_world, *command).err
+    monkeypatch.setenv("ITX_OAUTH_CLIENT_SECRET", "its-secret")
+    assert run_cli(local_world, *command, through=with_runner).code == 0
+    first, second = (each.query for each in web.received("/authorize"))
+    assert (second["client_id"], second["redirect_uri"]) == ("mine", first["redirect_uri"])
 
 
 def test_a_server_that_has_moved_keeps_its_instructions(local_world):

@@ -57,6 +57,23 @@ def test_each_person_signs_in_with_one_registered_client(local_world, server, we
     assert [*world.kernel.connections.grants_under("default", KEY)] == []
 
 
+@pytest.mark.parametrize("again", [["--scope", "read"], ["--client-id", "mine"]])
+def test_offering_again_keeps_the_given_client_and_its_secret(
+    local_world, server, web, monkeypatch, again
+):
+    world = local_world
+    OAuthServer(web, server, registration=False).clients["mine"] = "its-secret"
+    with monkeypatch.context() as patch:
+        patch.setenv("ITX_OAUTH_CLIENT_SECRET", "its-secret")
+        offer(world, server, "--client-id", "mine")
+    offer(world, server, *again)
+
+    token = world.person("ann", "admin")
+    waiting = run_as(world, token, WRITE)
+    sign_in(world, token, KEY)
+    assert world.execution(waiting["executionId"])["result"] == "written"
+
+
 def test_where_several_asked_whoever_lends_is_who_connects(local_world, server, web):
     world = local_world
     OAuthServer(web, server)

@@ -7,7 +7,7 @@ from itx.access.urls import parse_url
 from itx.connections.connections import Connections
 from itx.connections.grants import Grants
 from itx.connections.records import OAuthClient, OAuthConnection
-from itx.features.mcp_client.grants import Grant
+from itx.features.mcp_client.grants import Grant, OwnClient
 from itx.platform.errors import ItxError
 from itx.platform.records import Record
 from itx.platform.rider import preparing
@@ -35,7 +35,9 @@ class ServerAccounts:
     def of_grant(self, project: str, name: str, url: str, grant: Grant) -> list[Put]:
         """The writes that make a grant the project's, in place of whatever the server had."""
         client, secret, tokens = grant.parts()
-        imported = _connection(name, url, client, grant.scopes).replace(is_imported=True)
+        own = OwnClient(id=client.client_id, port=grant.port, has_secret=bool(secret))
+        imported = _connection(name, url, client, grant.scopes, own if grant.client else None)
+        imported = imported.replace(is_imported=True)
         stored, row = self.connections.prepare(project, imported, secret)
         return [replace(row, when=None), self.grants.imported(project, stored, tokens)]
 
@@ -47,9 +49,11 @@ class ServerAccounts:
         client: OAuthClient,
         secret: str | None,
         scopes: list[str],
+        is_own_client: bool,
     ) -> Put:
         """The write that has each person connect their own account."""
-        personal = _connection(name, url, client, scopes).replace(per="person")
+        own = OwnClient(id=client.client_id, has_secret=bool(secret)) if is_own_client else None
+        personal = _connection(name, url, client, scopes, own).replace(per="person")
         return replace(self.connections.prepare(project, personal, secret)[1], when=None)
 
     def removal(self, project: str, name: str) -> list[Delete]:
@@ -81,14 +85,21 @@ def key_of(name: str) -> str:
     return f"mcp:{name[:100]}"
 
 
-def _connection(name: str, url: str, client: OAuthClient, scopes: list[str]) -> OAuthConnection:
+def own_client_of(connection: OAuthConnection | None) -> OwnClient | None:
+    stored = connection.details.get("ownClient") if connection else None
+    return OwnClient.model_validate(stored) if stored else None
+
+
+def _connection(
+    name: str, url: str, client: OAuthClient, scopes: list[str], own: OwnClient | None
+) -> OAuthConnection:
     return OAuthConnection(
         key=key_of(name),
         per="project",
         hosts=[parse_url(url).authority],
         endpoint=url,
         client=client,
-        details={"scopes": scopes},
+        details={"scopes": scopes, "ownClient": own.to_json() if own else None},
     )
 
 

@@ -62,6 +62,15 @@ def connect_mcp(
             note(f"Its redirect URI is {offered['redirectUri']}")
             return
         last = client.call("mcp.check", **server)
+        own = None if register else last["client"]
+        if own and client_id in (None, own["id"]):
+            client_id, port = own["id"], port or own["port"]
+            if own["hasSecret"] and not secret:
+                raise ItxError(
+                    "BAD_REQUEST",
+                    f"{name} signs in as the client {client_id}, which has a secret. Put that in "
+                    f"{_SECRET_VARIABLE}, or give --register for a new client.",
+                )
         grant = SignIn(
             server["url"],
             scopes=" ".join(scope or last["scopes"]).split(),

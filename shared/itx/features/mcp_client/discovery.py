@@ -17,7 +17,7 @@ _TOTAL_SECONDS = 25
 
 
 def find_client(wanted: ClientWanted) -> tuple[OAuthClient, str | None]:
-    """A client and its secret: the given one, else our metadata document, else a new one."""
+    """A client and its secret: one given now or before, our metadata document, or a new one."""
     transport = EgressTransport(wanted.egress, Requester(wanted.project), _REQUEST_SECONDS)
     try:
         return anyio.run(_find, wanted, transport)
@@ -68,9 +68,14 @@ async def _find(wanted: ClientWanted, transport: EgressTransport) -> tuple[OAuth
             issuer=server.issuer,
             requires_iss=server.authorization_response_iss_parameter_supported,
         )
+        old = wanted.old_client
+        # A stored secret must never go to another authorization server.
+        is_same_server = old and (old.issuer, old.token_url) == (client.issuer, client.token_url)
+        if old and wanted.is_old_own and is_same_server and client.client_id in ("", old.client_id):
+            secret = wanted.client_secret or wanted.old_secret
+            return client.replace(client_id=old.client_id), secret
         if wanted.client_id:
             return client, wanted.client_secret
-        old = wanted.old_client
         if old and client.replace(client_id=old.client_id, auth=old.auth) == old:
             return old, wanted.old_secret  # A new registration would disconnect everyone.
         made = await steps.get_client(context, found, scopes)

@@ -20,6 +20,14 @@ class OAuthClient(Input):
     client_secret: str | None = Field(None, max_length=2_000, repr=False)
 
 
+class OwnClient(Record):
+    """What is remembered of a client that a person registered, so that they need not repeat it."""
+
+    id: str
+    port: int = 0
+    has_secret: bool = False
+
+
 class _SdkServer(Record):
     issuer: str
     token_endpoint: str
@@ -49,6 +57,7 @@ class Grant(Input):
     )
     client: OAuthClient | None = None
     scopes: list[str] = Field([], max_length=100, description="Those that a person chose, if any.")
+    port: int = Field(0, ge=0, le=65535, description="Of the redirect URI that `client` has.")
 
     def parts(self) -> tuple[records.OAuthClient, str | None, Tokens]:
         """Its client, that client's secret, and its tokens."""

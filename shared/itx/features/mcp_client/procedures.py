@@ -15,8 +15,8 @@ from itx.connections.records import OAuthClient
 from itx.contexts.capability import Gathered
 from itx.contexts.registry import Registry
 from itx.contexts.scope import Scope
-from itx.features.mcp_client.accounts import ServerAccounts, key_of
-from itx.features.mcp_client.grants import Grant
+from itx.features.mcp_client.accounts import ServerAccounts, key_of, own_client_of
+from itx.features.mcp_client.grants import Grant, OwnClient
 from itx.platform.errors import ItxError
 from itx.platform.records import Input, Record
 from itx.platform.table import Action
@@ -50,7 +50,9 @@ class OfferServer(ServerToDefine):
     url: str
     instructions: str = ""
     scopes: list[Text] = Field([], max_length=100, description="By default, those chosen before.")
-    client_id: Text | None = Field(None, description="A client that you registered.")
+    client_id: Text | None = Field(
+        None, description="A client that you registered. By default, the one given before."
+    )
     client_secret: Text | None = Field(None, repr=False)
     dynamic: bool = Field(False, description="Register, though it takes metadata documents.")
 
@@ -67,6 +69,8 @@ class ClientWanted:
     client_secret: str | None = field(repr=False)
     old_client: OAuthClient | None
     old_secret: str | None = field(repr=False)
+    is_old_own: bool
+    """A person registered `old_client`, so it is kept even if the scopes change."""
 
 
 FindClient = Callable[[ClientWanted], tuple[OAuthClient, str | None]]
@@ -83,6 +87,8 @@ class LastSignIn(Done):
     """These were chosen for this name and URL, so that signing in again asks for no more."""
     client_document_url: str | None = None
     """The command's Client ID Metadata Document, if this server has an https address."""
+    client: OwnClient | None = None
+    """The client that was given last time, if any. Its secret is never sent back."""
 
 
 @dataclass(frozen=True)
@@ -137,6 +143,7 @@ class McpServerProcedures:
         old = self.accounts.connection(project, args.name, args.url)
         scopes = args.scopes or (old.details["scopes"] if old else [])
         kept = old if old and old.has_link and not args.dynamic else None
+        own = own_client_of(kept)
         wanted = ClientWanted(
             connections.egress,
             project,
@@ -148,10 +155,12 @@ class McpServerProcedures:
             args.client_secret,
             kept.client if kept else None,
             connections.secret_of(project, kept) if kept else None,
+            own is not None,
         )
         client, secret = self.load_discovery()(wanted)
         connections.egress.check_encrypted(client.token_url, "Its token endpoint")
-        row = self.accounts.of_people(project, args.name, args.url, client, secret, scopes)
+        is_own = client.client_id in (args.client_id, own and own.id)
+        row = self.accounts.of_people(project, args.name, args.url, client, secret, scopes, is_own)
 
         def store(scope: Scope) -> None:
             self._store(caller, scope, args.name, self._definition_to_store(scope, server), [row])
@@ -190,6 +199,8 @@ class McpServerProcedures:
         return LastSignIn(
             scopes=old.details["scopes"] if old else [],
             client_document_url=self._document_url(caller.project, COMMAND_LINE),
+            # A client for each person's sign-in has another redirect URI than the command's.
+            client=own_client_of(old) if old and old.is_imported else None,
         )
 
     @procedure("mcp.disconnect", "DELETE /mcp-servers/{name}/grant", audit="name")

@@ -57,7 +57,9 @@ class SignIn:
             await session.list_tools()
         context = oauth.AuthContext(server_url=self.url, user_id=_USER)
         tokens = await store.get(oauth.StoreKey(kind="tokens", context=context))
-        return Grant(tokens=tokens, client=client, scopes=[*self.scopes]) if tokens else None
+        if not tokens:
+            return None
+        return Grant(tokens=tokens, client=client, scopes=[*self.scopes], port=self.port)
 
     def _auth(self, store: oauth.OAuthStore, settings: oauth.ServerSettings) -> oauth.UserAuth:
         async def show(link: str) -> None:
