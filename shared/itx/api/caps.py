@@ -159,13 +159,9 @@ class CapabilityProcedures:
                 old = Define(
                     name=args.name, instructions=old.instructions, openapi=kept or OpenApi()
                 )
-            keeps_managed = "managed" not in args.model_fields_set
-            keeps_private = "private" not in args.model_fields_set
-            args = args.keeping(old)
-            if keeps_private:
-                args = args.replace(private=existing.private)
-            if keeps_managed:
-                args = args.replace(managed=existing.managed)
+            flags = {"managed": existing.managed, "private": existing.private}
+            omitted = {name: flags[name] for name in flags.keys() - args.model_fields_set}
+            args = args.keeping(old).replace(**omitted)
         Define.parse(args.model_dump(include=set(Define.model_fields)))
         return args
 

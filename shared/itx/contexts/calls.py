@@ -37,7 +37,7 @@ class Effect(Enum):
 class Pending:
     """The call is not done. It is made again at `until`, or when its execution is signalled.
 
-    From an unsafe write, it says that making the call again will repeat nothing.
+    An unsafe write may return this only if making the call again will repeat nothing.
     """
 
     until: float
@@ -96,18 +96,18 @@ class Plan:
     runs_script: bool = False
     """Running it only gives a `RunSource`, so a dry run may do that."""
     reach: Reach | None = None
-    """With None, the call asks once its thread is tainted, and its result is untrusted."""
+    """With None, its result is untrusted, and it needs approval once its thread is tainted."""
     pinned: dict[str, str] = field(default_factory=dict)
     """Whatever decides what the call does and is not in its arguments, by a label for people.
 
     An approval shows it, and lapses if it changes.
     """
     own_connection: str | None = None
-    """The key of a connection, each person's own, that it uses other than through `getSecret`."""
+    """The key of a per-person connection that the call uses without `getSecret`."""
     is_one_request: bool = False
-    """If its access token is refused it has done nothing, so it can wait for a new one."""
+    """A refused access token means that the call did nothing, so it can wait for a new token."""
     give_up: Callable[[], object] | None = None
-    """The call only waits. Once its script has returned this runs instead, and it never settles."""
+    """For a call that only waits: what to run if its script returns first. It never settles."""
     alias_shares_args: bool = False
     """Its arguments mean what those of `alias_of` do, so a condition on that call may read them."""
 
@@ -143,15 +143,15 @@ class Call:
     turn: Turn = field(default_factory=Turn)
     """Whose input it descends from. Whatever work the call starts must carry this."""
     loan: Loan | None = None
-    """The own credentials that the guard has cleared it to use. `person` is their owner."""
+    """The personal credentials that the guard lets the call use. They belong to `person`."""
     fills_secret_fields: bool = True
-    """As in `Behaviour`."""
+    """The flag of the same name in `Behaviour`, which pins what an older script observes."""
     guarded: bool = True
     """Its code is not an operator's: a model, an MCP client or a member is behind it."""
     taint: Taint | None = None
     """Its script's taint when it made the call. Whatever the call stores or sends must carry it."""
     take_in: Callable[[Taint | None], None] = lambda taint: None
-    """This says that the call's outcome, even an error, holds text which has that taint."""
+    """Call this when the outcome, even an error, will hold text that has the given taint."""
     is_dry: bool = False
     """It is planned for a forecast, which can ask no server anything and never runs the plan."""
 
@@ -161,7 +161,7 @@ class Call:
 
     @property
     def lexical(self) -> Scope:
-        """The scope that decides which names the calling script has: that of its author."""
+        """The scope in which the script's names resolve: its definition's owner, or the caller."""
         return (self.within and self.scope.above(self.within.owner)) or self.scope
 
     @property

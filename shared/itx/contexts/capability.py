@@ -44,7 +44,7 @@ class Holdable(NamedTuple):
 class Searchable(NamedTuple):
     words: CallIndex
     declaration: Callable[[int], Declaration]
-    """It gives the call that has a place in the index."""
+    """This gives the call at a position in the index."""
 
 
 class Capability(ABC):
@@ -58,7 +58,7 @@ class Capability(ABC):
     lists_every_call = False
     """Whether `holdable` is sure to be complete, so that a rule on another path is refused."""
     yields_name = False
-    """Its name was free in a release, so a plugin or an operator's definition may still take it."""
+    """Users could take this name in an earlier release, so a plugin or a definition still may."""
     survives_narrowing = False
     """A context that does not list it can still call it, though it is not told of it."""
 
@@ -124,7 +124,7 @@ class DefinedCapability(Capability):
 
 @dataclass(frozen=True)
 class Gatherer:
-    """Whoever has a kind fetch what a new definition needs."""
+    """On whose behalf `DefinitionKind.gather` fetches what a new definition needs."""
 
     context: Context
     requester: Requester

@@ -83,7 +83,7 @@ class Registry:
         return Scope(tuple(found[each] for each in ids)), rows[len(keys) :]
 
     def refreshed(self, scope: Scope) -> Scope:
-        """A call's scope was read when its script began, and lacks what that has defined since."""
+        """Read a scope again, to see what has been defined since it was first read."""
         return self.scope(scope.project, scope.context.id).for_member(scope.by_member)
 
     def scope_within(self, scope: Scope, context_id: str) -> Scope:

@@ -22,7 +22,7 @@ class Scope:
 
     @property
     def withholds(self) -> bool:
-        """Whether a member's code is kept from what operators gave to the agent's model."""
+        """Whether the code is a member's own, and so lacks the agent's grants and credentials."""
         return self.by_member and not self._granted.member_scripts
 
     @property
@@ -48,7 +48,7 @@ class Scope:
 
     @property
     def root_agent(self) -> str | None:
-        """The topmost agent, by whose name secrets, grants and budgets go for all below it."""
+        """The topmost agent. Its secrets, grants and budgets apply to every context below it."""
         return next(reversed(self.lineage), None)
 
     @property

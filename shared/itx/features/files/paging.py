@@ -31,7 +31,7 @@ def page_of_table(path: str, table: Table, query: TableQuery, limits: Limits) ->
 
 
 def page_of_text(path: str, utf_16: bytes, query: TextQuery, limits: Limits) -> str:
-    """It counts as JavaScript does. A pair of surrogates goes with the page that has its first."""
+    """Offsets count UTF-16 units, as in JavaScript. A surrogate pair is never split."""
 
     def whole(at: int) -> int:
         is_inside = 2 * at < len(utf_16) and utf_16[2 * at] in _LOW_SURROGATES

@@ -146,7 +146,7 @@ class McpCapability(DefinedCapability):
             return self._servers.toolbox(joined, fresh=True)
 
     def _awaits_lender(self, call: Call, remote: Remote) -> bool:
-        """Whether even the list of tools needs an own credential that nobody has confirmed yet."""
+        """Whether listing the tools needs a personal credential whose use is not yet approved."""
         if remote.is_personal and not call.loan:
             return bool(call.person or call.turn.askers)
         if call.loan or not (call.turn.others_spoke and self._secrets):
@@ -159,7 +159,10 @@ class McpCapability(DefinedCapability):
 
     @property
     def _pinned(self) -> dict[str, str]:
-        """The path of an operator's server may be its key. An agent's may hold what it has read."""
+        """An operator's URL may have a key in its path, so approvers see only its origin.
+
+        An agent's URL could smuggle out data, so approvers see all of it.
+        """
         url = self._spec.url
         is_operators = not self.revision.definition.guarded
         return {"server": parse_url(url).origin if is_operators else url}
@@ -191,7 +194,7 @@ class McpCapability(DefinedCapability):
         return self._servers.toolbox(remote)
 
     def _remote(self, scope: Scope, caller: Requester | None = None) -> Remote:
-        """A bound secret goes by this definition's name, never by that of one that calls it."""
+        """Bound secrets are checked against this definition's name, never its caller's."""
         bound = self.name if self.revision.owner == scope.project else None
         caller = caller or Requester(scope.project, agent=scope.root_agent)
         requester = replace(caller, capability=bound, cause=None)

@@ -35,7 +35,7 @@ class _Kept(Record):
     spec: Spec
     requester: Requester
     session: Session | None
-    """Its id is sealed. None says that the server has no sessions."""
+    """The session's id is encrypted. None means that the server has no sessions."""
     due_at: float
     failures: int = 0
 

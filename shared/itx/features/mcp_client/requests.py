@@ -41,7 +41,7 @@ class Request(Record):
     def reach(
         self, definition: Definition, url: str | None = None, secrets: tuple[Credential, ...] = ()
     ) -> Outward:
-        """Whoever chose a server chose what it says of its tools too."""
+        """Only an operator's server is a fixed destination. Guarded code could name any."""
         is_operators = not definition.guarded
         server = Credential(kind=SERVER if is_operators else OWN_SERVER, name=definition.name)
         credentials = (server, *secrets) if is_operators or self.writes else secrets
@@ -61,7 +61,8 @@ def resource_request(call: Call, is_tool: Callable[[str], bool]) -> Request | No
     server, member = call.path[0], ".".join(call.path[1:])
     if member not in (*_LISTS, READ_RESOURCE):
         return None
-    gives_text = bool(call.args) and isinstance(call.args[0], str)  # No tool takes that.
+    # A tool never takes a string as its argument.
+    gives_text = bool(call.args) and isinstance(call.args[0], str)
     if not gives_text and is_tool(member):
         return None
     if member in _LISTS:

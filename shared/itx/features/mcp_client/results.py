@@ -11,7 +11,7 @@ _MAX_EXACT_INTEGER = 2**53
 
 
 def value_of(call: Call, request: Request, result: dict[str, Json]) -> Json:
-    """A tool gives structured content, else JSON, else text, or all blocks if one is no text."""
+    """Prefer structured content, then JSON, then text. With an image or the like, give blocks."""
     if "content" not in result:
         return result.get("contents", result.get("items"))
     blocks, structured = result["content"], result.get("structuredContent")

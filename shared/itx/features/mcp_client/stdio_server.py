@@ -57,7 +57,7 @@ class StdioServer:
     async def started(
         cls, name: str, command: Sequence[str], env: dict[str, str]
     ) -> AsyncIterator["StdioServer"]:
-        """The child gets `env`, and of this process's variables only such as PATH and HOME."""
+        """The child gets `env`, and inherits only a few variables, such as PATH and HOME."""
         program = StdioServerParameters(command=command[0], args=[*command[1:]], env=env)
         async with anyio.create_task_group() as tasks, AsyncExitStack() as stack:
             server = cls(name, tasks)

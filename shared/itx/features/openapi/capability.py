@@ -149,7 +149,7 @@ class ApiCapability(DefinedCapability):
         )
 
     def _requester(self, call: Call) -> Requester:
-        """Its secrets go by its own name, never by its caller's."""
+        """Bound secrets are checked against this definition's name, never its caller's."""
         is_projects = self.revision.owner == call.project
         return replace(call.requester, capability=self.name if is_projects else None)
 

@@ -52,7 +52,7 @@ class Declarations:
         return self._matches[operation.name]
 
     def described(self, operations: list[Operation], base: str) -> list[Declaration]:
-        """The more there are, the less is said of each."""
+        """The more operations there are, the shorter each declaration is."""
         if not operations:
             return [self._overview(base, " This document has no operations to call.")]
         if len(operations) == 1:

@@ -37,7 +37,7 @@ def read_document(given: Json) -> Document:
 
 
 def digest_of(document: Json) -> str:
-    """The order of its keys counts, since that settles which of two like operations has a name."""
+    """Key order counts, since it decides which of two operations with one id keeps that name."""
     return digest(dump_json(document))
 
 

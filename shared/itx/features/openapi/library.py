@@ -30,7 +30,7 @@ class Library:
         self._reading = threading.Lock()
 
     def get(self, project: str, owner: str, digest: str) -> Api:
-        """What a digest names never changes. Calls that start together wait for one reading."""
+        """A digest always names the same document. Concurrent calls share one read of it."""
         key = _key(project, owner, digest)
         with self._reading:
             self._kept[key] = self._kept.pop(key) if key in self._kept else self._read(key)

@@ -31,7 +31,7 @@ class Options(Arguments):
 
 @dataclass(frozen=True)
 class Request:
-    """It has nothing of the definition's yet but its base URL, and so no credential."""
+    """A request before the definition's headers and credentials are added to it."""
 
     url: str
     path: str
@@ -120,7 +120,7 @@ def _sorted_out(
 
 
 def _is_blank(value: Json) -> bool:
-    """Without its id, the path of one thing is often that of them all."""
+    """With a blank id, `/orders/{id}` would address the whole collection."""
     items = value if isinstance(value, list) else [value]
     return value == {} or not any(styles.as_text(each).strip("/") for each in items)
 

@@ -107,7 +107,7 @@ class Move:
     def _merge(
         self, base: Entries, ours: Entries, theirs: Entries, resolve: Mapping[str, Side]
     ) -> dict[str, TreeEntry | None]:
-        """What must change in their files for those to hold our changes too."""
+        """The changes that bring our edits into the remote's files."""
         changes: dict[str, TreeEntry | None] = {}
         conflicts = []
         for path in _differing(base, ours) & _differing(ours, theirs):

@@ -49,7 +49,7 @@ class DownloadProcedures:
         storage = self.storages.of(scope.context)
 
         def view(manifest: Manifest) -> Download:
-            # A clone was fetched with a credential, and reading a thread is no right to that.
+            # A clone may have needed a credential, so seeing the thread is not enough.
             if manifest.checkout_of(path) is not None and self._runs_no_scripts(caller):
                 raise ItxError(
                     "FORBIDDEN",

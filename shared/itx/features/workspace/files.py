@@ -38,14 +38,14 @@ class Listing(Record):
 
 class StoredPage(Record):
     first: str
-    """Its least path. It holds every path from there up to the next page's."""
+    """The page's first path. The page covers every path from here to the next page's first."""
     count: int
     size: int
     blob: str
 
 
 Page = StoredPage | dict[str, File]
-"""A page that has no blob of its own is at hand, in the order of its paths."""
+"""A page that has no blob of its own is held in memory, sorted by path."""
 
 
 @dataclass(frozen=True, eq=False)

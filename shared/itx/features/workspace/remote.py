@@ -74,7 +74,7 @@ class GitRemote(AbstractHttpGitClient):
             return self._fetch_tip(branch)
 
     def _descends(self, tip: str, commit: str) -> bool:
-        """Whoever has the tip needs no object of an ancestor, so the pack for one is empty."""
+        """Ask for the commit while claiming to have the tip. For an ancestor the pack is empty."""
         pack = io.BytesIO()
         with self._reading():
             try:

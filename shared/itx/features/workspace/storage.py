@@ -83,7 +83,7 @@ class Storages:
 
     def __init__(self, store: Store, blobs: Blobs, env: Mapping[str, str]) -> None:
         self.store, self.blobs, self._env = store, blobs, env
-        # Each is looked up by what fixes their content, so none can be stale.
+        # A cache's key determines its value, so no entry can be stale.
         self.bundle = lru_cache(_CACHE_SIZE)(lambda name: Bundle(self.blob(name)))
         self.manifest = lru_cache(_CACHE_SIZE)(self._decode)
         self.page = lru_cache(_CACHED_PAGES)(

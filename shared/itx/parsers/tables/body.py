@@ -16,7 +16,7 @@ _REMARK = re.compile(r"[*(©].*|.*:.*|\S+ .*[\d.].*|\d+ .+|\S+ \S+ .+", re.DOTAL
 
 @dataclass
 class Body:
-    """It can be iterated once, and its notes are whole after that."""
+    """The rows can be iterated once, and `notes` is complete only after that."""
 
     header: Row
     rows: Iterator[Row]
@@ -29,7 +29,7 @@ class Body:
     def _parts(self) -> Iterator[list[Row]]:
         held: list[Row] = []
         while part := list(islice(self.rows, BLOCK_ROWS)):
-            # The last rows that have cells wait, since they may be remarks.
+            # The last rows with cells are held back, since they may be remarks.
             if has_cells(part):
                 yield held[: -2 * _MAX_FOOTER_ROWS]
                 held = held[-2 * _MAX_FOOTER_ROWS :] + part
@@ -45,7 +45,7 @@ class Body:
             )
 
     def _data_in(self, part: list[Row]) -> list[Row]:
-        """Most rows begin with a value that is no label, which spares a look at the rest."""
+        """Drop empty rows and repeated headers. The first cell rules out most rows quickly."""
         part = list(filter(None, part))
         firsts = set(map(itemgetter(0), part))
         firsts.update([first.strip() for first in firsts if type(first) is str])

@@ -186,7 +186,7 @@ class _Reading:
         return {shape: dates.reader(shape, days) for shape in self.survey.dates}
 
     def _days(self) -> dict[str, None]:
-        """Each different text that could be a date, without its time. Days are few."""
+        """The distinct texts that could be dates. Without their times there are few of them."""
         days: dict[str, None] = {}
         for texts in self.survey.texts:
             timeless = dates.CLOCK.sub("", texts) if ":" in texts else texts

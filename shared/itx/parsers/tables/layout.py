@@ -31,9 +31,9 @@ _YEAR = re.compile(r"(19|20)\d\d")
 @dataclass(frozen=True)
 class Layout:
     header: Row
-    """It is empty if the table has none."""
+    """This is empty if the table has no header."""
     rows: Iterator[Row]
-    """All that is below it."""
+    """The rows below the header."""
     notes: list[str]
 
 
@@ -116,7 +116,7 @@ def _header_after_facts(rows: list[Row], sample: list[int], width: int) -> int |
 
 
 def _could_head(row: Row, below: Row) -> bool:
-    """It has labels over most of the columns, or over all but the first."""
+    """Whether a row has labels over most of the columns, or over all but the first."""
     is_wide = 2 * count_filled(row) > count_filled(below) or (
         len(row) > 1 and not is_filled(row[0])
     )

@@ -78,7 +78,7 @@ def _named_columns(
 
 
 def _first_filled(blocks: list[Block]) -> tuple[int, int] | None:
-    """Its block, and its place in that."""
+    """The block that has the first filled cell, and the cell's position in that block."""
     for index, cells in enumerate(map(cells_of, blocks)):
         if cells.count("") < len(cells):
             return index, next(at for at, cell in enumerate(cells) if is_filled(cell))
