@@ -13,10 +13,11 @@ def read_plain(name: str, data: bytes, encoding: str | None, errors: str = "stri
     except UnicodeError:
         found = None
     if found is None or "\0" in found.text:
+        why = ", since it has a NUL" if found else ""
         raise unreadable(
             name,
-            f"is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. If it is text, name "
-            'its encoding, as in { encoding: "shift_jis" }.',
+            f"is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}{why}. If it is text, "
+            'name its encoding, as in { encoding: "shift_jis" }.',
         )
     return found
 
