@@ -89,6 +89,51 @@ def test_a_request_that_failed_after_storing_its_file_stores_it_once(local_world
     ]
 
 
+@pytest.mark.parametrize("failing", ["the second file", "the message"])
+def test_a_message_that_storage_stops_leaves_none_of_its_files(world, monkeypatch, failing):
+    put = world.backend.blobs.put
+
+    def fail(*_):
+        raise StorageUnavailable("The disk is full.")
+
+    body = {"files": [attached("a.txt", b"1"), attached("b.txt", b"2")]}
+    with monkeypatch.context() as patch:
+        if failing == "the message":
+            patch.setattr(Agents, "append", fail)
+        else:
+            patch.setattr(
+                world.backend.blobs, "put", lambda name, it: fail() if it == b"2" else put(name, it)
+            )
+        assert world.http("POST", "/agents/a/messages", body).status == 503
+    assert world.http("GET", "/agents/a/files/inbox/a.txt").status == 404
+    assert world.ok("POST", "/agents/a/messages", body)["files"] == ["inbox/a.txt", "inbox/b.txt"]
+
+
+def test_a_message_takes_the_next_path_if_another_takes_its_own_first(world, monkeypatch):
+    append = Agents.append
+
+    def after_another(*arguments):
+        monkeypatch.setattr(Agents, "append", append)
+        world.send("a", "First.", files=[attached("a.txt", b"1")])
+        return append(*arguments)
+
+    monkeypatch.setattr(Agents, "append", after_another)
+    sent = world.ok("POST", "/agents/a/messages", {"files": [attached("a.txt", b"2")]})
+    assert sent["files"] == ["inbox/a-2.txt"]
+    assert world.http("GET", "/agents/a/files/inbox/a-2.txt").body == b"2"
+
+
+def test_a_message_that_answers_a_question_brings_its_files(local_world):
+    code = """await ctx.chat.ask('Which file?'); return ctx.workspace.readFile('inbox/a.txt')"""
+    local_world.model.say(script(code), "Read.")
+    local_world.send("a", "Go.")
+    local_world.settle()
+    body = {"text": "This.", "files": [attached("a.txt", b"private")]}
+    assert local_world.ok("POST", "/agents/a/messages", body)["answered"]
+    local_world.settle()
+    assert "result: private" in local_world.model.requests[-1].text
+
+
 @pytest.mark.parametrize(
     ("file", "status", "why"),
     [
@@ -154,13 +199,14 @@ def test_an_imported_thread_is_told_that_its_files_stayed_behind(local_world):
 
 
 def test_a_script_reads_attached_text_as_it_was_saved(local_world):
-    text, encodings = "Müller;12 €\r\n", ("cp1252", "utf-16", "utf-8-sig", "utf-8")
+    text, encodings = "Müller;12 €\r\n", ("utf-16", "utf-8-sig", "utf-8")
     files = [(f"{each}.csv", text.encode(each)) for each in encodings]
-    prompt_for(local_world, *files, ("a.png", square()))
+    prompt_for(local_world, *files, ("a.png", square()), ("a.txt", "Иван".encode("cp1251")))
     read = "(ctx, all) => Promise.all(all.map((it) => ctx.workspace.readFile(`inbox/${it}.csv`)))"
-    assert local_world.result(read, agent="a", vars=encodings) == [text] * 4
-    refused = local_world.error("ctx.workspace.readFile('inbox/a.png')", agent="a")
-    assert "not UTF-8" in refused["message"]
+    assert local_world.result(read, agent="a", vars=encodings) == [text] * 3
+    for name in ("a.png", "a.txt"):
+        refused = local_world.error(f"ctx.workspace.readFile('inbox/{name}')", agent="a")
+        assert "not UTF-8" in refused["message"]
 
 
 def test_no_file_hides_one_of_the_workspaces_own(world):

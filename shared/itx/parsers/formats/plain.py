@@ -13,9 +13,21 @@ def read_plain(name: str, data: bytes, encoding: str | None, errors: str = "stri
     except UnicodeError:
         found = None
     if found is None or "\0" in found.text:
+        why = ", since it has a NUL" if found else ""
         raise unreadable(
             name,
-            f"is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. If it is text, name "
-            'its encoding, as in { encoding: "shift_jis" }.',
+            f"is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}{why}. If it is text, "
+            'name its encoding, as in { encoding: "shift_jis" }.',
         )
     return found
+
+
+def certain_text(name: str, saved: SavedText) -> str:
+    """A result that is only a string has no place for a note, so an assumed encoding is refused."""
+    if saved.is_assumed:
+        raise unreadable(
+            name,
+            f"is not Unicode and names no encoding. {saved.doubt} If it is right, give "
+            '{ encoding: "windows-1252" }.',
+        )
+    return saved.text
