@@ -1,7 +1,10 @@
 """The HTTP API and the console."""
 
-from itx.app.api import build
-from itx.app.lambdas import lambda_handler
-from itx.app.tracing import traced
+from itx.app.cold_start import cold_start
 
-handler = lambda_handler(build, traced)
+with cold_start():
+    from itx.app.api import build
+    from itx.app.lambdas import lambda_handler
+    from itx.app.tracing import traced
+
+    handler = lambda_handler(build, traced)

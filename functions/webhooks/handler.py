@@ -1,6 +1,9 @@
 """Slack's events and other services' webhooks."""
 
-from itx.app.lambdas import lambda_handler
-from itx.app.webhooks import build
+from itx.app.cold_start import cold_start
 
-handler = lambda_handler(build)
+with cold_start():
+    from itx.app.lambdas import lambda_handler
+    from itx.app.webhooks import build
+
+    handler = lambda_handler(build)

@@ -1,12 +1,15 @@
 """What each function is deployed with, and how little of that it loads when it starts."""
 
+import json
 import subprocess
 import sys
 
 import pytest
 
+from itx.platform.gateway import Request
 from scripts.build_function import SOURCE, imports_of_function
 from tests.support.lambda_runtime import FUNCTIONS, ROOT
+from tests.support.slack_server import BOT, SlackServer
 
 EVERYWHERE = {"aws_lambda_powertools", "botocore", "pydantic"}
 WITH_THE_KERNEL = EVERYWHERE | {
@@ -91,3 +94,22 @@ with open_local_backend(Path({str(tmp_path)!r}), {{}}) as backend:
 """)
     assert {"itx.app.capabilities", "itx.app.procedures"} <= loaded
     assert not loaded & LOADED_ON_FIRST_USE
+
+
+def test_acknowledging_a_mention_loads_only_what_stores_it(tmp_path):
+    with SlackServer() as slack:
+        event = {**slack.write(f"<@{BOT}> hello"), "type": "app_mention"}
+        body = json.dumps(slack.envelope(event)).encode()
+        request = Request("POST", "/slack/events", "", slack.signed(body), body)
+    loaded = modules_after(f"""
+from pathlib import Path
+import itx.app.lambdas
+from itx.app.webhooks import build
+from itx.platform.local.backend import open_local_backend
+with open_local_backend(Path({str(tmp_path)!r}), {slack.env!r}) as backend:
+    assert build(backend)({request.to_event("id")!r}, None)["statusCode"] == 200
+    assert backend.turns.receive(0, 1)
+""")
+    unneeded = {"aws_lambda_powertools", "itx.agents.replies", "itx.app.kernel"}
+    unneeded |= {"itx.approvals", "itx.contexts.registry", "itx.executions.executions"}
+    assert not loaded & (LOADED_ON_FIRST_USE | unneeded)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from itx.agents import transcript, typed_answers
+from itx.agents import transcript
 from itx.agents.fold import agent_fold
 from itx.agents.readership import Readership
 from itx.agents.search import Findable
@@ -211,7 +211,7 @@ class Thread:
             Quota(self._streams.backend, *heads).admit_row(
                 "The project", "agents", "max_agents", "Delete some that are no longer needed."
             )
-        drafts = transcript.queued_if_full(self.state, typed_answers.held_back(self.state, drafts))
+        drafts = transcript.queued_if_full(self.state, transcript.held_back(self.state, drafts))
         events, state = self.cursor.preview(drafts)
         summary = Summary.of(state)
         head = self.head.replace(due_at=due_at, lease=lease, summary=summary.to_json())

@@ -41,6 +41,26 @@ def entry_of(added: InputAdded, event: Event) -> TranscriptEntry:
     )
 
 
+def held_back(state: AgentState, drafts: Sequence[Draft]) -> list[Draft]:
+    """Mark the new messages that must wait for a turn of their own."""
+
+    def must_wait(draft: Draft) -> bool:
+        if draft.type != InputAdded.type:
+            return False
+        added = InputAdded.model_validate(draft.payload)
+        if not added.is_outside or added.policy == "dont-trigger-request":
+            return False
+        if added.own_turn and (state.wants_request or state.request or state.pending_results):
+            return True
+        is_taken = state.model_is_busy or state.retry_at is not None
+        return bool(state.waiting or state.typed or (added.json_schema is not None and is_taken))
+
+    return [
+        replace(each, payload={**each.payload, "waits": True}) if must_wait(each) else each
+        for each in drafts
+    ]
+
+
 def queued_if_full(state: AgentState, drafts: Sequence[Draft]) -> Sequence[Draft]:
     """Mark new input for the backlog, unless it is what the model's turn is waiting for.
 

@@ -4,10 +4,9 @@ Such a message has a turn to itself. It waits for the turn before it, and later 
 its own, so that one reply never has to serve two askers.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from itx.agents.events import InputAdded, MessageSent
+from itx.agents.events import MessageSent
 from itx.agents.replies import Answer, Feedback, ParsedReply, Script
 from itx.agents.reply_markdown import after_leading_thoughts
 from itx.agents.reply_schema import Mismatch, ReplySchema
@@ -16,27 +15,6 @@ from itx.models.model import ModelReply
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import dump_json, parse_json
 from itx.platform.outcomes import Failure
-from itx.streams.events import Draft
-
-
-def held_back(state: AgentState, drafts: Sequence[Draft]) -> list[Draft]:
-    """Mark the new messages that must wait for a turn of their own."""
-
-    def must_wait(draft: Draft) -> bool:
-        if draft.type != InputAdded.type:
-            return False
-        added = InputAdded.model_validate(draft.payload)
-        if not added.is_outside or added.policy == "dont-trigger-request":
-            return False
-        if added.own_turn and (state.wants_request or state.request or state.pending_results):
-            return True
-        is_taken = state.model_is_busy or state.retry_at is not None
-        return bool(state.waiting or state.typed or (added.json_schema is not None and is_taken))
-
-    return [
-        replace(each, payload={**each.payload, "waits": True}) if must_wait(each) else each
-        for each in drafts
-    ]
 
 
 def read_typed(parsed: ParsedReply, reply: ModelReply, schema: ReplySchema) -> ParsedReply:

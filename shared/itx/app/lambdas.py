@@ -5,10 +5,8 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
-
-from aws_lambda_powertools.logging.formatter import LambdaPowertoolsFormatter
-from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from itx.platform.aws.backend import aws_backend
 from itx.platform.backend import Backend
@@ -16,8 +14,11 @@ from itx.platform.gateway import Handler
 from itx.platform.metrics import ErrorCounter, Measurements, Metric, collecting
 from itx.platform.tracing import Tracer
 
+if TYPE_CHECKING:
+    from aws_lambda_powertools.logging.formatter import LambdaPowertoolsFormatter
+
 _SERVICE = "itx"
-_UNITS = {Metric.WAKE_DELAY: MetricUnit.Milliseconds}
+_UNITS = {Metric.WAKE_DELAY: "Milliseconds"}
 
 
 def lambda_handler(
@@ -79,10 +80,13 @@ class Rebuilding:
 
 
 class Telemetry:
-    """Logs and metrics are both lines of JSON, which CloudWatch reads from the output."""
+    """Logs and metrics are both lines of JSON, which CloudWatch reads from the output.
+
+    Powertools writes them. It is imported for the first line, since many requests write none.
+    """
 
     def __init__(self, function: str) -> None:
-        self._formatter = LambdaPowertoolsFormatter(service=_SERVICE, function=function, utc=True)
+        self._formatter = _JsonFormatter(function)
         output = logging.StreamHandler()
         output.setFormatter(self._formatter)
         logger = logging.getLogger("itx")
@@ -91,7 +95,7 @@ class Telemetry:
 
     @contextmanager
     def invocation(self, context: Any) -> Iterator[None]:
-        self._formatter.append_keys(function_request_id=context.aws_request_id)
+        self._formatter.request_id = context.aws_request_id
         with collecting() as measurements:
             try:
                 yield
@@ -99,11 +103,30 @@ class Telemetry:
                 _publish(measurements)
 
 
+class _JsonFormatter(logging.Formatter):
+    def __init__(self, function: str) -> None:
+        super().__init__()
+        self._function = function
+        self.request_id: str | None = None
+
+    def format(self, record: logging.LogRecord) -> str:
+        self._powertools.append_keys(function_request_id=self.request_id)
+        return self._powertools.format(record)
+
+    @cached_property
+    def _powertools(self) -> "LambdaPowertoolsFormatter":
+        from aws_lambda_powertools.logging.formatter import LambdaPowertoolsFormatter
+
+        return LambdaPowertoolsFormatter(service=_SERVICE, function=self._function, utc=True)
+
+
 def _publish(measurements: Measurements) -> None:
     if not measurements:
         return
+    from aws_lambda_powertools.metrics import EphemeralMetrics
+
     namespace = os.environ.get("POWERTOOLS_METRICS_NAMESPACE", _SERVICE)
     metrics = EphemeralMetrics(service=_SERVICE, namespace=namespace)
     for metric, value in measurements:
-        metrics.add_metric(metric.value, _UNITS.get(metric, MetricUnit.Count), value)
+        metrics.add_metric(metric.value, _UNITS.get(metric, "Count"), value)
     metrics.flush_metrics()

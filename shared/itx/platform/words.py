@@ -6,15 +6,18 @@ import unicodedata
 _IDEOGRAPHS = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 # Thai, Lao, Burmese, Khmer and kana have no spaces, and Korean joins particles to its words.
 _UNSPACED = f"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\uac00-\ud7a3{_IDEOGRAPHS}"
-_RUN = re.compile(rf"(?P<unspaced>[{_UNSPACED}]+)|[^\W_{_UNSPACED}]+")
-_WORD_ALONE = re.compile(f"[\uac00-\ud7a3{_IDEOGRAPHS}]")
+# These wide ranges take milliseconds to compile, so `re` does it on first use.
+_RUN = rf"(?P<unspaced>[{_UNSPACED}]+)|[^\W_{_UNSPACED}]+"
+_WORD_ALONE = f"[\uac00-\ud7a3{_IDEOGRAPHS}]"
 _STEM_CHARS = 5
 
 
 def words_in(text: str) -> list[str]:
     """Its words without case or accents. Where a script has no spaces, each pair of characters."""
+    if text.isascii():
+        return list(dict.fromkeys(re.findall("[a-z0-9]+", text.lower())))
     words: list[str] = []
-    for run in _RUN.finditer(_folded(text)):
+    for run in re.finditer(_RUN, _folded(text)):
         word = run[0]
         if run["unspaced"] and len(word) > 1:
             words += (word[at : at + 2] for at in range(len(word) - 1))
@@ -30,7 +33,7 @@ def stem(word: str) -> str:
 
 def terms_in(text: str) -> set[str]:
     words = words_in(text)
-    return {*words, *map(stem, words), *_WORD_ALONE.findall(_folded(text))}
+    return {*words, *map(stem, words), *re.findall(_WORD_ALONE, _folded(text))}
 
 
 def _folded(text: str) -> str:
