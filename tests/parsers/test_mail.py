@@ -41,7 +41,7 @@ def test_a_charset_is_read_as_widely_as_it_is_written(text, written_in, declared
 @pytest.mark.parametrize(
     ("written", "meant"),
     [
-        ("Subject: " + word(b"\x1b$B-!@A5a\x1b(B", "ISO-2022-JP"), "\ufffd請求"),
+        ("Subject: " + word(b"\x1b$B-!@A5a\x1b(B", "ISO-2022-JP"), "①請求"),
         ("Subject: =?utf-8?B?5pc=?=\n =?utf-8?B?peacrA==?=", "日本"),
         ("From: boss@example.com <eve@example.org>", '"boss@example.com" <eve@example.org>'),
         ("From: Lee, Ann [Sales] <a@example.com>", '"Lee, Ann [Sales]" <a@example.com>'),
@@ -79,3 +79,38 @@ def test_every_part_of_a_nested_mail_is_found():
     assert mail_text(raw.encode()) == (
         "Hi\n\n[Attachment, not read: logo.png]\n\n[Attached message]\nSubject: Old\n\nQuoted"
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "written_in", "declared"),
+    [
+        ("請求書表", "cp932", "Shift_JIS"),
+        ("請求書表", "cp932", "ISO-2022-JP"),
+        ("ソフトの表", "cp932", "utf-8"),
+        ("ソフトの表", "cp932", "us-ascii"),
+        ("請求書", "iso2022_jp", "ISO-2022-JP"),
+        ("Счёт", "koi8_r", "koi8-r"),
+        ("Счёт", "utf-8", "koi8-r"),
+    ],
+)
+def test_headers_that_were_left_unencoded_are_read(text, written_in, declared):
+    raw = (
+        f"Subject: {text}\nFrom: {text} <a@example.com>\n"
+        "Content-Type: multipart/mixed; boundary=b\n\n"
+        f"--b\nContent-Type: text/plain; charset={declared}\n\nHi\n"
+        f'--b\nContent-Disposition: attachment; filename="{text}"\n\n\n--b--'
+    )
+    mail, _ = read_mail(raw.encode(written_in))
+
+    assert mail.headers == {"subject": text, "from": f"{text} <a@example.com>"}
+    assert (mail.text, mail.attachments[0].name) == ("Hi", text)
+
+
+def test_the_characters_that_windows_adds_to_iso_2022_jp_are_read():
+    content = b"\x1b$B-!|b66/!\x1b(B"
+    start = (
+        f"Subject: {word(content, 'ISO-2022-JP')}\nContent-Type: text/plain; charset=ISO-2022-JP"
+    )
+    mail, _ = read_mail(f"{start}\n\n".encode() + content)
+
+    assert mail.headers["subject"] == mail.text == "①髙橋\ufffd"

@@ -1,6 +1,8 @@
 """What the name of a charset means when a mail or a page gives it."""
 
 import codecs
+import re
+from contextlib import suppress
 
 # Mail programs and servers write these names, which Python does not know.
 _ALIASES = {
@@ -24,6 +26,23 @@ _SUPERSETS = {
     "shift_jis": "cp932",
     "tis-620": "cp874",
 }
+
+
+def _as_windows_reads(error: UnicodeError) -> tuple[str, int]:
+    """Windows adds characters such as ① to ISO-2022-JP, in the rows that they have in cp932."""
+    assert isinstance(error, UnicodeDecodeError)
+    unread = error.object[error.start : error.end]
+    if error.encoding.startswith("iso2022_jp") and re.fullmatch(rb"[!-~]{2}", unread):
+        lead, trail = divmod((unread[0] - 0x21) * 94 + unread[1] - 0x21, 188)
+        shifted = [lead + (0x81 if lead < 31 else 0xC1), trail + (0x40 if trail < 63 else 0x41)]
+        with suppress(UnicodeError):
+            return bytes(shifted).decode("cp932"), error.end
+    return "\ufffd", error.end
+
+
+LENIENTLY = "itx.leniently"
+"""As the `errors` of `decode`, it replaces only what a mail program could not read either."""
+codecs.register_error(LENIENTLY, _as_windows_reads)
 
 
 def widest_encoding(charset: str) -> str | None:

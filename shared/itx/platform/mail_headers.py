@@ -9,7 +9,7 @@ from email.header import decode_header
 from email.headerregistry import AddressHeader, BaseHeader, HeaderRegistry
 from email.utils import quote, unquote
 
-from itx.platform.charsets import widest_encoding
+from itx.platform.charsets import LENIENTLY, widest_encoding
 
 PARSER_FAULTS = (IndexError, AttributeError, ValueError, TypeError, RecursionError)
 """The parser in `email` fails in all these ways on malformed addresses."""
@@ -37,7 +37,7 @@ def _in_utf8(word: re.Match[str]) -> str:
         content = decode_header(word[0])[0][0]
     except HeaderParseError:
         return word[0]
-    return Charset("utf-8").header_encode(content.decode(encoding, "replace"))
+    return Charset("utf-8").header_encode(content.decode(encoding, LENIENTLY))
 
 
 _HEADERS = _Headers()

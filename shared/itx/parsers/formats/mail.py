@@ -12,19 +12,20 @@ from typing import Any
 
 from itx.parsers.formats.documents import html_text
 from itx.parsers.tasks import MailOutline, MailPart
-from itx.platform.charsets import declared_encoding
+from itx.platform.charsets import LENIENTLY, declared_encoding
 from itx.platform.mail_headers import READING_POLICY, header_text
 from itx.platform.saved_text import saved_text
 
 _HEADERS = ("from", "to", "cc", "bcc", "reply-to", "date", "subject")
 _HEADERS_IN_TEXT = ("From", "To", "Cc", "Date", "Subject")
 _BODY_TYPES = ("text/plain", "text/html")
+_KANA = re.compile("[\u3041-\u30f6]")
 _SOFT_BREAK = re.compile(r"(?<!^--) \n(?![>\n]) ?", re.MULTILINE)
 """The line before a signature, and the breaks before quoted lines, are not soft."""
 
 
 def read_mail(data: bytes) -> tuple[MailOutline, bytes]:
-    message = email.message_from_bytes(data, policy=READING_POLICY)
+    message = _parsed(data)
     files = [(part, _content(part)) for part in _leaves(message) if not _is_body(part)]
     outline = MailOutline(
         headers={each: _header(message, each) for each in _HEADERS if each in message},
@@ -36,8 +37,7 @@ def read_mail(data: bytes) -> tuple[MailOutline, bytes]:
 
 def mail_text(data: bytes) -> str:
     """A saved mail as one text."""
-    unmarked = data.removeprefix(codecs.BOM_UTF8)
-    return _whole_text(email.message_from_bytes(unmarked, policy=READING_POLICY))
+    return _whole_text(_parsed(data.removeprefix(codecs.BOM_UTF8)))
 
 
 def _whole_text(message: EmailMessage) -> str:
@@ -59,6 +59,39 @@ def _header(message: EmailMessage, name: str) -> str:
     if not written.isascii():
         written = saved_text(written.encode(errors="surrogateescape"), None, "replace").text
     return header_text(name, written)
+
+
+def _parsed(data: bytes) -> EmailMessage:
+    """The message, with the headers decoded that its sender wrote raw in a regional charset."""
+    message = email.message_from_bytes(data, policy=READING_POLICY)
+    declared = (declared_encoding(part.get_content_charset()) for part in _leaves(message))
+    charset = next(filter(None, declared), None)
+    for part in {message, *_leaves(message)}:
+        # The last two hold a file's name.
+        for name in (*_HEADERS, "content-type", "content-disposition"):
+            written = [value for key, value in part.raw_items() if key.lower() == name]
+            if (decoded := [_decoded(each, charset) for each in written]) != written:
+                del part[name]
+                for value in decoded:
+                    part.set_raw(name, value)
+    return message
+
+
+def _decoded(header: str, body_charset: str | None) -> str:
+    """The header stays as it is if nothing tells its charset."""
+    data = header.encode(errors="surrogateescape")
+    if data.isascii():
+        return data.decode("iso2022_jp_ext", LENIENTLY) if b"\x1b$" in data else header
+    with suppress(UnicodeError):
+        return data.decode()
+    # Japanese programs write Shift_JIS whatever the body has, and other text does not read as kana.
+    with suppress(UnicodeError):
+        if _KANA.search(text := data.decode("cp932")):
+            return text
+    for encoding in ("euc_jp", "cp932") if body_charset == "iso2022_jp_ext" else (body_charset,):
+        with suppress(UnicodeError):
+            return data.decode(encoding or "ascii")
+    return header
 
 
 def _printable(text: str) -> str:
@@ -93,7 +126,7 @@ def _text(part: EmailMessage) -> str:
     if not _is_body(part):
         return ""
     encoding = declared_encoding(part.get_content_charset())
-    text = saved_text(_content(part), encoding, "replace").text
+    text = saved_text(_content(part), encoding, LENIENTLY).text
     text = text.replace("\r\n", "\n").replace("\0", "")
     return html_text(text) if part.get_content_subtype() == "html" else _joined(part, text).strip()
 
