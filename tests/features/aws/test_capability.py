@@ -5,6 +5,7 @@ import pytest
 
 from itx.features.aws.classification import is_read, reveals_secrets
 from itx.features.aws.operations import find_operation
+from itx.features.aws.paging import Paging, pagination_of
 from itx.features.aws.sessions import AwsIdentity
 from itx.features.aws.values import to_aws
 from tests.support.web_server import HangUp, Reply
@@ -228,3 +229,34 @@ def test_changes_and_reads_of_secrets_are_held():
     assert is_held("ec2.describeInstanceAttribute", Attribute="userData")
     assert is_held("apigateway.getApiKeys", includeValues=True)
     assert is_held("logs.startQuery", queryString="fields unmask(@message)")
+
+
+def read_pages(service, name, params, pages):
+    """`pages` holds each answer, under the values of the parameters that ask for it."""
+    config = pagination_of(find_operation(service, name), params)
+    paging = Paging(config, params, None)
+    return paging.read(lambda asked: dict(pages[tuple(asked.values())]), 10_000, lambda: True)
+
+
+def test_a_read_for_which_botocore_has_no_paginator_is_whole_too():
+    columns = {"GroupDefinitions": [{"Key": "SERVICE"}]}
+    pages = {
+        (): {**columns, "ResultsByTime": [1], "NextPageToken": "a"},
+        ("a",): {**columns, "ResultsByTime": [2]},
+    }
+
+    assert read_pages("ce", "getCostAndUsage", {}, pages) == {**columns, "ResultsByTime": [1, 2]}
+    assert pagination_of(find_operation("kinesis", "getRecords"), {}) is None
+
+
+def test_a_log_stream_is_whole_and_in_order_from_either_end():
+    def page(events, back, forward):
+        return {"events": events, "nextBackwardToken": back, "nextForwardToken": forward}
+
+    older, newer = page([1], "b/1", "f/1"), page([2], "b/2", "f/2")
+    from_end = {(): newer, ("b/2",): older, ("b/1",): page([], "b/1", "f/0")}
+    from_head = {(True,): older, (True, "f/1"): newer, (True, "f/2"): page([], "b/3", "f/2")}
+
+    whole = page([1, 2], "b/1", "f/2")
+    assert read_pages("logs", "getLogEvents", {}, from_end) == whole
+    assert read_pages("logs", "getLogEvents", {"startFromHead": True}, from_head) == whole

@@ -1,35 +1,27 @@
 """One call of an AWS operation: checking it, sending it, joining its pages, and its errors."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import reduce
-from itertools import count
 
-import jmespath
 from botocore import exceptions
 from botocore.validate import ParamValidator
 from pydantic import Field
 
-from itx.capabilities.whole_lists import too_long
+from itx.capabilities.whole_lists import Page
 from itx.contexts.calls import Call, Effect, Plan
 from itx.contexts.reach import Credential, Outward
 from itx.features.aws.classification import is_read, reveals_secrets
 from itx.features.aws.operations import Operation, find_operation
+from itx.features.aws.paging import Paging, pagination_of
 from itx.features.aws.procedures import REGION, AwsRole, read_role
 from itx.features.aws.sessions import AwsIdentity, Sessions
 from itx.features.aws.values import from_aws, to_aws
 from itx.platform.backend import Backend
 from itx.platform.errors import ErrorCode, ItxError
-from itx.platform.jsontext import Json, dump_json
+from itx.platform.jsontext import Json
 from itx.platform.records import Input
 from itx.platform.texts import clip
-
-DEFAULT_PAGES = 20
-"""How many pages are read if a script gives the operation's limit or token, but no `pages`."""
-
-Page = dict[str, Json]
-
 
 _PAGING_SECONDS = 45
 # botocore sends these to a host that a parameter names, which would get round egress.
@@ -94,7 +86,7 @@ class AwsCalls:
                 page: Page = from_aws(answer, self._limits)
             return page
 
-        pagination = operation.pagination() if reads else None
+        pagination = pagination_of(operation, params) if reads else None
         if pagination is None:
             return fetch(params)
         return Paging(pagination, params, options.pages).read(
@@ -102,81 +94,6 @@ class AwsCalls:
             max_bytes=self._limits.max_value_bytes * 9 // 10,
             may_continue=lambda: time.monotonic() < deadline and not call.abandoned.is_set(),
         )
-
-
-class Paging:
-    """Joins a read's pages, following botocore's description of how the operation pages.
-
-    botocore's own paginator can resume only from a token of its own making, which AWS would refuse.
-    """
-
-    def __init__(self, config: dict[str, Json], params: Page, pages: int | None) -> None:
-        self._config = config
-        self._params = params
-        limit = params.get(config.get("limit_key", ""))
-        resumes = any(name in params for name in self._listed("input_token"))
-        self._pages = pages or (DEFAULT_PAGES if limit or resumes else None)
-        # Whoever writes `limit: 10` wants ten items, not everything ten at a time.
-        self._enough = limit if pages is None and isinstance(limit, int) else None
-
-    def read(
-        self, fetch: Callable[[Page], Page], max_bytes: int, may_continue: Callable[[], bool]
-    ) -> Page:
-        """A script that asked for pages gets `truncated` and `next` if there is more.
-
-        `next` holds the parameters with which to go on. Any other script gets all or an error.
-        """
-        result = fetch(self._params)
-        following = self._following(result, self._params)
-        max_bytes -= _size(result)
-        for _ in range(self._pages - 1) if self._pages else count():
-            if not following or self._has_enough(result) or not may_continue():
-                break
-            page = fetch({**self._params, **following})
-            if (max_bytes := max_bytes - _size(page)) < 0:
-                break
-            following = self._following(page, following)
-            result = self._joined(result, page)
-        if following and self._pages is None:
-            advice = "Ask for less, or pass { pages: N } after the parameters to get the first N."
-            raise too_long("what one call can read in its time and size", advice)
-        return {**result, "truncated": True, "next": following} if following else result
-
-    def _following(self, page: Page, asked: Page) -> Page:
-        more = self._config.get("more_results")
-        if more and not jmespath.search(more, page):
-            return {}
-        pairs = zip(self._listed("input_token"), self._listed("output_token"), strict=True)
-        tokens = {name: token for name, path in pairs if (token := jmespath.search(path, page))}
-        # Some operations mark their end by giving the same token again.
-        return {} if all(asked.get(name) == token for name, token in tokens.items()) else tokens
-
-    def _has_enough(self, result: Page) -> bool:
-        items = jmespath.search(self._listed("result_key")[0], result) if self._enough else None
-        return isinstance(items, list) and len(items) >= (self._enough or 0)
-
-    def _joined(self, earlier: Page, page: Page) -> Page:
-        for path in self._listed("result_key"):
-            old, new = jmespath.search(path, earlier), jmespath.search(path, page)
-            if old is not None:
-                *parents, last = path.split(".")
-                holder = reduce(lambda outer, key: outer.setdefault(key, {}), parents, page)
-                holder[last] = _sum(old, new)
-        return page
-
-    def _listed(self, key: str) -> list[str]:
-        found = self._config.get(key, [])
-        return [found] if isinstance(found, str) else found
-
-
-def _sum(old: Json, new: Json) -> Json:
-    if new is None:
-        return old
-    return {**old, **new} if isinstance(old, dict) else old + new
-
-
-def _size(page: Page) -> int:
-    return len(dump_json(page).encode())
 
 
 def _parse(call: Call) -> tuple[Operation, Page, Options]:

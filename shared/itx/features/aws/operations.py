@@ -13,7 +13,6 @@ from functools import cache
 
 import botocore.session
 from botocore import xform_name
-from botocore.exceptions import DataNotFoundError
 from botocore.model import (
     ListShape,
     MapShape,
@@ -73,13 +72,6 @@ class Operation:
 
     def __str__(self) -> str:
         return "ctx." + ".".join(self.path)
-
-    def pagination(self) -> dict[str, Json] | None:
-        try:
-            with SESSION_LOCK:
-                return dict(SESSION.get_paginator_model(self.service).get_paginator(self.name))
-        except (DataNotFoundError, ValueError):
-            return None
 
 
 def _normalised(name: str) -> str:
