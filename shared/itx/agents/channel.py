@@ -136,11 +136,11 @@ class ShowsDrafts(Protocol[Address]):
 
 
 @runtime_checkable
-class ShowsQuestions(Protocol):
-    """A channel that also has this method keeps a card for each open question."""
+class ClearsUp(Protocol[Address]):
+    """A channel that also has this method shows things that must not outlast their thread."""
 
-    def withdraw_questions(self, project: str, incarnation: str) -> None:
-        """Close the cards of a deleted thread. Best effort, and it may be repeated."""
+    def clear_up(self, conversation: Conversation[Address]) -> None:
+        """Withdraw a deleted thread's questions and drafts. Best effort, and it may be repeated."""
 
 
 class ScriptProgress(Record):

@@ -1,8 +1,9 @@
 """An agent's work in its channel: reading what arrives, delivering, and showing a status."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -13,17 +14,17 @@ from itx.agents.agents import input_audit, input_drafts
 from itx.agents.channel import (
     Activity,
     Channel,
+    ClearsUp,
     Conversation,
     Reading,
     ReplyDraft,
     ShowsDrafts,
     ShowsProgress,
-    ShowsQuestions,
     TryLater,
 )
-from itx.agents.progress import ShowProgress
+from itx.agents.progress import ShowProgress, final_card
 from itx.agents.seeding import Ready
-from itx.agents.state import Delivery
+from itx.agents.state import Delivery, Route
 from itx.agents.thread import Summary, Thread
 from itx.executions.events import ExecutionRequested
 from itx.executions.executions import Executions, Prepared
@@ -37,6 +38,7 @@ from itx.platform.ids import new_id
 from itx.platform.jsontext import Json
 from itx.platform.outcomes import Failure
 from itx.streams.events import Draft, Event
+from itx.streams.streams import Streams
 from itx.streams.wakes import send_wake
 
 logger = logging.getLogger(__name__)
@@ -106,16 +108,39 @@ def progress_shower(thread: Thread, channels: Channels) -> ShowProgress | None:
     return partial(channel.show_progress, conversation) if has_room else None
 
 
-def close_question_cards(thread: Thread, channels: Channels) -> None:
-    """A deleted thread delivers nothing more, so its channels are told directly."""
-    readership = Summary.stored_in(thread.head).readership
-    kinds = {place.partition(":")[0] for place in readership.places} if readership else set()
-    for kind in kinds & channels.keys():
+def clear_up_channel(streams: Streams, thread: Thread, channels: Channels) -> None:
+    """A deleted thread delivers nothing more, so its channel is told directly. Best effort."""
+    route = _last_route(streams, thread)
+    if route is None or route.kind not in channels:
+        return
+
+    @contextmanager
+    def best_effort() -> Iterator[None]:
         try:
-            if isinstance(channel := channels[kind](), ShowsQuestions):
-                channel.withdraw_questions(thread.project, thread.head.incarnation)
+            yield
         except Exception:
-            logger.info("Could not close the questions of %s", thread.name, exc_info=True)
+            logger.info("Could not clear up after %s", thread.name, exc_info=True)
+
+    with best_effort():
+        channel = channels[route.kind]()
+        conversation = _addressed(replace(conversation_of(thread), address=route.address), channel)
+        if isinstance(channel, ClearsUp):
+            with best_effort():
+                channel.clear_up(conversation)
+        if isinstance(channel, ShowsProgress) and (card := final_card(streams.backend, thread)):
+            with best_effort():
+                channel.show_progress(conversation, card)
+        channel.show(conversation, None)
+
+
+def _last_route(streams: Streams, thread: Thread) -> Route | None:
+    """A deleted thread is not folded, so its route is found among its events."""
+    readership = Summary.stored_in(thread.head).readership
+    route = None
+    for event in streams.events(thread.head) if readership and readership.places else ():
+        if event.type.endswith(e.ROUTE_SUFFIX) and event.payload:
+            route = Route(kind=event.type.removesuffix(e.ROUTE_SUFFIX), address=event.payload)
+    return route
 
 
 class ChannelJobs:

@@ -50,8 +50,7 @@ class ProgressCard:
         self._thread = thread
         self._executions = executions
         self._shower = shower
-        # The snapshot's partition is erased with the stream.
-        self._key = Key(thread.cursor.stream.snapshot_key.partition, "progress")
+        self._key = _card_key(thread)
         self._sender = ThreadPoolExecutor(1, thread_name_prefix="progress")
         self._last: Future[NextLook] | None = None
         self._basis: object = None
@@ -135,6 +134,23 @@ class ProgressCard:
         except ItxError as error:
             logger.info("The channel refused the card of %s: %s", self._thread.name, error.code)
         self._store.write(Delete(self._key, when) if new.is_over else put(self._key, new, when))
+
+
+def final_card(backend: Backend, thread: Thread) -> Progress | None:
+    """A deleted thread's card, if it had one open, with its unfinished scripts stopped."""
+    card = backend.store.read(_card_key(thread), Progress)
+    if card is None or card.handle is None:
+        return None
+    scripts = [
+        each if each.status in _ENDED else each.replace(status="stopped", calls=[])
+        for each in card.scripts
+    ]
+    return card.replace(scripts=scripts, is_over=True)
+
+
+def _card_key(thread: Thread) -> Key:
+    """The snapshot's partition is erased with the stream."""
+    return Key(thread.cursor.stream.snapshot_key.partition, "progress")
 
 
 def _scripts_of(state: AgentState) -> list[OpenExecution]:

@@ -12,7 +12,7 @@ from itx.agents.channel_jobs import (
     ChannelJobs,
     Channels,
     StatusIndicator,
-    close_question_cards,
+    clear_up_channel,
     progress_shower,
 )
 from itx.agents.lifecycle import Lifecycle
@@ -60,7 +60,7 @@ class AgentWorker:
         thread = self.agents.thread(wake.project, wake.target)
         _WorkerLoop(self, thread, deadline).run()
         if thread.head.deleted:
-            close_question_cards(thread, self.channels)
+            clear_up_channel(self.lifecycle.streams, thread, self.channels)
             self.lifecycle.purge(wake.project, wake.target)
 
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal, NamedTuple
@@ -18,6 +19,7 @@ from itx.platform.errors import ItxError
 from itx.platform.ids import digest
 from itx.platform.jsontext import Json
 from itx.platform.outcomes import Outcome
+from itx.platform.resuming import AskOnce, resumable
 from itx.platform.store import Store
 from itx.platform.table import ConditionFailed, Expect, Key, Put
 from itx.platform.taint import Taint
@@ -154,6 +156,8 @@ class Call:
     """This says that the call's outcome, even an error, holds text which has that taint."""
     is_dry: bool = False
     """It is planned for a forecast, which can ask no server anything and never runs the plan."""
+    was_put_off: bool = False
+    """An earlier try of this call raised `TryLater`."""
 
     @property
     def project(self) -> str:
@@ -189,6 +193,11 @@ class Call:
         except ConditionFailed as failure:
             if key not in failure.keys:
                 raise
+
+    def resumable(self) -> AbstractContextManager[AskOnce]:
+        """Keep the answers to a read's requests while `TryLater` puts the call off."""
+        key = Key(execution_partition(self.project, self.execution_id), f"answers#{self.id}")
+        return resumable(self.store, key, TryLater, was_put_off=self.was_put_off)
 
     def audit(self, action: str, subject: str, now: float, details: Json = None) -> list[Put]:
         """The entry for a setting that the call changes. Write it with the call's receipt."""

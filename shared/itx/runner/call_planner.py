@@ -119,6 +119,7 @@ class CallPlanner:
             taint=issued.taint,
             take_in=issued.take_in,
             is_dry=self.is_dry,
+            was_put_off=entry.put_off_at is not None,
         )
 
 

@@ -189,3 +189,22 @@ def test_the_usual_spellings_of_a_path_agree_and_a_query_stays_text(path):
 def test_a_request_cannot_leave_the_api_or_change_its_method(path):
     with refused("BAD_REQUEST"):
         GmailRequest(path=path).target()
+
+
+@pytest.mark.parametrize(
+    "read", ["ctx.gmail.request('messages').data.messages.length", "ctx.gmail.search('').length"]
+)
+def test_a_script_parks_in_the_middle_of_a_list_and_goes_on(local_world, gmail, web, read):
+    count = 101 if "request" in read else 1
+    for number in range(count):
+        gmail.receive(f"Subject {number}")
+    gmail.failures = [None, error(429, "rateLimitExceeded", {"Retry-After": "40"})]
+
+    parked = local_world.start(read)
+    local_world.step(local_world.backend.executions)
+    assert local_world.execution(parked)["status"] == "waiting"
+    local_world.restart().advance(41)
+
+    assert local_world.execution(parked)["result"] == count
+    lists = web.received("/gmail/v1/users/me/messages")
+    assert sum("pageToken" not in each.query for each in lists) == 1

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.model_server import script
 from tests.support.oauth_service import OAuthService
-from tests.support.slack_server import OPERATOR, buttons
+from tests.support.slack_server import OPERATOR, buttons, lost_answer
 
 ASKER, OTHER = "UBOB", "UEVE"
 
@@ -101,3 +101,12 @@ def test_each_request_carries_its_own_askers_token_and_a_bystander_lends_nothing
 
     assert service.writes == [ASKER, OTHER, ASKER]
     assert [len(direct(slack, user)) for user in (ASKER, OTHER)] == [1, 1]
+
+
+def test_a_link_whose_post_got_no_answer_is_not_sent_again(app, slack, service):
+    slack.plan("chat.postMessage", lost_answer)
+    ask(app, slack, service)
+
+    app.restart().advance(120)
+
+    assert len(direct(slack, ASKER)) == len(slack.called("chat.postEphemeral")) == 1

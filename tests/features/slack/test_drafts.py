@@ -156,3 +156,24 @@ def test_the_stop_button_comes_back_after_a_withdrawn_draft(app, slack):
         finally:
             second.send("Two").end()
         assert finished(app, slack, ts) == ["Two"]
+
+
+def test_a_draft_is_withdrawn_once_a_guest_has_spoken(app, slack):
+    stream, ts = begin(app, slack)
+    with app.working(1):
+        until(slack, ts, "One")
+        slack.say("What is this?", "UGUEST", thread_ts=ts)
+        eventually(lambda: "What is this?" in repr(app.payloads(agent_of(ts), "agent/input-added")))
+        stream.send(" two")
+        until(slack, ts)
+        stream.end()
+        assert finished(app, slack, ts) == ["One two"]
+    assert slack.called("chat.appendStream") == []
+
+
+def test_deleting_the_agent_takes_its_draft_away(app, slack):
+    _, ts = begin(app, slack)
+    with app.working(1):
+        until(slack, ts, "One")
+        app.ok("DELETE", f"/agents/{agent_of(ts)}")
+        until(slack, ts)

@@ -27,11 +27,16 @@ def prompt_when_called_in(app, slack, thread):
     return app.model.requests[-1].text
 
 
-def test_a_short_rate_limit_on_a_later_page_is_waited_out(app, slack, thread):
-    slack.plan(REPLIES, as_usual, rate_limited("0"))
+def test_a_short_rate_limit_frees_the_worker_and_no_page_is_read_twice(app, slack, thread):
+    slack.plan(REPLIES, as_usual, rate_limited("10"))
+    slack.say("<@UBOT> sum this up", thread_ts=thread)
 
-    prompt = prompt_when_called_in(app, slack, thread)
+    app.step(app.backend.turns)
+    assert (app.model.requests, len(slack.called(REPLIES))) == ([], 2)
+    app.restart().advance(11)
 
+    prompt = app.model.requests[-1].text
+    assert [each.get("cursor") for each in slack.called(REPLIES)] == [None, "4", "4", "8"]
     assert all(prompt.count(f"note {number}.") == 1 for number in range(9))
     assert "history is incomplete" not in prompt
 
@@ -67,3 +72,41 @@ def test_a_script_gets_a_whole_thread_or_an_error_unless_it_asks_for_a_page(app,
 
     slack.plan(REPLIES, as_usual, rate_limited("600"))
     assert app.error(read())["code"] == "RATE_LIMITED"
+
+
+def test_a_script_parks_between_pages_and_goes_on_where_it_was(app, slack, thread):
+    slack.plan(REPLIES, as_usual, rate_limited("60"), as_usual, rate_limited("60"))
+    parked = app.start(
+        f"ctx.slack.{REPLIES}({{ channel: 'C100', ts: '{thread}' }}).messages.length"
+    )
+
+    app.step(app.backend.executions)
+    assert app.execution(parked)["status"] == "waiting"
+    app.restart().advance(61)
+    app.advance(61)
+
+    assert app.execution(parked)["result"] == 10
+    assert [each.get("cursor") for each in slack.called(REPLIES)] == [None, "4", "4", "8", "8"]
+
+
+def test_lists_that_page_by_number_are_whole_too(app, slack):
+    def numbered(name, page):
+        return {name: [{"id": f"F{page}"}], "paging": {"page": page, "pages": 2}}
+
+    slack.plan("files.list", *(Reply(json={"ok": True, **numbered("files", n)}) for n in (1, 2, 1)))
+    slack.plan(
+        "search.messages",
+        *(Reply(json={"ok": True, "messages": numbered("matches", n)}) for n in (1, 2)),
+    )
+
+    assert app.result("""const lists = [
+          (await ctx.slack.files.list()).files,
+          (await ctx.slack.search.messages({ query: "x" })).messages.matches,
+          (await ctx.slack.files.list({ page: 1 })).files,
+        ];
+        return lists.map((list) => list.map((each) => each.id).join())""") == [
+        "F1,F2",
+        "F1,F2",
+        "F1",
+    ]
+    assert [each.get("page") for each in slack.called("files.list")] == [None, "2", "1"]

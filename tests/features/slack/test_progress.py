@@ -168,3 +168,16 @@ def test_the_session_follows_a_sub_agent_that_is_being_waited_for(app, slack):
     slack.press(slack.posts(ts)[-1], "Approve")
     app.settle()
     assert (slack.texts(ts)[-1], slack.sessions) == ("Done.", {ts: "active"})
+
+
+def test_deleting_the_agent_ends_its_card_and_its_status(app, slack):
+    app.model.say(slow("Checking the logs"))
+    ts = open_thread(app, slack)
+    app.advance(6)
+    assert slack.sessions == {ts: "processing"}
+
+    app.ok("DELETE", f"/agents/{agent_of(ts)}")
+    app.settle()
+
+    assert slack.texts(ts) == ["Finished\n• Checking the logs: Stopped"]
+    assert slack.sessions == {ts: "active"}

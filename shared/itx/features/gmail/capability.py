@@ -102,7 +102,11 @@ class Gmail(Builtin):
         """
         limit = options.limit if options else None
         return self._as_request(
-            self._session(call), "GET", MESSAGES, lambda it: searching.search(it, query, limit)
+            call,
+            self._session(call),
+            "GET",
+            MESSAGES,
+            lambda it: searching.search(it, query, limit),
         )
 
     @method(
@@ -123,7 +127,11 @@ class Gmail(Builtin):
             wanted = bool(call.scope.agent) or session.connection.per != "person"
         saves = wanted and self.reader.may_save(call)
         plan = self._as_request(
-            session, "GET", f"{MESSAGES}/{id}", lambda it: self.reader.read(call, it, id, saves)
+            call,
+            session,
+            "GET",
+            f"{MESSAGES}/{id}",
+            lambda it: self.reader.read(call, it, id, saves),
         )
         return replace(plan, file_call=_SAVING if saves and not call.scope.agent else None)
 
@@ -142,7 +150,7 @@ class Gmail(Builtin):
         reading = self.files.authorise_reading(call) if letter.attachments else None
         files = sending.enclosures(self.files, call, letter.attachments)
         plan = self._as_request(
-            session, "POST", sending.SEND, lambda it: sending.send(it, letter, files)
+            call, session, "POST", sending.SEND, lambda it: sending.send(it, letter, files)
         )
         assert isinstance(plan.reach, Outward)
         account = AccountDetails.parse(session.connection.details).email
@@ -179,17 +187,25 @@ class Gmail(Builtin):
             timeout_seconds=REQUEST_SECONDS,
         )
         return self._plan(
+            call,
             session,
             request.method,
             request.url,
             lambda requests: self._send(requests, request, args),
         )
 
-    def _plan(self, session: Session, verb: str, url: str, run: Callable[[Requests], Json]) -> Plan:
+    def _plan(
+        self, call: Call, session: Session, verb: str, url: str, run: Callable[[Requests], Json]
+    ) -> Plan:
         writes, is_own = verb != "GET", session.connection.per == "person"
+
+        def run_resumably() -> Json:
+            with call.resumable() as ask_once:
+                return run(Requests.begin(self.accounts, session, self.clock, ask_once))
+
         return Plan(
             Effect.UNSAFE if writes else Effect.READ,
-            lambda: run(Requests.begin(self.accounts, session, self.clock)),
+            run_resumably,
             target=HttpTarget(verb, url),
             guarded=writes,
             reach=Outward(writes, url, verb, (_OWN_ACCOUNT if is_own else _ACCOUNT,), fixed=True),
@@ -198,10 +214,10 @@ class Gmail(Builtin):
         )
 
     def _as_request(
-        self, session: Session, verb: str, target: str, run: Callable[[Requests], Json]
+        self, call: Call, session: Session, verb: str, target: str, run: Callable[[Requests], Json]
     ) -> Plan:
         """Rules on `gmail.request` hold the calls that could be made with it."""
-        plan = self._plan(session, verb, self.accounts.url(target), run)
+        plan = self._plan(call, session, verb, self.accounts.url(target), run)
         return replace(plan, alias_of=[self.name, "request"])
 
     def _session(self, call: Call) -> Session:
@@ -220,22 +236,20 @@ class Gmail(Builtin):
 
         def fetch(token: str) -> Page:
             url = self.accounts.url(args.target(token))
-            later = requests.later.send(replace(request, url=url))
-            if later.status >= 300:
-                raise failure(
-                    "UPSTREAM", later, "It was for a later page, so the list is not whole."
-                )
-            return body_of(later) or {}
+            page: Page = requests.ask_once(
+                url, lambda: _later_page(requests, replace(request, url=url))
+            )
+            return page
 
-        response = requests.send(request)
-        data = body_of(response)
+        first = requests.ask_once(request.url, lambda: _answer(requests.send(request)))
+        data = first["data"]
         if not (request.method == "GET" and isinstance(data, dict) and _page_token(data)):
-            return _answer(response, data)
+            return first
         if not args.asks_for_a_page:
             advice = "Narrow the query, or give query.maxResults or `pages` to get the first part."
-            return _answer(response, all_pages(data, _page_token, fetch, limits, advice))
+            return {**first, "data": all_pages(data, _page_token, fetch, limits, advice)}
         # Paging that stops early, for time or size, leaves the token to go on from.
-        pages, room = [data], limits.max_value_bytes * 9 // 10 - len(response.body)
+        pages, room = [data], limits.max_value_bytes * 9 // 10 - len(dump_json(data).encode())
         while len(pages) < (args.pages or 1) and (token := _page_token(pages[-1])):
             if requests.is_overdue:
                 break
@@ -243,7 +257,14 @@ class Gmail(Builtin):
             if (room := room - len(dump_json(page).encode())) < 0:
                 break
             pages.append(page)
-        return _answer(response, joined(pages))
+        return {**first, "data": joined(pages)}
+
+
+def _later_page(requests: Requests, request: EgressRequest) -> Page:
+    response = requests.later.send(request)
+    if response.status >= 300:
+        raise failure("UPSTREAM", response, "It was for a later page, so the list is not whole.")
+    return body_of(response) or {}
 
 
 def _page_token(page: Page) -> str | None:
@@ -270,5 +291,5 @@ def _encoded(body: Json) -> bytes:
     return (body if isinstance(body, str) else dump_json(body)).encode()
 
 
-def _answer(response: EgressResponse, data: Json) -> Json:
-    return {"status": response.status, "headers": dict(response.headers), "data": data}
+def _answer(response: EgressResponse) -> Json:
+    return {"status": response.status, "headers": dict(response.headers), "data": body_of(response)}

@@ -11,13 +11,14 @@ from itx.features.gmail.account import Accounts, Session, body_of
 from itx.platform.clock import Clock
 from itx.platform.errors import ErrorCode, ItxError
 from itx.platform.jsontext import Json
+from itx.platform.resuming import AskOnce
 from itx.platform.texts import clip
 
 MESSAGES, THREADS = "/gmail/v1/users/me/messages", "/gmail/v1/users/me/threads"
 REQUEST_SECONDS = 30
 
 _PATIENCE_SECONDS = 50
-_MAX_ATTEMPTS = 6
+_HOLD_SECONDS = 3
 # Gmail gives these reasons with a 403, which otherwise means a lack of permission.
 _RATE_LIMITS = (b"ratelimitexceeded", b"dailylimitexceeded", b"rate_limit_exceeded")
 _REFUSALS: dict[int, tuple[ErrorCode, str]] = {
@@ -34,17 +35,19 @@ class Requests:
     accounts: Accounts
     session: Session
     clock: Clock
+    ask_once: AskOnce
     ends: float
-    may_park: bool = True
+    hold_seconds: float = 0
+    """How long a request may wait to be sent again. For a longer wait the script parks."""
 
     @classmethod
-    def begin(cls, accounts: Accounts, session: Session, clock: Clock) -> Self:
-        return cls(accounts, session, clock, clock.monotonic() + _PATIENCE_SECONDS)
+    def begin(cls, accounts: Accounts, session: Session, clock: Clock, ask_once: AskOnce) -> Self:
+        return cls(accounts, session, clock, ask_once, clock.monotonic() + _PATIENCE_SECONDS)
 
     @property
     def later(self) -> Self:
-        """Later requests wait in place, since a call that began again could never get further."""
-        return replace(self, may_park=False)
+        """A search makes hundreds of requests, and would not finish if each refusal parked it."""
+        return replace(self, hold_seconds=_HOLD_SECONDS)
 
     @property
     def is_overdue(self) -> bool:
@@ -52,7 +55,9 @@ class Requests:
 
     def get(self, target: str, max_bytes: int | None = None) -> dict[str, Json]:
         url = self.accounts.url(target)
-        return self.data(EgressRequest("GET", url, {}, None, "manual", REQUEST_SECONDS, max_bytes))
+        request = EgressRequest("GET", url, {}, None, "manual", REQUEST_SECONDS, max_bytes)
+        data: dict[str, Json] = self.ask_once(url, lambda: self.data(request))
+        return data
 
     def data(self, request: EgressRequest) -> dict[str, Json]:
         """The body of a success. Anything else raises."""
@@ -68,22 +73,20 @@ class Requests:
         return data or {}
 
     def send(self, request: EgressRequest) -> EgressResponse:
-        """A write is sent once. A read is sent again after pauses that double, until `ends`."""
-        clock, session, attempts = self.clock, self.session, count(1)
+        """A write is sent once. A read is sent again after pauses that double."""
+        clock, session, attempts = self.clock, self.session, count()
+        waited = 0.0
         while True:
             response = self.accounts.send(session, request)
             if response.status < 500 and not _is_rate_limit(response):
                 return response
-            attempt, asked = next(attempts), response.header("retry-after") or ""
-            # The pauses vary, so that calls which were refused together do not return together.
-            pause = int(asked) if asked.isdecimal() else 2 ** (attempt - 1) * random.uniform(0.5, 1)
-            if (
-                request.method != "GET"
-                or attempt == _MAX_ATTEMPTS
-                or clock.monotonic() + pause > self.ends
-            ):
+            if request.method != "GET":
                 raise _gave_up(request, response)
-            if self.may_park:
+            # The pauses vary, so that calls which were refused together do not return together.
+            pause = 2 ** next(attempts) * random.uniform(0.5, 1)
+            if (asked := response.header("retry-after") or "").isdecimal():
+                pause = max(int(asked), 1)
+            if (waited := waited + pause) > self.hold_seconds:
                 raise TryLater(_gave_up(request, response), pause, _PATIENCE_SECONDS)
             clock.sleep(pause)
             if session.cancelled and session.cancelled.is_set():

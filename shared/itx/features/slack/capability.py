@@ -11,7 +11,7 @@ from pydantic import AliasChoices, Base64Bytes, Field, field_validator, model_va
 from itx.agents.agents import Agents
 from itx.agents.events import ScriptSpoke
 from itx.api.setting_checks import FieldProblem
-from itx.capabilities.whole_lists import Page, all_pages
+from itx.capabilities.whole_lists import Page
 from itx.contexts.calls import Call, Effect, Plan, TryLater
 from itx.contexts.capability import Capability, Declaration, Holdable
 from itx.contexts.contexts import Grants
@@ -22,6 +22,7 @@ from itx.features.slack.edits import Edited, check_is_no_card, edited_by
 from itx.features.slack.faults import APPROVER, CONVERSATION, id_faults
 from itx.features.slack.lookups import Lookups
 from itx.features.slack.markup import arguments_without_mentions
+from itx.features.slack.paging import asks_for_a_page, whole_list
 from itx.features.slack.permissions import UPLOAD, Permissions, in_snake_case
 from itx.features.slack.posts import Post, Posts
 from itx.features.slack.previews import without_previews
@@ -32,15 +33,13 @@ from itx.features.slack.web_api import (
     SlackApi,
     SlackError,
     known_methods,
-    messages_in,
-    next_cursor,
     send_bytes,
 )
 from itx.features.slack.workspaces import Workspace, Workspaces
 from itx.platform.actors import Actor
 from itx.platform.clock import Clock
 from itx.platform.errors import ItxError
-from itx.platform.jsontext import Json
+from itx.platform.jsontext import Json, dump_json
 from itx.platform.records import Input
 from itx.platform.settings import Limits
 from itx.platform.texts import packaged_text
@@ -55,11 +54,10 @@ _READ = re.compile(
     r"|(get|list|lookup)(?!UploadURL)([A-Z]\w*)?)"
 )
 _NEW_POSTS = ("chat.postMessage", "chat.postEphemeral", "chat.meMessage", "chat.startStream")
-_PAGE_ITEMS = 200
 _LOOKUP_SECONDS = 3
 _REQUEST_SECONDS = 20
 _RATE_LIMIT_WAIT_SECONDS = 65
-"""Slack counts its rate limits by the minute, and a call must end within two minutes."""
+"""Slack counts its rate limits by the minute, so a call that is told to wait longer fails."""
 _HOLD_SECONDS = 3
 """For a longer wait the script parks, and frees its runner."""
 _PATIENCE_SECONDS = 600
@@ -188,8 +186,8 @@ class Slack(Capability):
         # An agent relays text that anyone may have written, so only the project can ping a crowd.
         if effect is Effect.UNSAFE and not permissions.is_project:
             args = arguments_without_mentions(args)
-        asks_for_a_page = any(args.get(name) for name in ("limit", "cursor", "count", "page"))
-        send = self._read_whole if effect is Effect.READ and not asks_for_a_page else self._send
+        wants_all = effect is Effect.READ and not asks_for_a_page(args)
+        send = self._read_whole if wants_all else self._send
         edited = edited_by(method, args) if effect is Effect.UNSAFE else None
         post = self._posts(call).get(*edited) if edited else None
 
@@ -267,30 +265,19 @@ class Slack(Capability):
         return self._send(call, api, "files.completeUploadExternal", {**sharing, "files": files})
 
     def _read_whole(self, call: Call, api: SlackApi, method: str, args: Page) -> Page:
-        def fetch(cursor: str) -> Page:
-            asked = {**args, "cursor": cursor, "limit": _PAGE_ITEMS}
-            page = self._send(call, api, method, asked, is_later_page=True)
-            if method == "conversations.replies":  # Each page repeats the thread's first message.
-                parent = [each.ts for each in messages_in(first)[:1]]
-                page["messages"] = [each for each in page["messages"] if each["ts"] not in parent]
-            return page
+        with call.resumable() as ask_once:
 
-        first = self._send(call, api, method, args)
-        advice = "Narrow it, or pass `limit` for one page and `cursor` to read on."
-        return all_pages(first, next_cursor, fetch, self.limits, advice)
+            def fetch(which: Page) -> Json:
+                return ask_once(
+                    dump_json(which), lambda: self._send(call, api, method, args | which)
+                )
+
+            return whole_list(method, fetch, self.limits)
 
     def _send(
-        self,
-        call: Call,
-        api: SlackApi,
-        method: str,
-        args: dict[str, Json],
-        is_later_page: bool = False,
+        self, call: Call, api: SlackApi, method: str, args: dict[str, Json]
     ) -> dict[str, Json]:
-        """Only a rate limit is tried again: it alone proves that Slack did nothing.
-
-        A later page waits here, since a list that began again could meet the limit for ever.
-        """
+        """Only a rate limit is tried again, since it alone proves that Slack did nothing."""
         clock, limit = self.clock, (call.project, method)
         began = clock.monotonic()
         while True:
@@ -299,7 +286,7 @@ class Slack(Capability):
                 in_all = clock.monotonic() + wait - began
                 if in_all > _RATE_LIMIT_WAIT_SECONDS or call.abandoned.is_set():
                     raise limited
-                if in_all > _HOLD_SECONDS and not is_later_page:
+                if in_all > _HOLD_SECONDS:
                     raise TryLater(limited, wait, _PATIENCE_SECONDS)
                 clock.sleep(min(wait, 1))
             try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from itx.agents.answering import Answering
@@ -29,7 +29,7 @@ from itx.executions.pausing import Pauses
 from itx.features.slack.admission import Admission, is_called_in, pass_on_press
 from itx.features.slack.controls import Controls
 from itx.features.slack.deletions import Deletions
-from itx.features.slack.drafts import DraftMessages, GrowingReplies, GrowingReply
+from itx.features.slack.drafts import DraftMessages, DraftStanding, GrowingReplies, GrowingReply
 from itx.features.slack.faults import USER
 from itx.features.slack.lookups import Lookups
 from itx.features.slack.markup import split_markdown, without_images, without_mentions
@@ -50,7 +50,9 @@ from itx.features.slack.workspaces import Workspace, Workspaces
 from itx.platform.clock import Clock
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
+from itx.platform.resuming import resumable
 from itx.platform.store import Store
+from itx.platform.table import Key
 from itx.platform.texts import packaged_text
 from itx.streams.events import Event
 from itx.streams.heads import Head, StreamId
@@ -120,10 +122,23 @@ class SlackChannel:
         head = Head(incarnation=conversation.incarnation)
         files = partial(SharedFiles, arrivals=self.arrivals, stream=stream, head=head)
         replies = QuestionReplies(self.answering, workspace, posts, conversation, received, event)
-        reader = Reader(
-            workspace, state, received, known, age_seconds, posts, trusted or [], files, replies
-        )
-        return reader.about_memory(self.notebook) or reader.read()
+        # The snapshot's partition is erased with the stream.
+        pages = Key(stream.snapshot_key.partition, f"slack-pages#{event.offset}")
+        was_put_off = event.offset in state.postponed
+        with resumable(self.store, pages, TryLater, was_put_off=was_put_off) as ask_once:
+            reader = Reader(
+                workspace,
+                state,
+                received,
+                known,
+                age_seconds,
+                posts,
+                trusted or [],
+                files,
+                replies,
+                ask_once,
+            )
+            return reader.about_memory(self.notebook) or reader.read()
 
     def _learn_openness(self, workspace: Workspace, channel: str, at: float) -> None:
         """Slack is asked only if no delivery has said whether the channel is public."""
@@ -167,9 +182,13 @@ class SlackChannel:
                 case Archived.type if route.thread_ts:
                     posting.post([{"markdown_text": "Archived this thread."}])
 
-    def withdraw_questions(self, project: str, incarnation: str) -> None:
-        api = SlackApi.of(self.workspaces.require(project), _STATUS_SECONDS)
-        QuestionCards(api, Posts(self.store, self.clock, project), incarnation).withdraw_all()
+    def clear_up(self, conversation: Conversation[ThreadRoute]) -> None:
+        api = self._quick_api(conversation)
+        QuestionCards(api, self._posts(conversation), conversation.incarnation).withdraw_all()
+        drafts = self._drafts(api, conversation)
+        for request_id, shown in drafts.stored().items():
+            self._growing.end(request_id)
+            drafts.remove(request_id, shown)
 
     def show(self, conversation: Conversation[ThreadRoute], activity: Activity | None) -> None:
         if conversation.address.thread_ts:
@@ -192,18 +211,22 @@ class SlackChannel:
         if USER.problem_with(asker) or is_behind:
             return
 
-        def may_show() -> bool:
-            if self._outsiders_can_read(conversation):
-                return False  # The words may lead up to a script, and name what it will send.
-            stream = StreamId.of_agent(conversation.project, conversation.agent)
-            head = self.streams.head(stream)
-            return head is not None and Summary.stored_in(head.value).request_id == request_id
-
         def begin() -> GrowingReply:
             messages = self._drafts(self._quick_api(conversation), conversation)
-            return GrowingReply(messages, request_id, asker, may_show)
+            standing = partial(self._standing, self._thread(conversation), conversation, request_id)
+            return GrowingReply(messages, request_id, asker, standing)
 
         self._growing.update(request_id, draft.text, begin)
+
+    def _standing(
+        self, thread: Thread, conversation: Conversation[ThreadRoute], request_id: str
+    ) -> DraftStanding:
+        thread.cursor.refresh()
+        if thread.head.deleted or Summary.stored_in(thread.head).request_id != request_id:
+            return "ended"
+        # The words may lead up to a script, and name what it will send.
+        is_exposed = self._outsiders_can_read(replace(conversation, state=thread.state))
+        return "exposed" if is_exposed else "open"
 
     def has_room_for_progress(self, conversation: Conversation[ThreadRoute]) -> bool:
         return conversation.address.thread_ts is not None
@@ -277,8 +300,7 @@ class SlackChannel:
 
     def _requests_after(self, offset: int, conversation: Conversation[ThreadRoute]) -> set[str]:
         """The requests whose drafts are still wanted. One may have begun during the delivery."""
-        project, agent = conversation.project, conversation.agent
-        state = Thread(self.streams, self.store, self.clock, project, agent).state
+        state = self._thread(conversation).state
         later = (each.event for each in state.outbox if each.event.offset > offset)
         answered = {str(event.payload.get("requestId")) for event in later}
         return answered | {state.request.id} if state.request else answered
@@ -290,6 +312,11 @@ class SlackChannel:
     def _drafts(self, api: SlackApi, conversation: Conversation[ThreadRoute]) -> DraftMessages:
         posts = self._posts(conversation)
         return DraftMessages(api, posts, conversation.address, conversation.incarnation)
+
+    def _thread(self, conversation: Conversation[ThreadRoute]) -> Thread:
+        """The thread as it is now. The conversation's own state is from when its job began."""
+        project, agent = conversation.project, conversation.agent
+        return Thread(self.streams, self.store, self.clock, project, agent)
 
     def _posts(self, conversation: Conversation[ThreadRoute]) -> Posts:
         return Posts(self.store, self.clock, conversation.project)

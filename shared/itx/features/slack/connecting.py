@@ -6,22 +6,31 @@ from dataclasses import dataclass
 
 from itx.agents.agents import Agents
 from itx.connections.code_flow import CodeFlow
-from itx.connections.invitations import Invitation, Invitations
+from itx.connections.invitations import KEPT_SECONDS, Invitation, Invitations
 from itx.connections.records import PROJECT
 from itx.features.slack.codes import CODE_FIELD, CONFIRM, DECLINE, Answer
 from itx.features.slack.markup import escaped
+from itx.features.slack.posting import Owed, Posting
 from itx.features.slack.records import SLACK, ThreadRoute
 from itx.features.slack.web_api import SlackApi, SlackError
 from itx.features.slack.workspaces import Workspace, Workspaces
 from itx.platform.actors import Actor
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
-from itx.platform.store import Store
+from itx.platform.records import Record
+from itx.platform.store import Store, put
+from itx.platform.table import Key
 from itx.streams.wakes import Wake, WorkDeadline
 
 logger = logging.getLogger(__name__)
 
 _MAX_OPERATORS = 20
+
+
+class _Sending(Record):
+    channel: str
+    since: float
+    is_done: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,13 +49,29 @@ class SlackConnecting:
         api = SlackApi.of(workspace)
         for user in self._invited(workspace, invitation):
             try:
-                api.call("chat.postMessage", channel=user, **_card(invitation, link))
+                is_new = self._send_once(api, invitation, link, user)
             except SlackError as error:
                 if error.is_temporary:
                     raise
                 logger.error("Could not send the link %s. %s", invitation.id, error.message)
                 continue
-            self._point_to_it(api, invitation, user)
+            if is_new:
+                self._point_to_it(api, invitation, user)
+
+    def _send_once(self, api: SlackApi, invitation: Invitation, link: str, user: str) -> bool:
+        """False if it was sent before. A row is written first, so that a later try looks first."""
+        key = Key(f"slack-links#{invitation.project}", f"{invitation.id}#{user}")
+        earlier, kept_until = self.store.read(key, _Sending), invitation.expires_at + KEPT_SECONDS
+        if earlier and earlier.is_done:
+            return False
+        now = self.invitations.backend.clock.now()
+        sending = earlier or _Sending(channel=api.conversation_with(user), since=now)
+        self.store.write(put(key, sending, expires_at=kept_until))
+        route, owed = ThreadRoute(channel=sending.channel), Owed(key.sort, 0, sending.since)
+        posting = Posting(api, self.store, route, owed, earlier is not None, check=lambda: None)
+        posting.post([_card(invitation, link)])
+        self.store.write(put(key, sending.replace(is_done=True), expires_at=kept_until))
+        return True
 
     def work(self, wake: Wake, deadline: WorkDeadline) -> None:
         """Act on a code or a press of Cancel, and say what came of it."""
@@ -59,10 +84,8 @@ class SlackConnecting:
             except ItxError as error:
                 text, is_settled = error.message, False
             with suppress(SlackError):
-                api, said = (
-                    SlackApi.of(workspace),
-                    {"text": escaped(text), "channel": answer.channel},
-                )
+                api = SlackApi.of(workspace)
+                said = {"text": escaped(text), "channel": answer.channel}
                 if is_settled and answer.card_ts:
                     api.call("chat.update", ts=answer.card_ts, blocks=[], **said)
                 else:
@@ -127,7 +150,6 @@ def _card(invitation: Invitation, link: str) -> dict[str, Json]:
     code = {"type": "plain_text_input", "action_id": CODE_FIELD, "max_length": 100}
     return {
         "text": escaped(text),
-        "unfurl_links": False,
         "blocks": [
             {"type": "section", "text": plain(text)},
             {"type": "context", "elements": [{"type": "mrkdwn", "text": steps}]},

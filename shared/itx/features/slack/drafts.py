@@ -8,6 +8,7 @@ import logging
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from itx.features.slack.markup import inert, split_markdown
 from itx.features.slack.posting import Part
@@ -28,6 +29,9 @@ EDIT_SECONDS = 3.0
 """Slack allows an app about 100 appends and 50 edits a minute, and cards need edits too."""
 _KEPT_SECONDS = 7 * 24 * 3600
 _REMEMBERED_REQUESTS = 1_000
+
+DraftStanding = Literal["open", "ended", "exposed"]
+"""A draft grows while its request is open, unless it is exposed to outsiders."""
 
 
 class _Shown(Record):
@@ -151,12 +155,16 @@ class GrowingReply:
     """Sends one request's latest text at Slack's pace, in real time, as the model writes it."""
 
     def __init__(
-        self, messages: DraftMessages, request_id: str, recipient: str, may_show: Callable[[], bool]
+        self,
+        messages: DraftMessages,
+        request_id: str,
+        recipient: str,
+        standing: Callable[[], DraftStanding],
     ) -> None:
         self._messages = messages
         self._request_id = request_id
         self._recipient = recipient
-        self._may_show = may_show
+        self._standing = standing
         self._sending = threading.Lock()
         self._changed = threading.Event()
         self._ended = threading.Event()
@@ -183,11 +191,14 @@ class GrowingReply:
         try:
             while not self._ended.wait(pause):
                 # A worker that loses its lease never ends the reply, so a lull is checked.
-                has_news = self._changed.wait(10 * EDIT_SECONDS)
-                if not (has_news and self._shown) and not self._may_show():
-                    return
+                self._changed.wait(10 * EDIT_SECONDS)
+                standing = self._standing()
                 with self._sending:
-                    if self._ended.is_set():
+                    if self._ended.is_set() or standing == "ended":
+                        return
+                    if standing == "exposed":
+                        if self._shown:
+                            self._messages.remove(self._request_id, self._shown)
                         return
                     self._changed.clear()
                     pause = self._send()

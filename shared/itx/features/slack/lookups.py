@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
+from itx.agents.channel import TryLater
 from itx.features.slack.events import Lenient
 from itx.features.slack.records import SPOKEN_SUBTYPES, Message, is_after
 from itx.features.slack.web_api import (
@@ -20,7 +21,8 @@ from itx.features.slack.web_api import (
     messages_in,
     next_cursor,
 )
-from itx.platform.jsontext import Json
+from itx.platform.jsontext import Json, dump_json
+from itx.platform.resuming import AskOnce
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +33,6 @@ _RECENT_THREADS = 5
 _RECENT_MESSAGES = 30
 _RECENT_SECONDS = 12 * 3600
 """Recent messages pass on their taint, so a night's pause gives a conversation a clean start."""
-_ATTEMPTS_A_PAGE = 3
 
 
 class _Profile(Lenient):
@@ -108,8 +109,14 @@ class ThreadHistory:
 class Lookups:
     """The lookups for one event or one call, which share a deadline and a cache of people."""
 
-    def __init__(self, api: SlackApi) -> None:
-        self._api = api
+    def __init__(
+        self,
+        api: SlackApi,
+        ask_once: AskOnce = lambda _, send: send(),
+        patience_seconds: float = 0,
+    ) -> None:
+        """`patience_seconds` is how much longer rate limits may put off reading a thread."""
+        self._api, self._ask_once, self._patience_seconds = api, ask_once, patience_seconds
         self._deadline = time.monotonic() + _BUDGET_SECONDS
         self._users: dict[str, User] = {}
         self._failing: set[str] = set()
@@ -183,22 +190,20 @@ class Lookups:
         return File.model_validate(found) if found else file
 
     def _replies(self, channel: str, thread_ts: str, cursor: str | None) -> Json:
-        """A page of a thread, or None. A rate limit is waited out if the time allows."""
-        pause = 0.0
-        for _ in range(_ATTEMPTS_A_PAGE):
-            if time.monotonic() + pause > self._deadline:
-                break
-            time.sleep(pause)
-            try:
-                return self._api.call(
-                    "conversations.replies", channel=channel, ts=thread_ts, limit=200, cursor=cursor
-                )
-            except SlackError as error:
-                logger.warning("Could not read the thread %s: %s", thread_ts, error.reason)
-                if error.code != "RATE_LIMITED":
-                    break
-                pause = error.retry_after
-        return None
+        """A page of a thread, or None. A short rate limit puts off the whole reading instead."""
+        if time.monotonic() > self._deadline:
+            return None
+        asked = {"channel": channel, "ts": thread_ts, "limit": 200, "cursor": cursor}
+        try:
+            return self._ask_once(
+                dump_json(asked), lambda: self._api.call("conversations.replies", **asked)
+            )
+        except SlackError as error:
+            logger.warning("Could not read the thread %s: %s", thread_ts, error.reason)
+            may_wait = min(self._patience_seconds, _BUDGET_SECONDS)
+            if error.code == "RATE_LIMITED" and error.retry_after <= may_wait:
+                raise TryLater(error.retry_after) from error
+            return None
 
     def _ask(self, method: str, **args: Json) -> dict[str, Json]:
         """The answer, or an empty one if Slack cannot give it soon."""

@@ -221,21 +221,12 @@ class SlackMessenger:
 
     def _started(self, approval: Approval, copy: Copy) -> Copy:
         if copy.channel[0] in "UW":
-            copy = copy.replace(channel=self._conversation_with(copy.channel))
+            self._check()
+            copy = copy.replace(channel=self._api.conversation_with(copy.channel))
         here = {id for id, each in self._copies.all().items() if each.card_in(copy.channel)}
         held = self._approvals.of_execution(self._project, self._execution_id) if here else []
         above = sum(each.status == "pending" and each.approval_id in here for each in held)
         return copy.replace(started=True, waiting=above + 1)
-
-    def _conversation_with(self, user: str) -> str:
-        """An app that lacks `im:write` can still post to a user's id."""
-        self._check()
-        try:
-            return str(self._api.call("conversations.open", users=user)["channel"]["id"])
-        except SlackError as error:
-            if error.is_temporary:
-                raise
-            return user
 
     def _post(self, card: Card, copy: Copy, is_uncertain: bool) -> Copy:
         approval, parts = card.approval, _parts(card, copy)

@@ -28,6 +28,7 @@ from itx.features.slack.trust import Trust
 from itx.features.slack.web_api import SlackApi, SlackError
 from itx.features.slack.workspaces import Workspace
 from itx.platform.actors import RUNTIME, Actor, PersonRef
+from itx.platform.resuming import AskOnce
 from itx.platform.texts import clip, packaged_text
 
 _LOOKUP_SECONDS = 3
@@ -53,11 +54,12 @@ class Reader:
         trusted: Collection[str],
         open_files: Callable[[SlackApi, Lookups], SharedFiles],
         replies: QuestionReplies,
+        ask_once: AskOnce,
     ) -> None:
         self._replies = replies
         self._workspace, self._state, self._received = workspace, state, received
         self._api = SlackApi.of(workspace, _LOOKUP_SECONDS)
-        self._lookups = Lookups(self._api)
+        self._lookups = Lookups(self._api, ask_once, _LONGEST_HOLD_UP_SECONDS - age_seconds)
         self._text = MessageText(self._lookups, received.bot_user, received.team)
         self._files = open_files(self._api, self._lookups)
         self._age_seconds, self._posts, self._known = age_seconds, posts, known

@@ -156,6 +156,15 @@ class SlackApi:
                 return
             seen.add(args["cursor"])
 
+    def conversation_with(self, user: str) -> str:
+        """Where to post a direct message. An app that lacks `im:write` can post to a user's id."""
+        try:
+            return str(self.call("conversations.open", users=user)["channel"]["id"])
+        except SlackError as error:
+            if error.is_temporary:
+                raise
+            return user
+
     def exchange(
         self, method: str, args: Mapping[str, Json]
     ) -> tuple[dict[str, Json], dict[str, str]]:
