@@ -11,9 +11,9 @@ from scripts.build_function import SOURCE, imports_of_function
 from tests.support.lambda_runtime import FUNCTIONS, ROOT
 from tests.support.slack_server import BOT, SlackServer
 
-EVERYWHERE = {"aws_lambda_powertools", "botocore", "pydantic"}
+EVERYWHERE = {"aws_lambda_powertools", "botocore", "pydantic", "pydantic_core"}
 WITH_THE_KERNEL = EVERYWHERE | {
-    *("certifi", "cronsim", "cryptography", "h11", "httpx", "pydantic_core", "slack_sdk", "yaml"),
+    *("certifi", "cronsim", "cryptography", "h11", "httpx", "slack_sdk", "yaml"),
     "chardet",
 }
 MODELS = {"anthropic", "boto3", "httpx2", "openai"}
@@ -110,6 +110,11 @@ with open_local_backend(Path({str(tmp_path)!r}), {slack.env!r}) as backend:
     assert build(backend)({request.to_event("id")!r}, None)["statusCode"] == 200
     assert backend.turns.receive(0, 1)
 """)
-    unneeded = {"aws_lambda_powertools", "itx.agents.replies", "itx.app.kernel"}
+    unneeded = {
+        "aws_lambda_powertools",
+        "itx.agents.channel",
+        "itx.agents.replies",
+        "itx.app.kernel",
+    }
     unneeded |= {"itx.approvals", "itx.contexts.registry", "itx.executions.executions"}
     assert not loaded & (LOADED_ON_FIRST_USE | unneeded)

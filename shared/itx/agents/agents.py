@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from itx.agents import acting
-from itx.agents.channel import SharedOutside, shared_outside_key
+from itx.agents.channel_access import SharedOutside, shared_outside_key
 from itx.agents.events import (
     AgentConfigured,
     AgentCreated,

@@ -9,7 +9,7 @@ from itx.agents.state import AgentState
 from itx.platform.actors import Actor, PersonRef
 from itx.platform.jsontext import Json
 from itx.platform.records import Record
-from itx.platform.table import Action, Key
+from itx.platform.table import Action
 from itx.platform.taint import Taint
 from itx.streams.events import Event
 
@@ -28,29 +28,6 @@ class Conversation(Generic[Address]):
     address: Address
     state: AgentState
     taint: Taint | None = None
-
-
-class SharedOutside(Record):
-    """While this row exists, outsiders can read every thread of its channel."""
-
-    seen_at: float
-
-
-def shared_outside_key(project: str, channel: str) -> Key:
-    """`channel` is as `Route.channel` gives it."""
-    return Key(f"shared-outside#{project}", channel)
-
-
-class Openness(Record):
-    """Whether every colleague can read a channel. One that has no such row counts as private."""
-
-    is_open: bool
-    since: float
-
-
-def openness_key(project: str, channel: str) -> Key:
-    """`channel` is as `Route.channel` gives it."""
-    return Key(f"channel-openness#{project}", channel)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from itx.access.people import Person
 from itx.agents.agents import Agents
-from itx.agents.channel import Openness, openness_key
+from itx.agents.channel_access import Openness, openness_key
 from itx.agents.readership import Readership
 from itx.agents.thread import Summary
 from itx.platform.store import Store

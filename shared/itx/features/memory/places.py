@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from itx.agents.agents import Agents
-from itx.agents.channel import shared_outside_key
+from itx.agents.channel_access import shared_outside_key
 from itx.agents.home import Home
 from itx.agents.settings import ProjectSettings
 from itx.features.memory.records import PROJECT

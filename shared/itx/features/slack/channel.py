@@ -8,17 +8,8 @@ from functools import cached_property, partial
 from itx.agents.answering import Answering
 from itx.agents.arrivals import Arrivals
 from itx.agents.attachments import Attachments
-from itx.agents.channel import (
-    Activity,
-    Conversation,
-    Openness,
-    Progress,
-    Reading,
-    ReplyDraft,
-    SharedOutside,
-    TryLater,
-    shared_outside_key,
-)
+from itx.agents.channel import Activity, Conversation, Progress, Reading, ReplyDraft, TryLater
+from itx.agents.channel_access import Openness, SharedOutside, shared_outside_key
 from itx.agents.events import Archived, AttachedFile, MessageSent
 from itx.agents.notebook import Notebook
 from itx.agents.settings import ProjectSettings

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qs
 
-from itx.agents.channel import Openness
+from itx.agents.channel_access import Openness
 from itx.features.slack.admission import Admission, pass_on_press
 from itx.features.slack.codes import is_about_a_link, pass_on_answer
 from itx.features.slack.events import Delivery, is_in_public_channel, received_in, shared_channel_in

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from itx.agents.agents import Agents
-from itx.agents.channel import SharedOutside, shared_outside_key
+from itx.agents.channel_access import SharedOutside, shared_outside_key
 from itx.agents.events import MessageSent
 from itx.agents.state import AgentState
 from itx.agents.stopping import Stopper

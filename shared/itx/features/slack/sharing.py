@@ -5,7 +5,7 @@ The guard reads the latter too, for a schedule that runs with no message to brin
 
 from contextlib import suppress
 
-from itx.agents.channel import Openness, SharedOutside, openness_key, shared_outside_key
+from itx.agents.channel_access import Openness, SharedOutside, openness_key, shared_outside_key
 from itx.features.slack.records import SLACK, Received
 from itx.platform.store import Store, put, retry_on_conflict, unchanged
 from itx.platform.table import ConditionFailed, Delete

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import botocore.session
 from botocore.config import Config
 from botocore.exceptions import ClientError, NoRegionError
-from botocore.loaders import Loader
 
+from itx.platform.aws.session import quick_session
 from itx.platform.errors import ItxError
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class Clients:
             **(options or {}),
         )
         with self._lock:
-            self._session = self._session or _new_session()
+            self._session = self._session or quick_session()
             try:
                 return self._session.create_client(
                     service,
@@ -111,29 +111,6 @@ class Clients:
 
     def _first(self, *names: str) -> str | None:
         return next(filter(None, map(self._env.get, names)), None)
-
-
-class _DirectLoader(Loader):
-    """Loads a service's model by its name, where botocore would first list some 400 folders."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._wanted: set[str] = set()
-
-    def load_service_model(
-        self, service_name: str, type_name: str, api_version: str | None = None
-    ) -> Any:
-        self._wanted.add(service_name)
-        return super().load_service_model(service_name, type_name, api_version)
-
-    def list_available_services(self, type_name: str) -> list[str]:
-        return sorted(self._wanted)
-
-
-def _new_session() -> botocore.session.Session:
-    session = botocore.session.Session()
-    session.register_component("data_loader", _DirectLoader())
-    return session
 
 
 def error_code(error: ClientError) -> str:
