@@ -9,6 +9,7 @@ import botocore.session
 from botocore.config import Config
 from botocore.exceptions import ClientError, NoRegionError
 
+from itx.platform.aws.session import quick_session
 from itx.platform.errors import ItxError
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ class Clients:
             **(options or {}),
         )
         with self._lock:
-            self._session = self._session or botocore.session.Session()
+            self._session = self._session or quick_session()
             try:
                 return self._session.create_client(
                     service,
