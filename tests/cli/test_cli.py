@@ -300,7 +300,7 @@ def test_init_asks_and_never_leaves_a_key_to_another_provider(folder):
     url = f"http://{os.environ['OLLAMA_HOST']}/v1"
     local = {"ITX_MODEL": "openai:qwen3:8b", "ITX_MODEL_BASE_URL": url}
     out(run_cli(None, "init", stdin=f"4\n{url}\n\n\n".encode()))
-    assert with_env_file({}) == {"OTHER": "kept", **local}
+    assert with_env_file({}) == {"OTHER": "kept", "ITX_MODEL_API_KEY": "no-key", **local}
 
     out(run_cli(None, "init", "--model", "openai:larger"))
     assert with_env_file({})["ITX_MODEL_BASE_URL"] == local["ITX_MODEL_BASE_URL"]

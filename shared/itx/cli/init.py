@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -10,11 +11,16 @@ import typer
 
 from itx.cli.arguments import secret_input
 from itx.cli.output import note, say
+from itx.platform.errors import ItxError
 
 if TYPE_CHECKING:
-    from itx.cli.local_models import LocalServer
+    from itx.cli.local_models import ModelServer
 
 _LEAST_USEFUL_WINDOW = 8_000
+_ASSUMED_WINDOW = 4_096
+"""This is Ollama's smallest default."""
+_NO_KEY = "no-key"
+"""With no ITX_MODEL_API_KEY at all, a server would be sent the user's OPENAI_API_KEY."""
 
 
 class _Choice(NamedTuple):
@@ -51,12 +57,12 @@ def init(
     ] = False,
 ) -> None:
     """Choose a model, and write it to .env. What else is in that file stays."""
-    from itx.cli.local_models import server_at
     from itx.client.env_file import ENV_FILE, read_env_file, update_env_file
     from itx.models.settings import Endpoint, ModelSettings
 
     api_key = secret_input("API key") if key else None
     saved = read_env_file(ENV_FILE, os.environ)
+    is_interactive = model is None
     if model is None:
         model, base_url, region, api_key = _interview(base_url, region, api_key, saved)
     was = (saved.get("ITX_MODEL", model).partition(":")[0], saved.get("ITX_MODEL_BASE_URL") or None)
@@ -68,12 +74,11 @@ def init(
     # A key that was given for one server must never be sent to another.
     if api_key or was != (provider, base_url):
         changes["ITX_MODEL_API_KEY"] = api_key and api_key.strip()
-    # A server that takes a key is somebody's service, which has no use for these questions.
-    has_key = changes.get("ITX_MODEL_API_KEY", saved.get("ITX_MODEL_API_KEY"))
-    if base_url and not has_key and (server := server_at(base_url)):
-        changes["ITX_MODEL_CONTEXT_TOKENS"] = str(_window(server, model.partition(":")[2]))
-    elif was[1] and was[1] != base_url:
+    if was[1] and was[1] != base_url:
         changes["ITX_MODEL_CONTEXT_TOKENS"] = None  # It was the window of the last server.
+    # A server that takes a key is a hosted service, so it is not asked what it is.
+    if base_url and (saved | changes).get("ITX_MODEL_API_KEY") in (None, "", _NO_KEY):
+        changes |= _for_a_keyless_server(base_url, model.partition(":")[2], is_interactive)
     if region:
         changes["AWS_REGION"] = region
     settings = {name: value for name, value in changes.items() if value}
@@ -85,19 +90,53 @@ def init(
     for name, value in changes.items():
         if os.environ.get(name) not in (None, "", value, saved.get(name)):
             note(f"{name} is also set in this shell, which wins over .env.", "yellow")
-    say("An `itx serve` in this folder uses it at once. `itx doctor` tries it; `itx chat` talks.")
-
-
-def _window(server: "LocalServer", model_id: str) -> int:
-    say(f"Asking {server.name} how much {model_id} can read at once.")
-    window = server.window(model_id)
-    if window < _LEAST_USEFUL_WINDOW:
+    if folder := _folder_of_another_server():
         note(
-            f"It keeps only {window:,} tokens, most of which an agent's instructions fill. Start "
-            f"{server.name} with {server.way_to_widen}, and run `itx init` again.",
+            f"The server that `itx` reaches from here reads the .env of {folder}. To change that "
+            "server's model, run `itx init` there.",
             "yellow",
         )
-    return window
+    else:
+        say("An `itx serve` in this folder needs no restart. Try `itx chat`, or `itx doctor`.")
+
+
+def _for_a_keyless_server(base_url: str, model_id: str, key_was_declined: bool) -> dict[str, str]:
+    from itx.cli.local_models import server_at
+
+    server = server_at(base_url)
+    settings = {"ITX_MODEL_API_KEY": _NO_KEY} if server or key_was_declined else {}
+    if server:
+        settings["ITX_MODEL_CONTEXT_TOKENS"] = str(_window(server, model_id))
+    return settings
+
+
+def _window(server: "ModelServer", model_id: str) -> int:
+    """itx must know the context window, since Ollama silently cuts a prompt that is longer."""
+    say(f"Asking {server.name} for the context window of {model_id}. It may have to load it.")
+    window = server.window(model_id)
+    if not window:
+        note(
+            f"{server.name} did not say, so itx assumes {_ASSUMED_WINDOW:,} tokens. If the window "
+            "is larger, raise ITX_MODEL_CONTEXT_TOKENS in .env.",
+            "yellow",
+        )
+    elif window < _LEAST_USEFUL_WINDOW:
+        note(
+            f"The window is only {window:,} tokens, which leaves an agent little room. "
+            f"Start {server.name} with {server.way_to_widen}, and run `itx init` again.",
+            "yellow",
+        )
+    return window or _ASSUMED_WINDOW
+
+
+def _folder_of_another_server() -> str | None:
+    """Commands find a server that was started elsewhere, but it reads only its own .env."""
+    from itx.client.target import choose_local_server
+
+    with suppress(ItxError):
+        folder = choose_local_server(os.environ).started_in
+        return None if Path(folder) == Path.cwd() else folder
+    return None
 
 
 def _is_tracked(file: Path) -> bool:
@@ -142,15 +181,15 @@ def _interview(
 
 
 def _found_here() -> list[_Choice]:
-    from itx.cli.local_models import find_local_servers
+    from itx.cli.local_models import find_model_servers
 
     choices = []
-    for server in find_local_servers(os.environ):
+    for server in find_model_servers(os.environ):
         if not server.models:
-            note(f"{server.name} is running, but has no model. Try `ollama pull qwen3:8b`.")
+            note(f"{server.name} is running, but {server.without_models}", "yellow")
         for each in server.models:
             label = f"{each}, which {server.name} is serving on this machine (no key needed)"
-            choices.append(_Choice(label, "openai", each, server.base_url, is_found=True))
+            choices.append(_Choice(label, "openai", each, f"{server.origin}/v1", is_found=True))
     return choices
 
 
