@@ -8,9 +8,21 @@ from tests.support.in_process import run_cli
     [
         ("presets", "set", "p", "--capability", "stream", "--capability", "state"),
         ("agents", "settings", "a", "--set", '{"capabilities": ["stream", "state"]}'),
+        ("presets", "set", "p", "--settings", '{"grants": {"capabilities": ["stream"]}}'),
     ],
 )
-def test_a_capability_that_is_not_there_yet_is_saved_with_a_warning(local_world, command):
+def test_a_capability_that_is_not_there_is_refused_unless_it_comes_later(local_world, command):
     ran = run_cli(local_world, *command)
-    assert ran.code == 0
-    assert ran.err == "Warning: the project has no capability stream. Did you mean streams?\n"
+    assert ran.code == 1
+    assert "no capability stream. Did you mean streams? Nothing was changed." in ran.err
+    assert local_world.ok("GET", "/presets")["presets"] == []
+    assert local_world.ok("GET", "/agents")["agents"] == []
+
+    assert run_cli(local_world, *command, "--later").code == 0
+
+
+def test_a_secret_may_be_stored_before_its_capability(local_world):
+    command = ("secrets", "set", "KEY", "--host", "a.test", "--capability", "shop")
+    ran = run_cli(local_world, *command, stdin=b"a-long-value")
+
+    assert ran.code == 0 and "no capability shop" in ran.err

@@ -1,15 +1,18 @@
 """`itx secrets`, `itx tokens`, `itx projects` and `itx whoami`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from itx.cli import arguments as a
-from itx.cli.caps import warn_of_unknown
+from itx.cli.caps import unknown_capabilities
 from itx.cli.connection import connect
 from itx.cli.groups import listing_group
 from itx.cli.output import confirm_done, note, show, table
 from itx.platform.jsontext import Json
+
+if TYPE_CHECKING:
+    from itx.client.json_client import JsonClient
 
 secrets = listing_group("Values that scripts can send but never read.")
 tokens = listing_group("Tokens for a project, a person or one agent.")
@@ -49,7 +52,7 @@ def set_secret(
     answer = client.call("secrets.put", key=key, value=a.secret_input(f"Value of {key}"), **scope)
     limits, place = _limits(answer), "a header or such a field" if answer["fields"] else "a header"
     confirm_done(answer, as_json, f'Stored ({limits}). In {place}, write getSecret("{key}").')
-    warn_of_unknown(client, capability)
+    _warn_of_unknown(client, capability)
 
 
 @secrets.command("bind")
@@ -70,7 +73,13 @@ def bind_secret(
     client = connect()
     answer = client.call("secrets.bind", key=key, **binding, **a.given(person=person))
     confirm_done(answer, as_json, f"Changed {key} ({_limits(answer)}).")
-    warn_of_unknown(client, capability)
+    _warn_of_unknown(client, capability)
+
+
+def _warn_of_unknown(client: "JsonClient", capabilities: list[str] | None) -> None:
+    """This is no error, since a secret is often stored before the capability that uses it."""
+    for problem in unknown_capabilities(client, capabilities):
+        note(f"Warning: {problem}", "yellow")
 
 
 def _limits(secret: Json) -> str:

@@ -1,15 +1,19 @@
 """`itx agents`, `itx presets` and `itx tail`."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from itx.cli import arguments as a
-from itx.cli.caps import warn_of_unknown
+from itx.cli.caps import unknown_capabilities
 from itx.cli.connection import connect
 from itx.cli.groups import listing_group
 from itx.cli.output import as_text, confirm_done, dollars, say, show, table
 from itx.cli.timeline import event_line, show_event
+from itx.platform.errors import ItxError
+
+if TYPE_CHECKING:
+    from itx.client.json_client import JsonClient
 
 agents = listing_group("Agents and their threads.")
 presets = listing_group("Settings that agents share.")
@@ -23,6 +27,7 @@ ReasoningEffort = Annotated[
     str | None, typer.Option(help="none, minimal, low, medium, high, xhigh or max.")
 ]
 Temperature = Annotated[float | None, typer.Option(help="From 0 to 2.")]
+Later = Annotated[bool, typer.Option("--later", help="Accept capabilities that do not exist yet.")]
 
 _SETTINGS = (
     "model fallbackModels reasoningEffort temperature instructions capabilities grants limits "
@@ -130,6 +135,7 @@ def agent_settings(
     changes: Annotated[
         str | None, typer.Option("--set", help="Any settings, as JSON or @FILE. Null unsets one.")
     ] = None,
+    later: Later = False,
     unset: a.Unset = None,
     as_json: a.AsJson = False,
 ) -> None:
@@ -145,8 +151,9 @@ def agent_settings(
     )
     fields = a.changes(fields, unset, _SETTINGS)
     if fields:
+        if not later:
+            _refuse_unknown_capabilities(client, fields)
         answer = client.call("agents.updateSettings", **{**fields, "agent": agent})
-        warn_of_unknown(client, fields.get("capabilities"))
     else:
         answer = client.call("agents.getSettings", agent=agent)
     show(answer if as_json else answer["effective"], as_json)
@@ -179,6 +186,18 @@ def tail(
             show_event(event)
 
 
+def _refuse_unknown_capabilities(client: "JsonClient", settings: dict[str, Any]) -> None:
+    """A list replaces the old one, so a misspelt name would take a capability from its agents."""
+    names: list[str] = []
+    for part in (settings, settings.get("grants")):
+        match part:  # The server refuses any other shape, and says why.
+            case {"capabilities": list(listed)}:
+                names += [each for each in listed if isinstance(each, str) and each != "*"]
+    if problems := unknown_capabilities(client, names):
+        advice = "Nothing was changed. If it is yet to be defined, add --later."
+        raise ItxError("BAD_REQUEST", " ".join([*problems, advice]))
+
+
 def _row(agent: dict[str, Any]) -> dict[str, Any]:
     usage = agent["usage"]
     return agent | {
@@ -207,6 +226,7 @@ def set_preset(
     instructions: Annotated[str | None, typer.Option(help="Text, or @FILE.")] = None,
     capability: Annotated[list[str] | None, typer.Option(help="Only these capabilities.")] = None,
     settings: Annotated[str, typer.Option(help="Any other settings, as JSON or @FILE.")] = "{}",
+    later: Later = False,
     unset: a.Unset = None,
     as_json: a.AsJson = False,
 ) -> None:
@@ -223,8 +243,9 @@ def set_preset(
     )
     fields = a.changes(fields, unset, f"prefix {_SETTINGS}")
     client = connect()
+    if not later:
+        _refuse_unknown_capabilities(client, fields)
     confirm_done(client.call("presets.update", **fields), as_json, f"Saved {name}.")
-    warn_of_unknown(client, fields.get("capabilities"))
 
 
 @presets.command("delete")

@@ -145,13 +145,14 @@ def header_argument(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
-def warn_of_unknown(client: "JsonClient", capabilities: list[str] | None) -> None:
-    """The API accepts the name of a missing capability, since it may be defined later."""
-    if not capabilities:
-        return
+def unknown_capabilities(client: "JsonClient", names: list[str] | None) -> list[str]:
+    """A sentence for each name that the project lacks. The API accepts such names."""
+    if not names:
+        return []
     project = client.call("applied.get")
     known = [*project["builtins"], *project["defined"]]
-    for name in capabilities:
-        if name not in known:
-            message = f"the project has no capability {name}.{suggestion(name, known)}"
-            note(f"Warning: {message}", "yellow")
+    return [
+        f"The project has no capability {name}.{suggestion(name, known)}"
+        for name in names
+        if name not in known
+    ]
