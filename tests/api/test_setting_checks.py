@@ -36,6 +36,8 @@ def test_a_rule_that_can_never_match_is_refused_and_replaces_nothing(local_world
         ({"path": "aws.ecs.updateServce"}, "Did you mean aws.ecs.updateService?"),
         ({"path": "aws.s3.getObject", "methods": ["GET"]}, "no HTTP request"),
         ({"path": "state", "hosts": ["example.com"]}, "no HTTP request"),
+        ({"path": "gmail", "hosts": ["mail.example.com"]}, "to its own server"),
+        ({"path": "gmail.send", "methods": ["GET"]}, "only a POST"),
         ({"path": "fetch", "methods": ["POST, DELETE"]}, "List each by itself"),
         ({"path": "fetch", "methods": ["*"]}, "leave the list out"),
         ({"path": "fetch", "methods": ["DELTE"]}, "Did you mean DELETE?"),
@@ -55,6 +57,7 @@ def test_a_rule_that_can_match_now_or_later_is_accepted(local_world):
     methods = ["post", "PROPPATCH", "PURGE", "VERSION-CONTROL"]
     sending = ["*", "fetch", "gmail", "workspace.git.push", "later"]
     rules = [{"path": path} for path in paths] + [{"path": p, "methods": methods} for p in sending]
+    rules.append({"path": "gmail.request", "hosts": ["*.googleapis.com"], "methods": ["DELETE"]})
     rules.append({"path": "fetch", "approvers": ["U1", "slack:W2"]})
     assert len(local_world.ok("PUT", "/approval-rules", {"rules": rules})["rules"]) == len(rules)
 

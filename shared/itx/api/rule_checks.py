@@ -108,11 +108,9 @@ class RuleChecker:
         if not matched:
             return self._unknown(rule, calls)
         if (rule.methods or rule.hosts) and not any(_can_send(each, rule) for each in matched):
-            target = matched[0].target
-            sends = f"only a {target.method} to its own server" if target else "no HTTP request"
             problem = (
-                f"{rule.path} itself sends {sends}, so this never matches. Leave out methods and "
-                "hosts, or put them on a rule for fetch."
+                f"{rule.path} itself sends {_requests_of(matched)}, so this never matches. Leave "
+                "out methods and hosts, or put them on a rule for fetch."
             )
             return Miss(FieldProblem("methods" if rule.methods else "hosts", problem))
         return None
@@ -276,6 +274,11 @@ def _shared(call: Holdable, segments: list[str]) -> int:
         if own != theirs:
             return len(segments) if own == ANY_MEMBER else depth
     return min(len(path), len(segments))
+
+
+def _requests_of(calls: list[Holdable]) -> str:
+    methods = sorted({each.target.method for each in calls if each.target})
+    return f"only a {' or '.join(methods)} to its own server" if methods else "no HTTP request"
 
 
 def _can_send(call: Holdable, rule: Rule) -> bool:

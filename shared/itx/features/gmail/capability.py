@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from pydantic import Field, field_validator
@@ -13,10 +13,12 @@ from itx.capabilities.builtin import Builtin
 from itx.capabilities.whole_lists import Page, all_pages, joined
 from itx.contexts.arguments import Arguments
 from itx.contexts.calls import Call, Effect, HttpTarget, Plan
+from itx.contexts.capability import Holdable
 from itx.contexts.contexts import granted
 from itx.contexts.files import ContextFiles
 from itx.contexts.methods import method
 from itx.contexts.reach import Credential, Outward
+from itx.contexts.scope import Scope
 from itx.features.gmail import searching, sending
 from itx.features.gmail.account import (
     HOW_TO_CONNECT,
@@ -42,12 +44,13 @@ _OWN_ACCOUNT = Credential(kind="gmail", name="of the person")
 _SAVING = ["workspace", "writeFile"]
 
 Scalar = str | bool | int | float
+Verb = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
 
 
 class GmailRequest(Arguments):
     shorthand = "path"
     path: str = Field(max_length=4_000)
-    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "GET"
+    method: Verb = "GET"
     query: dict[str, Scalar | list[Scalar] | None] = {}
     body: Json = None
     pages: int | None = Field(None, ge=1, le=50)
@@ -184,6 +187,15 @@ class Gmail(Builtin):
             request.url,
             lambda requests: self._send(requests, request, args),
         )
+
+    def holdable(self, scope: Scope, below: list[str]) -> list[Holdable]:
+        """Every call goes to Gmail's own host, so a rule for another host would hold nothing."""
+        verbs = {"search": ["GET"], "read": ["GET"], "send": ["POST"], "request": get_args(Verb)}
+        return [
+            Holdable([self.name, call], target=HttpTarget(verb, self.accounts.url("/")))
+            for call in verbs
+            for verb in verbs[call]
+        ]
 
     def _plan(self, session: Session, verb: str, url: str, run: Callable[[Requests], Json]) -> Plan:
         writes, is_own = verb != "GET", session.connection.per == "person"
