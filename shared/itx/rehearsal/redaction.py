@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from urllib.parse import quote
 
 from itx.access.credentials import carries_a_credential, is_credential
-from itx.platform.jsontext import Json
+from itx.platform.jsontext import Json, dump_json
 from itx.rehearsal.patterns import REDACTED
+from itx.rehearsal.random_words import identifiers, random_words
 
 _FURTHER_NAMES = re.compile(r"authorization|(set_)?cookie|secret_?(string|binary)", re.IGNORECASE)
 _ABOUT_ONE = re.compile(r"_(type|at|in|expiry)$", re.IGNORECASE)
@@ -39,12 +40,15 @@ class Redactor:
 
     def __init__(self) -> None:
         self._stand_ins: dict[str, str] = {}
+        self._identifiers: set[str] = set()
+        """These look random, but stay, so that a test still compares them."""
 
     @property
     def count(self) -> int:
         return len(self._stand_ins)
 
     def cleaned(self, value: Json) -> Json:
+        self._identifiers |= identifiers(dump_json(value))
         found = self._by_place(value, in_headers=False)
         long = [each for each in self._stand_ins if len(each) >= _LEAST_CHARS_TO_TRACE]
         spellings = {form: it for it in long for form in (quote(it, safe=""), it)}
@@ -91,6 +95,9 @@ class Redactor:
         )
         for expression in (*_NAMED, _PARAMETER):
             text = expression.sub(self._named_value, text)
+        for word in random_words(text):
+            if word not in self._identifiers:
+                self._stand_in(word)  # `cleaned` then replaces it wherever it occurs.
         return text
 
     def _named_value(self, match: re.Match[str]) -> str:

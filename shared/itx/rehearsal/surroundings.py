@@ -37,8 +37,7 @@ def record_surroundings(
     others = [OtherCapability.model_validate(each, extra="ignore") for each in listed]
     named = {*production.capabilities, *(each.name for each in old.capabilities)}
     found = ProjectFacts(
-        variables={name: redactor.cleaned(text) for name, text in variables.items()}
-        | old.variables,
+        variables=redactor.cleaned(variables) | old.variables,
         secrets=[
             *old.secrets,
             *(it for it in secrets if it.key not in {s.key for s in old.secrets}),
