@@ -12,7 +12,7 @@ import httpx
 from itx import Client
 from itx.app.cli import main
 from itx.client.json_client import JsonClient
-from itx.platform.gateway import Request
+from itx.rehearsal.in_process import answer_in_process
 from tests.support.world import ADMIN_TOKEN
 
 URL = "http://127.0.0.1:1"
@@ -22,10 +22,7 @@ def answer(world, request):
     """The workers run before each read, as if the client had been slower than they."""
     if request.method == "GET":
         world.settle()
-    path, _, query = request.url.raw_path.decode().partition("?")
-    sent = Request(request.method, path, query, dict(request.headers), request.content)
-    response = world.gateway.answer(sent)
-    return httpx.Response(response.status, content=response.body, headers=response.headers)
+    return answer_in_process(world.gateway.answer, request)
 
 
 def client_of(world, token=ADMIN_TOKEN, through=answer):

@@ -4,11 +4,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from itx.access.own_requests import OwnRequests
-from itx.api.apply_lock import ApplyLock
 from itx.api.cors import Cors
-from itx.api.http import HttpApi
-from itx.api.idempotency import IdempotencyKeys
 from itx.app.api_parts import API_PARTS
+from itx.app.http_api import http_api
 from itx.app.sign_in import sign_in_pages
 from itx.app.wiring import wire
 from itx.console.assets import reaching_bucket
@@ -47,24 +45,9 @@ def build(backend: Backend) -> Handler:
         lambda: kernel.models.default_name,
         _render,
     )
-    api = HttpApi(
-        kernel.procedures,
-        kernel.tokens,
-        kernel.projects,
-        kernel.callers,
-        IdempotencyKeys(backend, kernel.vault),
-        backend.limits,
-        kernel.address,
-        backend.check_room,
-        ApplyLock(backend),
-        pages=[
-            console.answer,
-            ConnectingPages(kernel.code_flow).answer,
-            exposed.answer,
-            *sign_in_pages(kernel),
-        ],
-    )
-    answer = reaching_bucket(backend.blobs, api.answer)
+    connecting = ConnectingPages(kernel.code_flow)
+    pages = [console.answer, connecting.answer, exposed.answer, *sign_in_pages(kernel)]
+    answer = reaching_bucket(backend.blobs, http_api(kernel, pages).answer)
     return Cors.from_env(backend.env).around(http_handler(backend.limits, answer))
 
 

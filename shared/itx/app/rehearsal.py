@@ -17,10 +17,8 @@ import httpx
 from itx.access.egress import Egress, EgressRequest, EgressResponse
 from itx.access.secrets import Requester
 from itx.access.urls import parse_url
-from itx.api.apply_lock import ApplyLock
-from itx.api.http import HttpApi
-from itx.api.idempotency import IdempotencyKeys
 from itx.app import agent, runner
+from itx.app.http_api import http_api
 from itx.app.kernel import Kernel
 from itx.app.model_sdks import model_provider
 from itx.app.reply_schemas import reply_schema
@@ -32,11 +30,11 @@ from itx.features.mcp_client.tools import Tool
 from itx.models.catalog import Models
 from itx.platform.clock import SystemClock
 from itx.platform.errors import ItxError
-from itx.platform.gateway import Request, Response
 from itx.platform.jsontext import dump_json
 from itx.platform.local.backend import open_local_backend
 from itx.platform.settings import Limits
 from itx.rehearsal.commands import Rehearsals
+from itx.rehearsal.in_process import answer_in_process
 from itx.rehearsal.stage import PROJECT, Servers, Stage, StageClock
 from itx.sandbox.pool import SandboxPool
 
@@ -71,7 +69,7 @@ def _open_stage(
         kernel = wire(backend, parts)
         kernel.sandboxes, kernel.models = sandboxes, models
         kernel.egress = _ClosedEgress(kernel, servers)
-        transport = httpx.MockTransport(partial(_answer, _api(kernel)))
+        transport = httpx.MockTransport(partial(answer_in_process, http_api(kernel).answer))
         url = kernel.address.public_url
         with JsonClient(url, token, PROJECT, retries=0, transport=transport, env={}) as client:
             yield Stage(
@@ -86,33 +84,6 @@ def _open_stage(
                 agent.workers(kernel)["agent"],
                 servers,
             )
-
-
-def _api(kernel: Kernel) -> HttpApi:
-    backend = kernel.backend
-    keys = IdempotencyKeys(backend, kernel.vault)
-    return HttpApi(
-        kernel.procedures,
-        kernel.tokens,
-        kernel.projects,
-        kernel.callers,
-        keys,
-        backend.limits,
-        kernel.address,
-        backend.check_room,
-        ApplyLock(backend),
-    )
-
-
-def _answer(api: HttpApi, request: httpx.Request) -> httpx.Response:
-    path, _, query = request.url.raw_path.decode().partition("?")
-    try:
-        got = api.answer(
-            Request(request.method, path, query, dict(request.headers), request.content)
-        )
-    except ItxError as error:
-        got = Response.error(error)
-    return httpx.Response(got.status, content=got.body, headers=got.headers)
 
 
 def _refuse(*_: object) -> NoReturn:
