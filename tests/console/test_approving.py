@@ -3,14 +3,11 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.console.controls import button
 from tests.support.model_server import script
 from tests.support.world import ADMIN_TOKEN, eventually
 
 pytestmark = pytest.mark.browser
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def held(project, code="ctx.state.set('k', 1)", rule=None, **fields):

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.console.controls import button
 from tests.support.world import eventually
 
 pytestmark = pytest.mark.browser
@@ -10,10 +11,6 @@ pytestmark = pytest.mark.browser
 # No plan foresees the second call. One that did would move the first call's buttons.
 TWO_IN_A_ROW = """await ctx.state.set('first', 1);
 if (await ctx.state.get('first') === 1) await ctx.state.set('second', 2)"""
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def waiting(project):

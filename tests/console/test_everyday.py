@@ -5,14 +5,11 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.console.controls import button
 from tests.support.model_server import Gate
 from tests.support.world import eventually
 
 pytestmark = pytest.mark.browser
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def type_messages(page, *texts):

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.console.controls import button
 from tests.support.model_server import script
 from tests.support.world import eventually
 
@@ -10,10 +11,6 @@ pytestmark = pytest.mark.browser
 
 KEY = """headers: { authorization: 'getSecret("KEY")' }"""
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def fact(within, label):

@@ -6,7 +6,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.settings_pages import (
+from tests.console.controls import (
     PHONE,
     control,
     enter,
@@ -306,6 +306,7 @@ def test_a_secret_of_two_lines_is_refused_and_deleting_one_names_what_needs_it(p
     project.ok("PUT", "/webhooks/gh", {"verify": "github", "secretName": "HOOK", "agent": "a"})
     for key, name in [("poll", "HOOK"), ("other", "HOOK_2")]:
         project.ok("PUT", f"/schedules/{key}", {"every": "2h", "code": f"'getSecret(\"{name}\")'"})
+    project.ok("PUT", "/repository", {"url": "https://git.test/a", "token": 'getSecret("HOOK")'})
     page = visit("secrets", permissions=["clipboard-read", "clipboard-write"], **PHONE)
 
     press(page, "Replace")
@@ -317,7 +318,8 @@ def test_a_secret_of_two_lines_is_refused_and_deleting_one_names_what_needs_it(p
     press(page, "Cancel")
 
     press(page, "Delete")
-    expect(page.get_by_role("dialog")).to_contain_text("the webhook gh and the schedule poll.")
+    users = re.compile("the webhook gh, the schedule poll,? and the repository")
+    expect(page.get_by_role("dialog")).to_contain_text(users)
 
 
 def test_the_budget_shows_before_any_spend_and_warns_when_it_is_gone(project, visit):

@@ -3,6 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.console.controls import button
+
 pytestmark = pytest.mark.browser
 
 SECRET = {"value": "first-value", "hosts": ["a.test"], "agents": ["ops."]}
@@ -13,10 +15,6 @@ GRANTS = {
     "capabilities": [],
     "memberScripts": False,
 }
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def secrets(project):

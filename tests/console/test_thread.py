@@ -3,6 +3,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from tests.console.controls import button
 from tests.support.model_server import Gate, Stream, script
 
 pytestmark = pytest.mark.browser
@@ -13,10 +14,6 @@ MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 def say(page, text):
     page.get_by_label("Message").fill(text)
     page.keyboard.press("Enter")
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def import_thread(project, name, events, source="api"):

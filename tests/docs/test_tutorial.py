@@ -59,7 +59,8 @@ class Reader:
 
 
 def test_a_newcomer_gets_from_nothing_to_a_slack_agent(tmp_path, model, web):
-    web.route(ISSUES, Reply(json=[{"number": 7, "title": "It is slow"}]))
+    issue = {"number": 7, "title": "It is slow", "user": {"login": "reporter"}}
+    web.route(ISSUES, Reply(json=[issue | {"number": 8, "pull_request": {"url": ""}}, issue]))
     web.route(f"{ISSUES}/7/comments", Reply(201, json={"id": 1}), method="POST")
     model.say("It is large.", THANKS, "I thanked them.", THANKS, "Thanked again.")
     with (

@@ -24,5 +24,9 @@ export async function usersOfSecret(api, key) {
     .map(async ([procedure, field, call]) =>
       (await api.list(procedure, field)).items.filter(uses).map(call)
     );
+  if (api.can("repository.get")) {
+    const named = ({ repository }) => written.test(JSON.stringify(repository));
+    found.push(api.call("repository.get").then((it) => named(it) ? ["the repository"] : []));
+  }
   return (await Promise.all(found)).flat();
 }

@@ -1,4 +1,4 @@
-"""Working a settings page by keyboard, on a phone."""
+"""Finding the console's controls, and working its forms by keyboard on a phone."""
 
 from playwright.sync_api import expect
 
@@ -7,8 +7,12 @@ _OVERFLOWING = """[...document.querySelectorAll("html, main, .page, .table, dial
     .filter((each) => each.scrollWidth > each.clientWidth).map((each) => each.tagName)"""
 
 
+def button(scope, name):
+    return scope.get_by_role("button", name=name, exact=True)
+
+
 def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).press("Enter")
+    button(scope, name).press("Enter")
 
 
 def control(page, label):
