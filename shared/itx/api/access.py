@@ -57,7 +57,7 @@ class Identity(Record):
     capabilities: list[str] | None
     person: str | None
     role: Role | None
-    """These two are set if the token is a person's."""
+    """`person` and `role` are set if the token is a person's."""
 
 
 class OneSecret(Input):

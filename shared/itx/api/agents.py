@@ -59,7 +59,7 @@ class SendMessage(Speech, OneAgent):
 
     @property
     def is_ordinary(self) -> bool:
-        """Only such a message answers a question. An app may be waiting for another's own turn."""
+        """Only an ordinary message answers a question, since the others expect their own reply."""
         has_own_turn = self.own_turn or self.json_schema is not None
         return self.policy == "after-current-request" and not has_own_turn
 

@@ -195,7 +195,7 @@ class Caller:
 
     @property
     def agent_prefixes(self) -> list[str] | None:
-        """Each agent that it reaches, but for its own, starts with one. None rules out no name."""
+        """The prefixes of the other agents that the caller may reach, or None for any name."""
         if self.scope is None:
             return None if self._spans_project else []
         if self.scope.agent is None:
@@ -278,7 +278,7 @@ class Caller:
         return stored.value
 
     def reaches_execution(self, execution: Execution) -> bool:
-        """One that has no agent could read every thread, so only admins see it."""
+        """An execution with no agent could read every thread, so only admins see it."""
         if self.reaches_all:
             return True
         if execution.agent:

@@ -80,7 +80,7 @@ class ConnectionSpec(OneOAuthConnection, Binding):
     oauth: OAuthSettings
 
     def connection(self) -> OAuthConnection:
-        """What is left out comes from the provider."""
+        """The connection, with the provider's defaults for any setting that was left out."""
         provider, oauth = PROVIDERS[self.provider] if self.provider else None, self.oauth
         if provider is None and not oauth.token_url:
             raise ItxError("BAD_REQUEST", "oauth.tokenUrl: required, unless there is a provider.")
@@ -311,7 +311,7 @@ class ConnectionProcedures:
         )
 
     def finding(self, caller: Caller) -> Finding:
-        """For `itx doctor`. It makes no request, since a person's tokens are not its to use."""
+        """The check for `itx doctor`. It sends no request, which would use people's tokens."""
         found = list(self.connections.all(caller.project))
         if not found:
             return Finding(name="connections", status="skipped", detail="The project has none.")

@@ -36,7 +36,7 @@ class Cors:
         return cls(frozenset(map(_as_browsers_send_it, listed)))
 
     def headers(self, path: str, origin: str | None) -> dict[str, str]:
-        """What to add to an answer. The console and exposed pages get nothing."""
+        """The headers to add to a response. The console and exposed pages get none."""
         if not (self.origins and _is_api(path)):
             return {}
         if origin is None or not self.origins & {origin, "*"}:

@@ -63,7 +63,7 @@ class OpenApi(ApiAccess):
 
 class ApiSpec(OpenApi):
     project: str = ""
-    """With the definition's owner and `digest`, it says where the document is stored."""
+    """The project, the definition's owner and `digest` together locate the stored document."""
 
 
 class SourceSpec(Record):
@@ -71,7 +71,7 @@ class SourceSpec(Record):
     invoke: Mode = "members"
     http: Exposure | None = None
     declarations: list[Declaration] = []
-    """These are found when it is defined, since only the runner can run its source."""
+    """The source's functions are listed at definition, since only the runner can run a source."""
 
 
 class Define(Arguments):

@@ -82,7 +82,7 @@ def search(registry: Registry, scope: Scope, words: str, take_in: TakeIn) -> lis
     bindings = {each.definition.name: each for each in resolution.visible(registry, scope)}
     defined = [each for each in bindings.values() if each.definition.kind != BUILTIN]
     with ThreadPoolExecutor(8) as threads:
-        # Only a definition can have a server to wait for, and the last needs no thread.
+        # Only a defined capability may wait for a server. This thread searches the last of them.
         waiting = {each.definition.name: threads.submit(searchable, each) for each in defined[:-1]}
         ready = {name: searchable(it) for name, it in bindings.items() if name not in waiting}
     ready |= {name: each.result() for name, each in waiting.items()}

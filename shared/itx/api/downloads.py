@@ -15,7 +15,7 @@ from itx.platform.records import Record
 BYTES = "application/octet-stream"
 
 _MAX_DIRECT_BYTES = 4_000_000
-"""In base64 this is within Lambda's limit on a response."""
+"""This many bytes fit Lambda's limit on a response, even in base64."""
 # No type is listed that a browser would run, such as HTML, SVG, XML or JavaScript.
 _TYPES = {
     ".csv": "text/csv",

@@ -48,7 +48,7 @@ class ExplanationProcedures:
         """An explanation that was asked for in the last hour. `wait` waits for it to complete."""
         inquiry = self._awaited(caller.project, args.explanation_id, args.wait)
         is_late = self.backend.clock.now() > inquiry.asked_at + GRACE_SECONDS
-        # It matters only while someone is asking, so their asking takes the place of a timer.
+        # A lost wake matters only while someone polls, so the poll repeats it and no timer does.
         if is_late and inquiry.explanation.status == "pending":
             self._wake(caller.project, args.explanation_id)
         return inquiry.explanation

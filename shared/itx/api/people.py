@@ -104,7 +104,7 @@ class PeopleProcedures:
         """Change some of a person's details. A new person needs a name and a role."""
 
         def change(person: Person) -> Person:
-            # One who is stored by now was read by `save` too, or else its write fails.
+            # If someone adds this person after `save` has read, the write fails its condition.
             exists = self.people.get(caller.project, args.id) is not None
             args.check_against("person", args.id, PersonInfo.of(person) if exists else None)
             if not exists:

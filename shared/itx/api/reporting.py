@@ -90,7 +90,7 @@ class ReadAudit(Filter):
     action: str = Field("", description="Such as `approval.approved`, or its start.")
 
     def conditions(self, caller: Caller) -> list[AnyOf]:
-        """These pick out every entry that matches and that the caller may see, and a few more."""
+        """The index lookups that find every visible match, and possibly a few other entries."""
         project, found = caller.project, []
         if self.call_path:
             found.append(AnyOf(audit_index(project, "call"), prefixes=[f"{self.call_path}."]))
@@ -159,7 +159,7 @@ class ReportingProcedures:
         return UsagePage(usage=usage, next=following)
 
     def _items(self, caller: Caller, after: str) -> Iterator[Item]:
-        """Only admins see a deleted agent's. Its name may have gone to one with other readers."""
+        """Only admins see a deleted agent's usage, since a new agent may have taken its name."""
 
         @cache
         def exists(context: str) -> bool:

@@ -71,7 +71,7 @@ class RulePreviews:
     conditions: Conditions
 
     def preview(self, project: str, stored: RuleSet, proposed: RuleSet, days: int) -> RulePreview:
-        """It goes by what the journals recorded, so no capability or server is asked anything."""
+        """The preview reads only the journals, so it contacts no capability or server."""
         clock = self.backend.clock
         since, deadline = clock.now() - days * 86_400, clock.monotonic() + _MOST_SECONDS
         reached, is_complete, judged = iso_time(since), True, 0
@@ -102,7 +102,7 @@ class RulePreviews:
     def _of_execution(
         self, execution: Execution, stored: RuleSet, proposed: RuleSet
     ) -> Iterator[AffectedCall | None]:
-        """One for each call that a rule could hold, latest first. None is for no change."""
+        """Yields the change, or None, for each call that a rule could hold, latest first."""
         store = self.backend.store
         entries = read_journal(store, execution).latest
         was_held = any(each.held_at for each in entries.values())
@@ -156,7 +156,7 @@ def _operators_callers(entries: dict[str, JournalEntry], entry: JournalEntry) ->
 def _effect(
     before: _Standing, after: _Standing, traits: CallTraits, approval: Approval | None
 ) -> RuleEffect | None:
-    """What the guard would say is known only from what it said at the time."""
+    """The guard is not asked again. Its decision at the time of the call stands."""
     guard_asked = (
         any(it.code not in _NOT_THE_GUARDS for it in approval.reasons) if approval else False
     )

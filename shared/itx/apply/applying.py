@@ -47,9 +47,9 @@ class ApplyReport(Record):
     presets: list[PresetOutline] = []
     """What each of the project's presets will be asked about afterwards."""
     recent_calls: RulePreview | None = None
-    """What a change of rules would have done to them. Only a dry run says."""
+    """How the new rules would have treated recent calls. Only a dry run sets this."""
     error: str | None = None
-    """What stopped it, other than the files."""
+    """The reason why the run stopped, if that was not a problem in the files."""
 
 
 def apply_setup(

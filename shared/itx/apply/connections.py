@@ -24,7 +24,7 @@ class ConnectionEntry(ConnectionSpec):
         return self
 
     def spelt_out(self) -> ConnectionSpec:
-        """With its provider's settings and its defaults, as the server lists it."""
+        """The connection as the server lists it, with its provider's settings and all defaults."""
         connection = self.connection()
         return self.replace(
             hosts=connection.hosts,

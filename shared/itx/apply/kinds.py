@@ -32,7 +32,7 @@ class Stage(IntEnum):
     BUDGETS = auto()
     CAPABILITIES = auto()
     TRIGGERS = auto()
-    """What starts work comes late, when all that it needs is there."""
+    """Schedules and webhooks start work, so they are applied after all that they need."""
     REMOVALS = auto()
     """Old data goes only once the schedules and webhooks that keep a thread are in place."""
 
@@ -49,7 +49,7 @@ class Kind:
     checked_as: str | None = None
     """The argument under which `applied.check` validates it, if that can."""
     is_pruned: bool = True
-    """False leaves a thing as it is once it has left the files."""
+    """Whether `--prune` deletes a thing of this kind that the files no longer declare."""
 
     @property
     def is_single(self) -> bool:
@@ -61,7 +61,7 @@ class Kind:
         return "managed" in self.record.model_fields
 
     def label(self, fields: Fields) -> str:
-        """What it is called in diffs and in the ledger."""
+        """The thing's name in diffs and in the ledger, the server's list of what a set-up owns."""
         return f"{self.noun} {fields[self.key]}" if self.key else self.noun
 
     def fields_of(self, record: Record) -> Fields:
@@ -128,7 +128,7 @@ class _Rules(Kind):
         return self.calls(fields) + (f" if {condition}" if condition else "")
 
     def calls(self, fields: Fields) -> str:
-        """Its label without its condition."""
+        """The rule's label without its condition."""
         methods = sorted(method.upper() for method in fields.get("methods", []))
         return " ".join([super().label(fields), *methods, *sorted(fields.get("hosts", []))])
 

@@ -84,7 +84,7 @@ class Change:
 @dataclass(frozen=True)
 class ChangePlan:
     changes: list[Change]
-    """In the order in which they are made."""
+    """The changes, in the order in which they are made."""
     kept: list[str]
     """Applied once and no longer in the files: what `--prune` would delete."""
     recorded: set[str]
@@ -136,7 +136,7 @@ def plan_changes(setup: Setup, project: ProjectState, prune: bool) -> ChangePlan
 
 
 def unpruned(setup: Setup, project: ProjectState) -> Iterator[Problem]:
-    """What `--prune` spares, because it may be another folder's."""
+    """Warnings about things that `--prune` keeps because another folder may own them."""
     owned = project.owned_by(setup)
     for name, labels in project.held_by_others(setup).items():
         left = project.as_applied(labels) - setup.entries.keys()

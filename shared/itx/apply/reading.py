@@ -39,12 +39,12 @@ class Setup:
         self.name = self.folder_name = name_of_folder(folder)
         self.place = Place(str(folder))
         self.entries: dict[str, SetupEntry] = {}
-        """By label, in the order written."""
+        """The entries by label, in the order in which they were written."""
         self.secrets: dict[str, Place] = {}
         self.own_secrets: dict[str, Place] = {}
         """The keys of which each person has their own value, so that the project needs none."""
         self.secret_fields: list[tuple[str, str, Place]] = []
-        """Each key with a field that it must fill. Only whoever has the value can allow that."""
+        """Each secret's key, with a request field that the secret must be allowed to fill."""
         self.later: list[str] = []
         """The capabilities and calls that rules and presets may name before they exist."""
         self.problems: list[Problem] = []
@@ -238,7 +238,7 @@ class EntryReader:
         self._problems, self._warnings = problems, warnings
 
     def read(self, section: Section, node: Node) -> SetupEntry | None:
-        """None if it is too wrong to check any further."""
+        """Returns None if the entry is too wrong to check any further."""
         if not isinstance(node.value, dict):
             self._report(node, f"Give the {section.kind.noun}'s fields, each as `field: value`.")
             return None

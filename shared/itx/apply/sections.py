@@ -60,7 +60,7 @@ def _check_syntax(sandboxes: SandboxPool, fields: Fields) -> list[Declaration]:
 
 
 ReadFolder = Callable[[Path, list[Problem], list[Problem]], Iterable[tuple[Record, Place]]]
-"""It reads a folder's entries, and adds to the given problems and warnings."""
+"""Reads a folder's entries, and appends to the lists of problems and warnings that it is given."""
 
 
 @dataclass(frozen=True)
@@ -75,13 +75,13 @@ class Section:
     secrets: Callable[[SetupEntry], Iterable[tuple[str, Place]]] = lambda _: ()
     """Finds the key of each secret that an entry needs, and where it is written."""
     gives_secret: bool = False
-    """Each entry's key is one that `getSecret` can name once it is applied."""
+    """Whether each entry, once applied, gives `getSecret` a key to name."""
     check_script: Callable[[SandboxPool, Fields], list[Declaration]] = _check_syntax
     """Raises if an entry's script is broken, and returns the calls that it offers."""
     warnings: Callable[[Iterable[SetupEntry]], Iterable[Problem]] = lambda _: ()
     """Finds what is probably a mistake, among the entries of every section."""
     read_folder: ReadFolder | None = None
-    """With this, its entries are in the folder named `key`, and not in YAML."""
+    """If this is set, the entries come from the folder named `key`, and not from YAML."""
     read_document: Callable[[Path], Json] | None = None
     """Reads the file that `documentFile` names. No variable in it is replaced."""
 
@@ -102,7 +102,7 @@ class HeldCalls:
     capability: str
     words: str
     by_default: bool = False
-    """They ask even where the guard is off."""
+    """Whether these calls need approval even when the guard is off."""
     needs_grant: bool = False
     """An agent has the capability only if its `grants` name it."""
 

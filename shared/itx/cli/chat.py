@@ -267,7 +267,7 @@ def _show_only_data(event: Any) -> None:
 def _agrees(question: str) -> bool:
     import termios
 
-    # What was typed while the agent worked was not typed in answer to this.
+    # Discard what was typed while the agent worked, so that it cannot approve this call.
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
     try:
         return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")

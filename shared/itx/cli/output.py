@@ -87,7 +87,7 @@ def table(
 
 
 def name_of(record: Mapping[str, Any], actor: Any) -> Any:
-    """What an actor that a record mentions is called."""
+    """The display name of an actor that a record mentions."""
     return record.get("names", {}).get(actor, actor) if isinstance(actor, str) else actor
 
 

@@ -105,7 +105,7 @@ def approval_facts(approval: Any) -> list[str]:
 
 
 def call_facts(call: Any) -> list[tuple[str, str]]:
-    """Of an approval, or of a group of planned calls."""
+    """The labelled facts of an approval, or of a group of planned calls."""
     credentials = [f"{each['name']} ({each['kind']})" for each in call["credentials"]]
     return [
         *(("Why it waits", each["text"]) for each in call["reasons"]),
@@ -132,7 +132,7 @@ def error_text(error: Any) -> str:
 
 
 def writes_text(writes: Any) -> str:
-    """What a script that failed had already changed. Empty if that is nothing."""
+    """Describes what a failed script had already changed, if it changed anything."""
     fields = _Fields(writes if isinstance(writes, dict) else {})
     calls = fields["calls"] if isinstance(fields["calls"], list) else []
     lines = [

@@ -48,7 +48,7 @@ Update = Draft | Progress | Question | Answer
 def follow_message(
     client: JsonClient, agent: str, turn: "OwnTurn", deadline: Deadline, *, drafts: bool
 ) -> Iterator[Update | None]:
-    """Gives None after each wait, where a caller that has lost interest can leave."""
+    """Yields None after each poll, so that a caller can stop without waiting for an update."""
     reader, shown = ThreadReader(client, agent, turn.offset - 1), ""
     while True:
         events = reader.read(deadline.wait(), with_draft=drafts and turn.request_id is not None)
@@ -69,7 +69,7 @@ def follow_message(
 
 @dataclass
 class OwnTurn:
-    """What descends from one message: the requests that carry it, and their scripts. Pure."""
+    """Tracks the model requests that carry one message, and the scripts that they start. Pure."""
 
     offset: int
     has_schema: bool = False

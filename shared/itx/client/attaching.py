@@ -12,7 +12,7 @@ File = str | os.PathLike[str] | bytes | tuple[str, bytes] | Mapping[str, Any]
 """A path, bytes, a name with its bytes, or what the API takes."""
 
 _INLINE_BYTES = 2_500_000
-"""In base64, and beside the longest text, this fits a request."""
+"""This many bytes fit one request, in base64 and together with the longest text."""
 
 
 def as_arguments(files: Iterable[File], upload: Callable[[bytes], str]) -> list[Mapping[str, Any]]:

@@ -60,7 +60,7 @@ def choose_local_server(env: Mapping[str, str]) -> LocalServer:
 
 
 def find_data_folder(env: Mapping[str, str]) -> Path:
-    """That of the server which a command here would reach, though it may be stopped."""
+    """The data folder of the server that a command here would use, even if it is stopped."""
     running, url = find_local_servers(env), env.get("ITX_URL", "").strip().rstrip("/")
     if url:
         found = [data for data, server in running.items() if _place(server.url) == _place(url)]

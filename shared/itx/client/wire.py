@@ -86,7 +86,7 @@ class Wire:
 
     @property
     def headers(self) -> httpx.Headers:
-        """Those of every request."""
+        """The headers that are sent with every request."""
         return self._http.headers
 
     def send(

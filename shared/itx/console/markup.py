@@ -174,7 +174,7 @@ class _Parser(MarkdownIt):
 
 
 def _linkifier() -> LinkifyIt:
-    """Only an address with its scheme is a link, since `setup.py` and `README.md` are hosts too."""
+    """Only an address with a scheme is linked, since `setup.py` also looks like a host."""
     return LinkifyIt(options={"fuzzy_link": False, "fuzzy_email": False})
 
 

@@ -55,7 +55,7 @@ class ConsolePages:
     limits: Limits
     default_model: Callable[[], str | None]
     render: Callable[[str, str], Json]
-    """It turns a text in a language into a tree of elements."""
+    """Turns Markdown or code into a tree of elements."""
 
     def answer(self, request: Request) -> Response | None:
         match request.method, request.path:

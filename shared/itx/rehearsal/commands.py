@@ -25,7 +25,7 @@ from itx.rehearsal.surroundings import record_surroundings
 from itx.rehearsal.workers import Workers
 
 Progress = Callable[[str, Trial, int, int], None]
-"""It is given a column's label, a trial that has ended, how many have, and how many there are."""
+"""A callback for a finished trial: its column's label, the trial, the count so far, the total."""
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ def unknown_calls(stage: Stage, loaded: Loaded[Case]) -> Iterator[Problem]:
 class Evaluator:
     stages: Stages
     model: str | None
-    """It takes the place of any that the set-up or a case names."""
+    """This model replaces any model that the set-up or a case names."""
     judge: Model | None
     parse_schema: ParseSchema
 
@@ -165,7 +165,7 @@ def _send(stage: Stage, agent: str, loaded: Loaded[Case], message: CaseMessage) 
 
 
 def _person(stage: Stage, name: str) -> PersonRef:
-    """One of the set-up's people, by id or by name, or else a new member."""
+    """Finds one of the set-up's people by id or by name, or else adds a new member."""
     listed = stage.client.items("people.list")
     id = next((each["id"] for each in listed if name in (each["id"], each["name"])), None)
     if id is None:

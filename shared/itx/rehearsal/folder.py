@@ -169,7 +169,7 @@ def _with_files(path: Path, node: Node, fields: dict[str, Json]) -> dict[str, Js
 
 
 def file_beside(path: Path, written: str, place: Place) -> Path:
-    """What it holds may go to a model or into a report, so it must lie within `rehearsal`."""
+    """The file must be inside `rehearsal`, since its content may go to a model or a report."""
     found = path.parent.joinpath(*PureWindowsPath(written).parts)
     try:
         is_within = found.resolve().is_relative_to(path.parent.parent.resolve())

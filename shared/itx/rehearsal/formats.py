@@ -75,7 +75,7 @@ class Ending(Input):
 
 class CallPattern(Input):
     call: CallName
-    """It may end in `*`."""
+    """The name may end in `*`."""
     args: Arguments = []
     """A call may have further arguments, and further fields in them."""
 
@@ -159,7 +159,7 @@ class CaseMessage(Input):
     origin: Origin = "person"
     files: list[Attachment] = []
     quiet: bool = False
-    """It asks for no reply."""
+    """A quiet message asks for no reply."""
     json_schema: dict[str, Json] | None = Field(None, alias="schema")
 
     @model_validator(mode="before")
@@ -183,7 +183,7 @@ def is_message(event: Event) -> bool:
 
 class Expectation(CallPattern):
     times: int | None = Field(None, ge=1)
-    """Without it, once or more."""
+    """If this is left out, the call must be made at least once."""
 
 
 class AnswerChecks(Input):
@@ -225,4 +225,4 @@ class ProjectFacts(Input):
     variables: dict[str, str] = {}
     secrets: list[SecretFacts] = []
     capabilities: list[OtherCapability] = []
-    """Those that the project has and the set-up does not define."""
+    """The capabilities that the project has and the set-up does not define."""

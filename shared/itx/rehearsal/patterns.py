@@ -13,7 +13,7 @@ from itx.platform.spelling import suggestion
 
 ANY, CONTAINS, MATCHES = "$any", "$contains", "$matches"
 REDACTED = "REDACTED_"
-"""With a number, it stands where a credential was, and matches whatever is there now."""
+"""This prefix and a number replace a credential. As a pattern, they match any text."""
 
 _REDACTION = re.compile(rf"{REDACTED}\d+")
 _WORD = re.compile(r"[0-9A-Za-z]+")

@@ -201,7 +201,7 @@ class Recorder:
         return [Event.parse(each) for each in self.client.items("agents.events", agent=agent)]
 
     def _executions(self, events: list[Event]) -> Iterator[str]:
-        """Those that a model wrote, in the thread and in its sub-agents."""
+        """The ids of the scripts that a model wrote, in the thread and in its sub-agents."""
         for event in events:
             if event.type == ExecutionRequested.type and not event.payload.get("enqueued"):
                 yield event.payload["executionId"]

@@ -83,7 +83,7 @@ def _tools(client: JsonClient, name: str) -> Json:
 
 
 def _document(url: str) -> Json:
-    """One that is YAML is kept as its text."""
+    """Fetches an OpenAPI document. A YAML document is returned as text."""
     try:
         response = httpx.get(url, follow_redirects=True, timeout=_WAIT_SECONDS)
     except httpx.HTTPError as error:

@@ -42,14 +42,14 @@ class _Issued:
     parent: str | None
     at: float
     is_leaf: bool = True
-    """False for a call whose capability's script ran."""
+    """This is false if a source capability ran the call, so no recording answered it."""
     recorded: int | None = None
     refusal: ItxError | None = None
 
 
 @dataclass
 class _Playback:
-    """It answers each call with the recorded one that is most like it, and judges nothing."""
+    """Answers each call from the most similar recorded call. Differences are judged afterwards."""
 
     test: ScriptTest
     planner: CallPlanner
@@ -184,7 +184,7 @@ class Pinned:
     """What a recording is to expect under a test's own clock and seed."""
 
     args: dict[int, list[Json]]
-    """By the index of the recorded call."""
+    """The arguments, keyed by the index of the recorded call."""
     ending: dict[str, Json]
     sleeps: list[Json]
 
@@ -202,7 +202,7 @@ def pinned_values(stages: Stages, test: ScriptTest) -> Pinned:
 
 
 def varying_calls(stages: Stages, test: ScriptTest) -> list[MadeCall]:
-    """Those of the script's calls that depend on chance or the clock, as patterns."""
+    """The script's calls that depend on chance or the clock, as patterns."""
     found = _with_patterns(*_plays(stages, test))
     return [MadeCall(it.call.name, args) for it, args in found if args != it.call.args]
 

@@ -27,7 +27,7 @@ _SERVICES = ("fetch", "aws", "gmail", "slack")
 """These cannot even plan a call without a connection or an address, so only stubs answer them."""
 _MOST_ROUNDS = 20
 _MOST_SCRIPT_SECONDS = 1_800
-"""It includes the model requests of the script's sub-agents."""
+"""This limit includes the model requests of the script's sub-agents."""
 
 
 @dataclass

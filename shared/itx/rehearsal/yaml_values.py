@@ -20,7 +20,7 @@ _MAP = "tag:yaml.org,2002:map"
 
 
 def value_of(node: Node) -> Json:
-    """Only what JSON would take for a number or a truth is one, so `no` and `09:00` stay text."""
+    """Only JSON's spellings are numbers and booleans, so `no` and `09:00` stay text."""
     if isinstance(node.value, dict):
         return {name: value_of(each) for name, each in node.value.items()}
     if isinstance(node.value, list):
