@@ -83,6 +83,7 @@ def test_what_only_resembles_one_stays(value):
         "q8Zr2LxV0mPe7TbK4wYh1NcD",
         "9f2c41d07be8a3569c10f4e2d8b7a635",
         "u7Gk/2PzQ9vXe4Lm+T1aB8cRw5YhN3dJs6Fo0KiE",
+        "Zk3Vb9Qw-X7mR2tLp_8YcH4nJ6s",
         "acme_live_Zk3Vb9Qw-X7mR2tLp8YcH4nJ6sD1",
     ],
 )
@@ -101,6 +102,7 @@ def test_a_key_with_no_telling_name_or_form_is_found_by_its_randomness(key):
         ["https://a.example/ch_3MmlLrLkdIwHu7ix0snN0B15", '{"id": "ch_3MmlLrLkdIwHu7ix0snN0B15"}'],
         {"sha": "6dcb09b5b57875f334f61aebed695e2e4193db5e"},
         "550e8400-e29b-41d4-a716-446655440000 exe_a8313abe2bd7c748f3bc8910",
+        "ctx.aws.ec2.getEbsDefaultKmsKeyId()",
         "ctx.aws.ec2.describeIpv6PoolsForAccount2(src/components/Button2/IndexPage)",
         {"body": dump_json({"content": encodebytes(b"A file of plain text.\n" * 9).decode()})},
         {"data": b64encode(bytes(range(256))).decode()},

@@ -277,8 +277,12 @@ def _shared(call: Holdable, segments: list[str]) -> int:
 
 
 def _requests_of(calls: list[Holdable]) -> str:
-    methods = sorted({each.target.method for each in calls if each.target})
-    return f"only a {' or '.join(methods)} to its own server" if methods else "no HTTP request"
+    match list({each.target.method for each in calls if each.target}):
+        case []:
+            return "no HTTP request"
+        case [method]:
+            return f"only a {method} to its own server"
+    return "only its own requests to its own server"
 
 
 def _can_send(call: Holdable, rule: Rule) -> bool:

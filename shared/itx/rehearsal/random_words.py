@@ -10,10 +10,12 @@ _MAX_KEY_CHARS = 200
 _TOKEN = re.compile(r"[\w+/-]{20,}={0,2}", re.ASCII)
 _BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
 _WORD = re.compile(r"[\w-]{20,}={0,2}", re.ASCII)
-_UNBROKEN = re.compile(r"[A-Za-z0-9]{16,}")
+_PIECE = re.compile(r"[A-Za-z0-9]+")
+_CAMEL_CASE = re.compile(r"[a-z]*+([A-Z][a-z]++\d*+)+")
 _SYLLABLE = re.compile(r"[A-Z]?[a-z]{3,}")
 _MAX_SYLLABLE_SHARE = 0.6
 """Syllables cover about a quarter of a random word, and nearly all of a name in camel case."""
+_MIN_MIXED_CASE_CHARS = 16
 _MIN_ONE_CASE_CHARS = 32
 """Hexadecimal words that are shorter are nearly always ids."""
 
@@ -44,15 +46,22 @@ def identifiers(text: str) -> set[str]:
 
 
 def _looks_random(word: str) -> bool:
-    if len(word) > _MAX_KEY_CHARS:
+    if len(word) > _MAX_KEY_CHARS or _CAMEL_CASE.fullmatch(word):
         return False
-    return any(map(_is_scrambled, _UNBROKEN.findall(word))) and not _is_encoded_text(word)
+    pieces = _PIECE.findall(word)
+    mixed = "".join(each for each in pieces if each not in (each.lower(), each.upper()))
+    is_random = _is_scrambled(mixed) or any(map(_is_like_hexadecimal, pieces))
+    return is_random and not _is_encoded_text(word)
 
 
-def _is_scrambled(letters: str) -> bool:
-    if letters not in (letters.lower(), letters.upper()):
-        return sum(map(len, _SYLLABLE.findall(letters))) < _MAX_SYLLABLE_SHARE * len(letters)
-    return len(letters) >= _MIN_ONE_CASE_CHARS and len(re.findall(r"\d+", letters)) >= 3
+def _is_scrambled(mixed_case: str) -> bool:
+    in_syllables, size = sum(map(len, _SYLLABLE.findall(mixed_case))), len(mixed_case)
+    return size >= _MIN_MIXED_CASE_CHARS and in_syllables < _MAX_SYLLABLE_SHARE * size
+
+
+def _is_like_hexadecimal(piece: str) -> bool:
+    is_one_case = piece in (piece.lower(), piece.upper())
+    return is_one_case and len(piece) >= _MIN_ONE_CASE_CHARS and len(re.findall(r"\d+", piece)) >= 3
 
 
 def _is_encoded_text(word: str) -> bool:
