@@ -26,6 +26,7 @@ VALUES = st.recursive(
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=150)
 @given(VALUES)
+@example("\n")
 @example(["no", "null", "TRUE", "1e3", "007", "2026-01-01", "a \nb\xa0\n\n", {"<<": {"a": 1}}])
 @example(["no", "null", "TRUE", "1e3", "007", "2026-01-01", "a \nb\xa0\n\n", 1e20, 1.0])
 def test_a_value_is_read_as_it_was_written(tmp_path_factory, value):

@@ -14,7 +14,7 @@ from itx.platform.jsontext import Json, dump_json
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,999})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _TRUTHS = {"true": True, "false": False}
-_LOST_IN_A_BLOCK = re.compile(r"[ \t\xa0](\n|\Z)|\n\n\Z|[\x85\u2028\u2029\ufeff]")
+_LOST_IN_A_BLOCK = re.compile(r"[ \t\xa0](\n|\Z)|(\A|\n)\n\Z|[\x85\u2028\u2029\ufeff]")
 _MOST_INLINE_CHARS = 70
 _MAP = "tag:yaml.org,2002:map"
 
