@@ -187,3 +187,38 @@ def test_a_member_cannot_take_a_name_that_brings_authority(world, member, read_w
     for name in ("ops.b", "triage-1", "coder-1", "crm.a", "alerts", "slack.t1.d1.1.1"):
         assert statuses(name) == {403}, name
     assert statuses("ops.a") == statuses("team.notes") == {202}
+
+
+def test_a_members_script_lists_only_their_own_secrets(world, web, member, read_with_key):
+    own = {"value": "their-value", "hosts": [web.host], "person": "member"}
+    world.ok("PUT", "/secrets/OWN", own, token=member)
+    keys = "(await ctx.os.secrets.list()).secrets.map((each) => each.key)"
+    define_it = f"""await ctx.caps.define(
+        {{ name: "peek", source: `(ctx) => ({{ keys: async () => {keys} }})` }})"""
+
+    assert run(world, member, f"{define_it}; return {keys}")["result"] == ["OWN"]
+    assert run(world, world.person("other"), "return ctx.peek.keys()")["result"] == []
+
+
+def test_the_name_of_an_agent_that_has_a_token_is_kept_for_it(world, member):
+    for agent in ("support", "a.helper"):
+        world.ok("POST", "/tokens", {"agent": agent})
+
+    taken = world.http("POST", "/agents/support/messages", {"text": "Mine."}, token=member)
+    error = world.error("ctx.agents.create({ name: 'helper' })", agent="a")
+
+    assert (taken.status, error["code"]) == (403, "CONFLICT")
+
+
+@pytest.mark.parametrize("path", ["/agents/ops.a/settings", "/presets/ops"])
+def test_changing_one_grant_keeps_those_that_were_inherited(world, path):
+    world.ok("PUT", "/presets/all", {"prefix": "", "grants": {"streams": ["/team/"]}})
+    world.ok("PUT", "/presets/ops", {"prefix": "ops."})
+    world.send("ops.a", "Hello.", policy="dont-trigger-request")
+
+    world.ok("PATCH", path, {"grants": {"memberScripts": True}})
+    grants = world.ok("GET", "/agents/ops.a/settings")["effective"]["grants"]
+    assert (grants["streams"], grants["memberScripts"]) == (["/team/"], True)
+
+    world.ok("PUT", "/agents/ops.a/settings", {"grants": {"memberScripts": True}})
+    assert world.ok("GET", "/agents/ops.a/settings")["effective"]["grants"]["streams"] == []

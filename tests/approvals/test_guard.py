@@ -399,3 +399,15 @@ def test_an_editors_script_cannot_take_a_secret_by_replacing_its_capability(w, w
     again = 'await ctx.caps.define({ name: "ops", source: "({ b() {} })" })'
 
     assert run_over_mcp(w, again)["status"] == "waiting"
+
+
+@pytest.mark.parametrize("names_the_host", [False, True])
+def test_an_approved_post_follows_its_303_to_a_host_it_did_not_name(w, web, other, names_the_host):
+    web.route("/jobs", redirect(other.url("/result"), 303))
+    body = other.url("/result") if names_the_host else "a job"
+    code = f"""await fetch("{web.url("/jobs")}",
+        {{ method: "POST", headers: {{ "x-api-version": "2" }}, body: "{body}" }})"""
+
+    assert approve(w, tainted(w, code)[0]) == []
+
+    assert (paths(web), paths(other)) == (["/jobs"], [] if names_the_host else ["/result"])

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from itx.app.runner import _dry_parts
+from itx.contexts.calls import execution_partition
 from itx.platform.errors import ItxError
 from itx.platform.table import Key, Put
 from itx.runner.forecast_run import ForecastRun
@@ -410,3 +411,32 @@ def test_a_deleted_script_leaves_nothing_of_its_plan(local_world, hold):
 
     left = [each for each in local_world.stored_texts() if "zebra" in each or "plan-grants" in each]
     assert left == []
+
+
+def test_a_strike_costs_no_sibling_that_is_inside_a_capability(local_world, web, hold):
+    local_world.restart(ITX_MAX_CALLS_IN_FLIGHT="1")
+    both = "async (n) => { await post(n); await post(n + n); }"
+    define(local_world, "ops", f"(ctx) => {{ {with_post(web, f'return {{ both: {both} }};')} }}")
+    held = hold("await Promise.all([...'abc'].map((n) => ctx.ops.both(n)))")
+    own = next(each for each in held if each["args"][0].endswith("/c"))
+
+    assert approve_plan(local_world, own, strike=[planned(own).index("a") + 1]) == []
+
+    assert sorted(posted(web)) == ["b", "bb", "c", "cc"]
+    assert "struck out" in local_world.execution(own["executionId"])["error"]["message"]
+
+
+def test_plans_do_not_pile_up_across_rounds(local_world, web, hold):
+    held = hold(f"{THREE} await ctx.sleep(20_000); return ctx.startAfresh({{}})")
+    partition = execution_partition("default", held[0]["executionId"])
+
+    for _ in range(3):
+        approve_plan(local_world, held[0])
+        local_world.advance(21)
+        held = local_world.approvals()
+
+    rows = [
+        row.key.sort.partition("#")[0] for row in local_world.kernel.store.table.query(partition)
+    ]
+    assert posted(web) == [*"abc"] * 3
+    assert (rows.count("forecast"), rows.count("plan-grants")) == (2, 0)

@@ -125,3 +125,13 @@ def test_a_definition_of_format_1_in_an_agent_may_be_its_models(local_world, age
     stored = registry.revision("default", made["owner"], made["revision"]).definition
     expected = (False, None) if is_operators else (True, OLDER)
     assert [(each.guarded, each.taint) for each in (listed, stored)] == [expected] * 2
+
+
+def test_a_misspelt_name_is_not_accepted_as_trusted(local_world):
+    refused = local_world.http("PUT", "/presets/p", {"trusted": ["gmial"]})
+
+    assert (refused.status, "Did you mean gmail?" in refused.json["error"]["message"]) == (
+        400,
+        True,
+    )
+    local_world.ok("PUT", "/presets/p", {"trusted": ["gmail", "B0123456789", "wiki.example"]})

@@ -121,15 +121,22 @@ class People:
         )
         self._admit(project)
         try:
-            self._store.write(*self._changes(project, None, stranger, take_over=False))
+            self._store.write(*self._changes(project, None, stranger))
         except ConditionFailed:
             return self.meet(project, identity, name, timezone)  # Another worker met them first.
         return stranger
 
-    def save(self, project: str, person_id: str, change: Callable[[Person], Person]) -> Person:
+    def save(
+        self,
+        project: str,
+        person_id: str,
+        change: Callable[[Person], Person],
+        on_merger: Callable[[Person], Sequence[Action]] = lambda _: (),
+    ) -> Person:
         """Change a person. For a new one, `change` gets a person with nothing but their id.
 
         Someone with no role who has one of the identities is merged into this person.
+        `on_merger` then gives what to write in the same transaction.
         """
         if not NAME.fullmatch(person_id):
             raise ItxError(
@@ -144,8 +151,10 @@ class People:
                 self._admit(project)
             blank = Person(id=person_id, account=new_id("acc"), name=person_id)
             person = change(old.value if old else blank)
+            merged = self._holders(project, person)
+            also = on_merger(person) if old and merged else ()
             with suppress(ConditionFailed):
-                self._store.write(*self._changes(project, old, person, take_over=True))
+                self._store.write(*self._changes(project, old, person, merged), *also)
                 return self.require(project, person_id)
 
     def revise(self, project: str, person: Person, change: Callable[[Person], Person]) -> Person:
@@ -155,7 +164,7 @@ class People:
             return person
         revised = change(stored.value)
         with suppress(ConditionFailed):
-            self._store.write(*self._changes(project, stored, revised, take_over=False))
+            self._store.write(*self._changes(project, stored, revised))
         return revised
 
     def delete(
@@ -175,9 +184,12 @@ class People:
                 return stored.value
 
     def _changes(
-        self, project: str, old: Stored[Person] | None, person: Person, take_over: bool
+        self,
+        project: str,
+        old: Stored[Person] | None,
+        person: Person,
+        merged: Sequence[Stored[Person]] = (),
     ) -> list[Action]:
-        merged = self._holders(project, person) if take_over else []
         if merged and old is None:
             # What they own under their old id, such as their connections, stays theirs.
             person = person.replace(account=merged[0].value.account)

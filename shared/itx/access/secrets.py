@@ -269,6 +269,19 @@ class Secrets:
         self._store.purge(_partition(project, person))
         Quota(self._backend, _partition(project, person)).forget()
 
+    def hand_over(self, project: str, former: PersonRef, heir: PersonRef) -> None:
+        for old in list(self._store.query(_partition(project, former), _StoredSecret)):
+            key = old.value.info.key
+            value = self._vault.open(project, _label(key, former), old.value.sealed)
+            moved = old.value.replace(sealed=self._vault.seal(project, _label(key, heir), value))
+            row = put(Key(_partition(project, heir), key), moved, Expect.ABSENT)
+            try:
+                self._store.write(row, Delete(old.key, old.tag), _new_stamp(project))
+            except ConditionFailed as failure:
+                if row.key in failure.keys:
+                    self._store.write(Delete(old.key), _new_stamp(project))
+        Quota(self._backend, _partition(project, former)).forget()
+
     def verification_key(self, project: str, key: str) -> str:
         """The value, only for making or checking a signature. It must be sent nowhere."""
         stored = self._require(project, key)

@@ -182,6 +182,9 @@ class Tokens:
         valid = (info for info in infos if not self._has_expired(info))
         return sorted(valid, key=lambda info: info.created_at)
 
+    def exists_for_agent(self, project: str, agent: str) -> bool:
+        return any(info.agent == agent for info in self.list(project))
+
     def label(self, project: str, token_id: str) -> str | None:
         if not _TOKEN_ID.fullmatch(token_id):
             return None

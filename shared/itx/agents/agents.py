@@ -243,7 +243,11 @@ class Agents:
 
         def drafts(thread: Thread) -> list[Draft]:
             check(thread)
-            merged = settings.keeping(thread.state.settings)
+            own, changed = thread.state.settings, settings
+            if own.grants is None and thread.state.created.root is None:
+                in_force = thread.settings(ProjectSettings.read(self._backend.store, project))
+                changed = settings.keeping_grants(in_force.grants)
+            merged = changed.keeping(own)
             return [AgentConfigured(settings=merged, actor=actor).draft()]
 
         self.append(project, name, drafts, opening)

@@ -29,10 +29,15 @@ class Claims:
     """The forms of the names that the runtime gives to agents."""
     prefixes: Callable[[str], Iterable[str]]
     """It gives the starts of the names of the agents that get a feature's credential."""
+    has_token: Callable[[str, str], bool]
+    """Whether a project has minted a token for an agent, which need not exist yet."""
 
     def keeps_name(self, project: str, name: str) -> bool:
-        is_reserved = any(each.fullmatch(name) for each in self.reserved_names)
-        return is_reserved or any(claim.agent == name for claim in self._of(project))
+        return (
+            any(each.fullmatch(name) for each in self.reserved_names)
+            or any(claim.agent == name for claim in self._of(project))
+            or self.has_token(project, name)
+        )
 
     def check_name(self, project: str, name: str) -> None:
         """Whoever makes an agent writes its instructions, and can read all that it is sent."""

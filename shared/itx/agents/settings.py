@@ -1,7 +1,7 @@
 """An agent's settings, and the presets from which it takes those that it does not set itself."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
@@ -20,6 +20,7 @@ from itx.streams.retired import read_preset_forward
 DEFAULT_DEBOUNCE_MS = 200
 EACH = "*"
 
+_HOST_OR_BOT = re.compile(r".*[.:].*|[A-Z][A-Z0-9]+")
 _CHANNEL = re.compile(r"[a-z]+:[A-Z0-9_]+")
 
 
@@ -69,6 +70,12 @@ class AgentSettings(Input):
                     f"Name a capability, a bot's id or a host. {error.message}"
                 ) from None
         return trusted
+
+    def keeping_grants(self, inherited: Grants | None) -> Self:
+        """Own grants replace all the inherited ones, so a change of a few starts from those."""
+        if self.grants is None or not self.grants.model_fields_set:
+            return self
+        return self.replace(grants=self.grants.keeping(inherited))
 
     def over(self, base: "AgentSettings") -> "AgentSettings":
         limits = base.limits.replace(**_given(self.limits, AgentLimits))
@@ -161,6 +168,11 @@ class ProjectSettings(Record):
     def update(cls, store: Store, project: str, change: Callable[[Self], Self]) -> Self:
         what = "the project's settings"
         return store.update(settings_key(project), cls, lambda old: change(old or cls()), what)
+
+
+def capabilities_among(trusted: Iterable[str]) -> list[str]:
+    """The entries of `trusted` that are neither hosts nor the ids of bots."""
+    return [each for each in trusted if not _HOST_OR_BOT.fullmatch(each)]
 
 
 def settings_key(project: str) -> Key:

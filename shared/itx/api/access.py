@@ -174,15 +174,10 @@ class AccessProcedures:
 
         A member gets their own.
         """
-        member = _member(caller)
-        owner = self._owner(caller, args) if args.person or not member else member
-        found = self.secrets.list(caller.project, owner)
+        owner = None if args.person is None else self._owner(caller, args)
+        found = self._visible_secrets(caller, owner)
         if agent := caller.scope and caller.scope.root_agent:
-            found = [
-                each
-                for each in found
-                if each.agents is None or agent.startswith(tuple(each.agents))
-            ]
+            found = [each for each in found if each.serves(agent)]
         secrets, following = sorted_page(found, lambda secret: secret.key, args)
         return SecretPage(secrets=secrets, next=following)
 
@@ -191,6 +186,15 @@ class AccessProcedures:
         """Delete a secret."""
         self.secrets.delete(caller.project, args.key, self._owner(caller, args))
         return Done()
+
+    def _visible_secrets(self, caller: Caller, owner: PersonRef | None) -> list[SecretInfo]:
+        call = caller.call
+        if not (call and call.scope.withholds):
+            return self.secrets.list(caller.project, owner or _member(caller))
+        # Anyone may call what a member has defined, so it must not see its caller's secrets.
+        if call.person is None or (call.within and call.within.definition.by_member):
+            return []
+        return self.secrets.list(caller.project, call.person)
 
     def _owner(self, caller: Caller, args: Owned) -> PersonRef | None:
         """Whose secrets are meant. A member may name only themselves, and a script its person."""

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from itx.access.departures import Departures
+from itx.access.mergers import Mergers
 from itx.access.people import People, Person, Role
 from itx.api.caller import Caller
 from itx.api.paging import Paged, page
@@ -81,6 +82,7 @@ class PersonPage(Record):
 class PeopleProcedures:
     people: People
     departures: Departures
+    mergers: Mergers
 
     @procedure("people.list", "GET /people")
     def list_people(self, caller: Caller, args: Paged) -> PersonPage:
@@ -119,7 +121,7 @@ class PeopleProcedures:
                 identities=[*others, *slack],
             )
 
-        return PersonInfo.of(self.people.save(caller.project, args.id, change))
+        return PersonInfo.of(self.mergers.save(caller.project, args.id, change))
 
     @procedure("people.delete", "DELETE /people/{id}", audit="id")
     def delete_person(self, caller: Caller, args: OnePerson) -> Done:

@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from itx.agents.settings import AgentSettings, Preset
+from itx.agents.settings import AgentSettings, Preset, capabilities_among
 from itx.contexts.capability import Capability
 from itx.contexts.contexts import Grants
 from itx.contexts.registry import Registry, is_capability_name
@@ -63,9 +63,11 @@ def settings_problems(settings: AgentSettings, names: CapabilityNames) -> Iterat
             yield FieldProblem("capabilities", "'*' matches nothing. To allow all, unset the list.")
         elif problem := names.problem_with(name):
             yield FieldProblem("capabilities", problem)
-    for name in settings.trusted or []:
+    for name in capabilities_among(settings.trusted or []):
         if name.lower() == "localhost":
             yield FieldProblem("trusted", "a bare name is a capability's. Write localhost:PORT.")
+        elif problem := names.problem_with(name):
+            yield FieldProblem("trusted", problem)
     yield from _grant_problems(settings.grants or Grants(), names)
     if isinstance(settings, Preset) and settings.prefix and not NAME.fullmatch(settings.prefix):
         yield FieldProblem("prefix", f"no agent's name starts with {settings.prefix!r}.")

@@ -165,7 +165,11 @@ class SettingsProcedures:
             others = [each for each in settings.presets if each.name != args.name]
             if len(others) >= MAX_PRESETS:
                 raise ItxError("LIMIT_EXCEEDED", f"A project has at most {MAX_PRESETS} presets.")
-            preset = args.keeping(settings.preset(args.name)) if keep else args
+            old = settings.preset(args.name) if keep else None
+            preset = args.keeping(old)
+            if old and old.grants is None:
+                below = settings.for_agent(preset.prefix or "", None, AgentSettings())
+                preset = preset.keeping_grants(below.grants)
             return settings.replace(presets=sorted([*others, preset], key=lambda each: each.name))
 
         saved = ProjectSettings.update(self.store, caller.project, change).preset(args.name)

@@ -5,13 +5,14 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from itx.access.departures import WAKE_KIND as DEPARTURE
+from itx.access.mergers import WAKE_KIND as MERGER
 from itx.agents.channel import Channel
 from itx.agents.erasing import WAKE_KIND as ERASURE
 from itx.agents.file_uploads import WAKE_KIND as UPLOAD
 from itx.agents.file_uploads import FileUploads
 from itx.agents.prompt_sources import PromptSources
 from itx.agents.worker import AgentWorker
-from itx.app.belongings import departures
+from itx.app.belongings import departures, mergers
 from itx.app.consuming import Worker, queue_handler
 from itx.app.features import note_places, notes
 from itx.app.heavy_parts import HeavyParts
@@ -142,6 +143,7 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
         "schedule": schedule_worker(kernel).work,
         UPLOAD: FileUploads(kernel.backend).expire,
         DEPARTURE: departures(kernel).work,
+        MERGER: mergers(kernel).work,
         ERASURE: eraser(kernel).work,
         RETENTION: lambda wake, deadline: sweeper(kernel).work(wake, deadline),
         "import": partial(clear_abandoned_import, kernel.backend, kernel.streams),

@@ -1,6 +1,7 @@
-"""What a person can own, which is removed when they are deleted."""
+"""What a person can own, which is removed when they are deleted and moved when they are merged."""
 
 from itx.access.departures import Departures
+from itx.access.mergers import Mergers
 from itx.access.people import Belongings
 from itx.app.features import notes
 from itx.app.kernel import Kernel
@@ -9,6 +10,10 @@ from itx.app.triggers import schedules
 
 def departures(kernel: Kernel) -> Departures:
     return Departures(kernel.backend, kernel.people, lambda: belongings(kernel))
+
+
+def mergers(kernel: Kernel) -> Mergers:
+    return Mergers(kernel.backend, kernel.people, lambda: [kernel.secrets, kernel.grants])
 
 
 def belongings(kernel: Kernel) -> list[Belongings]:

@@ -27,7 +27,7 @@ from itx.api.sessions import SessionProcedures
 from itx.api.settings import SettingsProcedures
 from itx.api.streams import StreamProcedures
 from itx.api.ungranted import UngrantedProcedures
-from itx.app.belongings import departures
+from itx.app.belongings import departures, mergers
 from itx.app.candidates import CandidateProcedures
 from itx.app.features import gmail_accounts, live_providers, note_places, notes, slack_workspaces
 from itx.app.kernel import Kernel
@@ -113,7 +113,7 @@ def _of_kernel(kernel: Kernel) -> list[object]:
         ExplanationProcedures(kernel.backend, kernel.agents),
         PauseProcedures(Pauses(kernel.backend)),
         BudgetProcedures(kernel.store, kernel.budgets, kernel.people, kernel.streams.channel_kinds),
-        PeopleProcedures(kernel.people, departures(kernel)),
+        PeopleProcedures(kernel.people, departures(kernel), mergers(kernel)),
         PermitProcedures(Permits(kernel.store)),
         QuestionProcedures(kernel.clock, kernel.questions, kernel.answering, kernel.people),
         ReportingProcedures(

@@ -11,6 +11,7 @@ from itx.features.schedules.schedules import Schedules
 from itx.features.schedules.worker import ScheduleWorker
 from itx.features.slack.records import AGENT_NAME
 from itx.features.slack.reports import SlackReports
+from itx.features.slack.workspaces import Workspaces
 from itx.features.webhooks.appending import DeliveryStreams
 from itx.features.webhooks.ingress import WebhookIngress
 from itx.features.webhooks.records import WebhookLimits, webhook_claims
@@ -24,13 +25,18 @@ def triggers(kernel: Kernel) -> Triggers:
         kernel.registry,
         kernel.executions,
         kernel.agents,
-        SlackReports(),
+        SlackReports(
+            kernel.store,
+            kernel.clock,
+            Workspaces(kernel.store, kernel.vault, kernel.backend.env, kernel.people),
+        ),
     )
 
 
 def claims(kernel: Kernel) -> Claims:
     sources = (schedules(kernel).claims, partial(webhook_claims, kernel.store))
-    return Claims(sources, [DERIVED_NAME, AGENT_NAME], partial(_credentials_prefixes, kernel))
+    prefixes = partial(_credentials_prefixes, kernel)
+    return Claims(sources, [DERIVED_NAME, AGENT_NAME], prefixes, kernel.tokens.exists_for_agent)
 
 
 def _credentials_prefixes(kernel: Kernel, project: str) -> list[str]:

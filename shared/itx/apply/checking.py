@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 
-from itx.agents.settings import EACH, DailyBudget
+from itx.agents.settings import EACH, DailyBudget, capabilities_among
 from itx.api.approvals import MAX_RULES, RuleFindings, SetRules
 from itx.api.definitions import Define
 from itx.api.rule_checks import PlannedCapability
@@ -307,6 +307,9 @@ def _named_in(preset: Fields) -> Names:
     for index, name in enumerate(preset.get("grants", {}).get("capabilities", [])):
         if name != "*":
             yield name, ["grants", "capabilities", index]
+    trusted = preset.get("trusted", [])
+    for name in capabilities_among(trusted):
+        yield name, ["trusted", trusted.index(name)]
 
 
 def _advice(path: str) -> str:

@@ -123,7 +123,7 @@ class Checkpoint:
         # Its own origin has already been given all that the request carries.
         is_new_origin = flight.url is None or parse_url(flight.url).origin != url.origin
         flight.hops += 1
-        if case.is_guarded and is_new_origin:
+        if case.is_guarded and is_new_origin and not self._leads_to_result(flight, target, url):
             hop = self._hop(flight, target, url)
             ruling = self.judge(hop, digest(call_id, str(flight.hops), target.url)).ruling
             reasons = [each.text for each in ruling.reasons if each.code != "rule"]
@@ -142,6 +142,15 @@ class Checkpoint:
             is_echo = self._echo_test(flight, self._composed(flight.case))
             links = links_in(parse_url(url), headers, text)
             self._trail.note_links(call_id, (each for each in links if not is_echo(each)))
+
+    def _leads_to_result(self, flight: _Flight, target: HttpTarget, url: Url) -> bool:
+        """Whether an approved request is sent on, as a GET, to a host that its server chose.
+
+        The approver let that server have the headers, which are all that the GET carries on.
+        """
+        if not (flight.is_approved and target.method == "GET"):
+            return False
+        return not self._echo_test(flight, self._composed(flight.case))(url)
 
     def _hop(self, flight: _Flight, target: HttpTarget, url: Url) -> Case:
         case, first = flight.case, flight.case.reach

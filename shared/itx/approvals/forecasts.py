@@ -5,15 +5,16 @@ from collections.abc import Callable, Collection
 
 from itx.approvals.approvals import Approval
 from itx.approvals.deciders import Decider
-from itx.approvals.plan_grants import PlanGrant
+from itx.approvals.plan_grants import PlanGrant, grants_key, read_grants
 from itx.approvals.plans import ApprovalPlan, PlanCall, PlanGroup
 from itx.contexts.calls import execution_partition
 from itx.platform.errors import ItxError
 from itx.platform.records import Record
 from itx.platform.store import Store
-from itx.platform.table import Key
+from itx.platform.table import Delete, Key
 
 MAX_PLANNED_CALLS = 500
+_MOST_PRUNED_AT_ONCE = 50
 
 Moment = tuple[int, int]
 """How many calls had settled, in each of the two runs."""
@@ -112,6 +113,20 @@ def forecast_of(store: Store, project: str, approval: Approval) -> Forecast | No
     if approval.plan_id is None:
         return None
     return store.read(forecast_key(project, approval.execution_id, approval.plan_id), Forecast)
+
+
+def stale_plans(store: Store, project: str, execution_id: str) -> list[Delete]:
+    """The rows to delete when a script starts afresh, since the next round's calls have other ids.
+
+    The plans that were approved in the ending round stay for one more, so that their cards can
+    still list what was approved.
+    """
+    grants = read_grants(store, project, execution_id)
+    kept = {forecast_key(project, execution_id, each.plan_id) for each in grants}
+    partition, prefix = forecast_key(project, execution_id, "")
+    rows = store.table.query(partition, prefix=prefix, limit=_MOST_PRUNED_AT_ONCE)
+    stale = [row.key for row in rows if row.key not in kept]
+    return [Delete(key) for key in (grants_key(project, execution_id), *stale)]
 
 
 def _shown(call: ForecastCall, followers: int) -> PlanCall:

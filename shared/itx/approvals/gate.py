@@ -10,7 +10,7 @@ from itx.approvals.guard import OWN_USE
 from itx.approvals.judging import Case, Judgement
 from itx.approvals.panels import Panels
 from itx.approvals.permits import offer_key
-from itx.approvals.plan_matching import STRUCK_OUT, PlanMatcher
+from itx.approvals.plan_matching import PlanMatcher
 from itx.approvals.rules import RuleSet, read_rules
 from itx.contexts.calls import Call, Effect, HttpTarget, Pending, Plan
 from itx.contexts.contexts import Revision
@@ -46,7 +46,6 @@ class ApprovalGate:
         self._held_time = held_time
         self._rules: tuple[float, RuleSet] | None = None
         self._has_asked = any(each.held_at for each in journal.snapshot().latest.values())
-        self._sent_back: set[str] = set()
         self.wants_forecast = False
         """A call waits whose approval has no plan yet."""
 
@@ -84,7 +83,8 @@ class ApprovalGate:
         project = issued.site.scope.project
         begun = self._journal.latest(issued.entry.call_id)
         approval = self._approval(issued) if begun else None
-        is_in_time = not (issued.is_late or issued.abandoned.is_set())
+        is_late = self._is_late(issued)
+        is_in_time = not (is_late or issued.abandoned.is_set())
         if approval is None:
             judgement = self._checkpoint.judge(case)
             if judgement.error:
@@ -106,7 +106,7 @@ class ApprovalGate:
         ):
             approval = self._approvals.close(project, approval.approval_id, "withdrawn")
         match approval.status:
-            case "approved" if issued.is_late:
+            case "approved" if is_late:
                 return Dropped()  # It lost a race, and its script has acted on that.
             case "approved":
                 issued.entry = issued.entry.replace(loan=approval.loan)
@@ -117,11 +117,15 @@ class ApprovalGate:
                 return Pending(epoch_seconds(approval.expires_at))
             case "withdrawn" if issued.is_unwanted:
                 return Dropped()
-            case "denied" if approval.reason == STRUCK_OUT and case.call.id not in self._sent_back:
-                # Its denial may end the script, so it goes behind the calls that are queued.
-                self._sent_back.add(case.call.id)
-                return Pending(self._backend.clock.now())
         raise _refusal(approval)
+
+    def _is_late(self, issued: IssuedCall) -> bool:
+        """Whether the script has ended, and so no longer wants the call.
+
+        A strike can end a script, as in `Promise.all`. The rest of its plan is still wanted.
+        """
+        call_id, matcher = issued.entry.call_id, self._matcher
+        return issued.is_late and not matcher.shares_a_plan_with_a_strike(call_id, self._journal)
 
     def _is_struck(self, issued: IssuedCall) -> bool:
         """The approval that struck a call out may also have lifted the reason for holding it."""

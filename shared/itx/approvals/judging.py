@@ -38,6 +38,7 @@ from itx.contexts.scope import Scope
 from itx.contexts.threads import ThreadFacts
 from itx.executions.issued import Enclosing
 from itx.executions.journal import CallTraits
+from itx.platform.actors import PersonRef
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 from itx.platform.taint import OLDER, Taint
@@ -224,6 +225,8 @@ class Guard:
         own_connection = case.plan.own_connection
         if not ((case.secret_keys or own_connection) and (call.person or call.turn.askers)):
             return None
+        if call.loan:
+            return Lenders([call.loan], call.loan)
 
         def is_agreed(loan: Loan) -> bool:
             if call.person and not (call.turn.others_spoke or self._outsiders(call.scope)):
@@ -231,8 +234,13 @@ class Guard:
             return case.trail is not None and case.trail.is_confirmed(call.turn.id, loan)
 
         lending = Lending(self.secrets, case.requester, case.destination, own_connection)
-        askers = [call.person] if call.person else self.panels.able(call.project, call.turn.askers)
-        return lending.lenders(call, askers, case.secret_keys, is_agreed)
+        return lending.lenders(self._possible_lenders(call), case.secret_keys, is_agreed)
+
+    def _possible_lenders(self, call: Call) -> list[PersonRef]:
+        """They are looked up again, since a merger moves a person's credentials."""
+        if call.person:
+            return self.panels.able(call.project, [call.person]) or [call.person]
+        return self.panels.able(call.project, call.turn.askers)
 
     def source_of(self, case: Case, url: Url) -> Literal["typed", "linked"] | None:
         """Where an exact URL came from, unless the script made it up."""

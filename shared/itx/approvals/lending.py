@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from itx.access.loans import Loan
 from itx.access.secrets import Requester, Secrets
 from itx.access.urls import Url
-from itx.contexts.calls import Call
 from itx.platform.actors import PersonRef
 from itx.platform.errors import ItxError
 
@@ -33,14 +32,11 @@ class Lending:
 
     def lenders(
         self,
-        call: Call,
         askers: list[PersonRef],
         keys: list[str],
         is_agreed: Callable[[Loan], bool],
     ) -> Lenders | None:
         """None if every key is the project's. Raises if the only own values may not go there."""
-        if call.loan:
-            return Lenders([call.loan], call.loan)
         loans, refusals = [], []
         for person in askers:
             try:

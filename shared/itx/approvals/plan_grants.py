@@ -25,7 +25,7 @@ class _Granted(Record):
 
 
 def read_grants(store: Store, project: str, execution_id: str) -> list[PlanGrant]:
-    return (store.read(_key(project, execution_id), _Granted) or _Granted()).grants
+    return (store.read(grants_key(project, execution_id), _Granted) or _Granted()).grants
 
 
 def is_struck(store: Store, project: str, execution_id: str, grant: PlanGrant) -> bool:
@@ -35,14 +35,14 @@ def is_struck(store: Store, project: str, execution_id: str, grant: PlanGrant) -
 
 
 def with_grant(store: Store, project: str, execution_id: str, grant: PlanGrant) -> list[Put]:
-    return _changed(store, _key(project, execution_id), lambda grants: [*grants, grant])
+    return _changed(store, grants_key(project, execution_id), lambda grants: [*grants, grant])
 
 
 def with_grants_ended(store: Store, project: str, execution_id: str) -> list[Put]:
     """What was struck out stays so."""
     return _changed(
         store,
-        _key(project, execution_id),
+        grants_key(project, execution_id),
         lambda grants: [each.replace(calls=[]) for each in grants if each.struck],
     )
 
@@ -57,5 +57,5 @@ def _changed(
     return [put(key, _Granted(grants=new), unchanged(stored))] if new != old else []
 
 
-def _key(project: str, execution_id: str) -> Key:
+def grants_key(project: str, execution_id: str) -> Key:
     return Key(execution_partition(project, execution_id), "plan-grants")

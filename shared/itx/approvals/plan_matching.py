@@ -53,6 +53,15 @@ class PlanMatcher:
                     return _approved(approval, grant.decider, grant.plan_id)
         return None
 
+    def shares_a_plan_with_a_strike(self, call_id: str, journal: Journal) -> bool:
+        """Whether the script has been refused a call that was struck out of this call's plan."""
+        struck = (
+            journal.latest(forecast.calls[number - 1].call_id)
+            for grant, forecast, _ in self._grants_of(call_id)
+            for number in grant.struck
+        )
+        return any(entry and entry.outcome for entry in struck)
+
     def struck_ids(self) -> set[str]:
         grants = read_grants(self._store, self._project, self._execution_id)
         planned = ((each, self._forecast(each.plan_id)) for each in grants if each.struck)

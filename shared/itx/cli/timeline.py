@@ -5,7 +5,7 @@ import textwrap
 from typing import Any
 
 from itx.cli.output import as_text, has_colour, name_of, one_line, plain, say
-from itx.platform.jsontext import json_text
+from itx.platform.jsontext import arguments_text
 
 _RESULT_LINES = 30
 _RESULT_CHARS = 3_000
@@ -76,7 +76,7 @@ def event_line(event: Any) -> str:
 
 def call_text(call: Any) -> str:
     """Never shortened: whoever approves a call must see all of it."""
-    return f"ctx.{'.'.join(call['path'])}({', '.join(map(json_text, call['args']))})"
+    return f"ctx.{'.'.join(call['path'])}({arguments_text(call['args'])})"
 
 
 def approval_facts(approval: Any) -> list[str]:

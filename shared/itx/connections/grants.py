@@ -25,7 +25,7 @@ from itx.platform.ids import new_id
 from itx.platform.jsontext import dump_json
 from itx.platform.rider import preparing
 from itx.platform.store import Stored, put, retry_on_conflict, unchanged
-from itx.platform.table import ConditionFailed, Delete, Put
+from itx.platform.table import Action, ConditionFailed, Delete, Put
 from itx.streams.leases import Lease
 
 _LEASE_SECONDS = 30
@@ -103,6 +103,30 @@ class Grants:
         for each in self.connections.all(project):
             if each.per == "person":
                 self.backend.store.write(Delete(grant_key(project, each.key, person.account)))
+
+    def hand_over(self, project: str, former: PersonRef, heir: PersonRef) -> None:
+        for each in self.connections.all(project):
+            if each.per == "person":
+                self._move(Slot(project, each, former), Slot(project, each, heir))
+
+    def _move(self, source: Slot, target: Slot) -> None:
+        """The tokens are moved and not copied, since a refresh token may work only once."""
+        store = self.backend.store
+        for _ in retry_on_conflict(f"the tokens of {source.key}", _LOOKS_WHILE_LEASED):
+            stored, replaced = store.get(source.row, Grant), store.get(target.row, Grant)
+            if stored is None:
+                return
+            grant = stored.value
+            if grant.lease and grant.lease.is_live(self.backend):
+                continue  # The renewal under way would have nowhere to store its tokens.
+            actions: list[Action] = [Delete(stored.key, stored.tag)]
+            if _works(source, stored) and not _works(target, replaced):
+                sealed = self.seal(target, self._open(source, grant))
+                moved = grant.replace(person=target.person, sealed=sealed, lease=None)
+                actions.append(put(target.row, moved, unchanged(replaced)))
+            with suppress(ConditionFailed):
+                store.write(*actions)
+                return
 
     @preparing()
     def _token(self, slot: Slot) -> str:
@@ -213,3 +237,9 @@ class Grants:
 
     def _open(self, slot: Slot, grant: Grant) -> Tokens:
         return Tokens.model_validate_json(self.vault.open(slot.project, slot.label, grant.sealed))
+
+
+def _works(slot: Slot, stored: Stored[Grant] | None) -> bool:
+    if stored is None:
+        return False
+    return stored.value.generation == slot.connection.generation and not stored.value.has_ended

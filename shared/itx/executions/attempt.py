@@ -150,7 +150,9 @@ class Attempt:
         else:
             send_wake_at(self._backend, self.execution.wake, until)
 
-    def start_afresh(self, script: Script, at: float, logs: list[str], calls: list[str]) -> None:
+    def start_afresh(
+        self, script: Script, at: float, logs: list[str], calls: list[str], *also: Action
+    ) -> None:
         """End this round and queue the next in one write, so that it begins exactly once."""
         due_at = self._backend.clock.now() + GRACE_SECONDS
 
@@ -164,6 +166,7 @@ class Attempt:
                 put(following.script_key, script),
                 put(following.output_key, Output(logs=logs)),
                 *following.audit(calls=[]),
+                *also,
             )
 
         self.on_record(write)

@@ -15,6 +15,8 @@ Json: TypeAlias = Any
 
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_STRING = r'"(?:[^"\\\n]|\\.)*"'
+_STRING_VALUE = re.compile(rf"^( *)(?:({_STRING}:) )?({_STRING}),?$", re.MULTILINE)
 _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 _FIRST_LONG = 2**53
@@ -32,6 +34,29 @@ def json_text(value: Any, indent: int | None = None) -> str:
     """JSON for people to read, with terminal controls and unusual line breaks escaped."""
     text = json.dumps(value, ensure_ascii=False, indent=indent)
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def arguments_text(args: list[Json], indent: int | None = None) -> str:
+    """A call's arguments for an approver: JSON, but a text of several lines is laid out as text.
+
+    Each of its lines is marked, so that none can pass for another field.
+    """
+    laid_out = []
+    for each in args:
+        spread = json_text(each, indent=2)
+        blocks = _STRING_VALUE.sub(_as_block, spread)
+        laid_out.append(json_text(each, indent) if blocks == spread else blocks)
+    return ", ".join(laid_out)
+
+
+def _as_block(found: re.Match[str]) -> str:
+    margin, name, written = found.groups("")
+    lines = json.loads(written).split("\n")
+    if len(lines) == 1:
+        return found[0]
+    escaped = ('"'.join(json_text(part)[1:-1] for part in line.split('"')) for line in lines)
+    block = "".join(f"\n{margin}  │{' ' * bool(line)}{line}" for line in escaped)
+    return f"{margin}{name}{block}" + ("" if margin else "\n")
 
 
 def parse_json(text: str | bytes, max_depth: int = 100) -> Json:

@@ -8,6 +8,7 @@ from functools import partial
 
 from itx.access.people import People
 from itx.approvals.approvals import Approvals
+from itx.approvals.forecasts import stale_plans
 from itx.approvals.judging import Guard
 from itx.connections.gate import ConnectionGates
 from itx.contexts.calls import Pending
@@ -184,10 +185,13 @@ class Runner:
     def _start_afresh(
         self, attempt: Attempt, ending: Outcome, at: float, logs: list[str], history: History
     ) -> None:
-        script = self.backend.store.read(attempt.execution.script_key, Script)
+        store, execution = self.backend.store, attempt.execution
+        script = store.read(execution.script_key, Script)
         if script is None:
             raise Superseded
-        attempt.start_afresh(script.replace(vars=ending.value), at, logs, history.paths)
+        has_asked = any(each.held_at for each in history.latest.values())
+        stale = stale_plans(store, execution.project, execution.id) if has_asked else []
+        attempt.start_afresh(script.replace(vars=ending.value), at, logs, history.paths, *stale)
 
     def _history(self, execution: Execution) -> History:
         """Read the journal after the claim, since until then the last attempt could add to it."""

@@ -50,6 +50,9 @@ class ReportChannel(Protocol):
     def check_id(self, channel_id: str) -> None:
         """Raise BAD_REQUEST if no channel can have this id."""
 
+    def look_up_readers(self, project: str, address: Json) -> None:
+        """If this is the address of a report, record whether outsiders can read its channel."""
+
     def home_of(self, agent: str) -> str | None:
         """Words for the thread that an agent of this name lives in, or None if it has none."""
 
@@ -226,6 +229,17 @@ class Triggers:
         if trigger.limiting_preset and trigger.scope and not self.limiting_preset(trigger.scope):
             require_preset(self.store, trigger.project, trigger.limiting_preset)
         self._update_agent(trigger, agent)
+        self._look_up_readers(trigger)
+
+    def _look_up_readers(self, trigger: Trigger) -> None:
+        """Nobody may ever write in a channel that takes reports, so no event says it is shared."""
+        address = self._address(trigger)
+        if address is None and trigger.agent:
+            root = trigger.scope.root_agent if trigger.scope else None
+            route = self.agents.thread(trigger.project, root or trigger.agent).state.route
+            address = route.address if route else None
+        if self.channel and address:
+            self.channel.look_up_readers(trigger.project, address)
 
     def _opening(self, trigger: Trigger) -> Opening | None:
         if trigger.belongs_to_agent:

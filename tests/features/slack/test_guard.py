@@ -180,3 +180,30 @@ def test_an_approvals_channel_that_slack_will_not_describe_is_not_used(app, slac
     slack.plan("conversations.info", *[refusal("missing_scope")] * 5)
     ask(app, slack, crm, channel=slack.direct("UBOB"))
     assert len(direct(slack)) == 1 and not slack.posts(None, "C200")
+
+
+@pytest.mark.parametrize("slack_says", ["shared", "not shared", "nothing"])
+def test_a_report_channel_is_looked_up_since_nobody_may_write_there(app, slack, slack_says):
+    app.result(DEFINE_CRM)
+    slack.shared_outside = {"C200"} if slack_says == "shared" else set()
+    if slack_says == "nothing":
+        slack.plan("conversations.info", refusal("missing_scope"))
+    app.model.say(script("await ctx.crm.owed()"))
+    app.ok("PUT", "/schedules/owed", {"every": "1h", "message": "Report.", "channel": "C200"})
+
+    app.advance(3601)
+
+    assert reasons(app) == ([] if slack_says == "not shared" else ["outsiders"])
+    assert app.model.requests
+
+
+def test_a_text_of_several_lines_is_shown_as_text_on_the_card(app, slack):
+    app.ok("PUT", "/approval-rules", {"rules": [{"path": "state.set"}]})
+
+    ts = ask(app, slack, r"""await ctx.state.set("k", { text: 'Dear "Acme",\n\nPaid.' })""")
+
+    shown = json.dumps(slack.posts(ts), ensure_ascii=False)
+    assert (
+        json.dumps('  "text":\n    │ Dear "Acme",\n    │\n    │ Paid.', ensure_ascii=False)[1:-1]
+        in shown
+    )

@@ -1,6 +1,5 @@
 """What an approval looks like in Slack. Whatever an agent may have written stays inert. Pure."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from itx.features.slack.plan_cards import PlanCard, strike_input
 from itx.features.slack.records import APPROVAL_ACTION, SLACK, Press, ThreadRoute
 from itx.platform.actors import Actor
 from itx.platform.clock import epoch_seconds
-from itx.platform.jsontext import Json
+from itx.platform.jsontext import Json, arguments_text
 from itx.platform.texts import clip
 
 _MAX_MESSAGES = 10
@@ -291,7 +290,7 @@ def _button(approval: Approval, name: str, count: int) -> Json:
 
 
 def _call_text(approval: Approval) -> str:
-    args = ", ".join(json.dumps(each, ensure_ascii=False, indent=2) for each in approval.args)
+    args = arguments_text(approval.args, indent=2)
     pins = (
         f"\n\n{label.capitalize()}:\n{value}"
         for label, value in approval.pinned.items()

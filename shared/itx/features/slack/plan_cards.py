@@ -1,6 +1,5 @@
 """What a plan looks like in Slack, and which of its calls a press strikes out. Pure."""
 
-import json
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ from itx.approvals.plans import ApprovalPlan, PlanGroup
 from itx.features.slack.card_blocks import CHARS_A_BLOCK, code_block, inert, plain, section
 from itx.features.slack.records import APPROVAL_ACTION, Press
 from itx.platform.errors import ItxError
-from itx.platform.jsontext import Json
+from itx.platform.jsontext import Json, arguments_text
 
 _CHARS_ON_THE_CARD = 2 * CHARS_A_BLOCK
 _MAX_MESSAGES = 20
@@ -95,14 +94,14 @@ class PlanCard:
 
     @cached_property
     def _text(self) -> str:
-        """Every line of a call starts with its number, so no argument can pass for a heading."""
+        """A call's lines are numbered or indented, so no argument can pass for a heading."""
         calls = {each.number: each for each in self.plan.calls}
         paragraphs = []
         for group in self.plan.groups:
             lines = [*_heading(group)]
             for number in group.numbers:
-                args = (json.dumps(each, ensure_ascii=False) for each in calls[number].args)
-                lines.append(f"{number}. {', '.join(args)}")
+                args = arguments_text(calls[number].args).rstrip().replace("\n", "\n   ")
+                lines.append(f"{number}. {args}")
             paragraphs.append("\n".join(lines))
         return inert("\n\n".join(paragraphs))
 

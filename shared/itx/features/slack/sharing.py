@@ -37,10 +37,13 @@ def note_shared(store: Store, project: str, channel: str, now: float) -> None:
 
 
 def note_if_unshared(store: Store, project: str, received: Received) -> None:
-    """Only a message that was written since counts, because Slack may deliver an old one late."""
-    if received.shared is not False or received.message is None:
-        return
-    stored = store.get(shared_outside_key(project, f"{SLACK}:{received.channel}"), SharedOutside)
-    if stored and float(received.message.ts) > stored.value.seen_at:
+    if received.shared is False and received.message:
+        note_unshared(store, project, received.channel, float(received.message.ts))
+
+
+def note_unshared(store: Store, project: str, channel: str, as_of: float) -> None:
+    """Only news from since it was shared counts, because Slack may deliver an old message late."""
+    stored = store.get(shared_outside_key(project, f"{SLACK}:{channel}"), SharedOutside)
+    if stored and as_of > stored.value.seen_at:
         with suppress(ConditionFailed):
             store.write(Delete(stored.key, stored.tag))

@@ -5,7 +5,7 @@ import { callName, capital, moment, relative } from "../core/format.js";
 import { keepPolling } from "../core/polling.js";
 import { button, field, select, time } from "../ui/controls.js";
 import { problem, status } from "../ui/feedback.js";
-import { json } from "../ui/markup.js";
+import { argument } from "../ui/markup.js";
 import { approvalFacts, AUDIENCES, progress, SCOPES } from "./approval_facts.js";
 
 const WATCH_QUORUM_MS = 5000;
@@ -96,7 +96,7 @@ export class ApprovalRow {
   #show(found) {
     this.isShown = true;
     fill(this.#name, callName(found.path));
-    fill(this.#args, found.args.map(json));
+    fill(this.#args, found.args.map(argument));
     fill(this.facts, approvalFacts(found));
   }
 

@@ -4,7 +4,7 @@
  */
 
 import { fill, h } from "../core/dom.js";
-import { count, exactJson } from "../core/format.js";
+import { count, exactJson, visible } from "../core/format.js";
 import { request } from "../core/http.js";
 import { scrollable } from "./focus.js";
 
@@ -12,6 +12,7 @@ import { scrollable } from "./focus.js";
 const MAX_TEXTS = 100;
 const MAX_CHARS = 60_000;
 // A megabyte of text takes a browser a while to lay out, so the rest waits for a click.
+const STRING_VALUE = /(?<=^|\n)( *)(?:("(?:[^"\\\n]|\\[^])*":) )?("(?:[^"\\\n]|\\[^])*"),?(?=\n|$)/g;
 const SHOWN_AT_FIRST = 20_000;
 // A narrow column would break `eu-central-1` at its dashes.
 const UNBROKEN_CELL_CHARS = 24;
@@ -113,6 +114,21 @@ export function code(text, language) {
   const build = (shown) =>
     scrollable(language ? dressed("pre.code", shown, language) : h("pre.code", shown));
   return shortened(text, build);
+}
+
+/** A held call's argument: JSON, but a text of several lines is laid out as text. */
+export function argument(value) {
+  const spread = JSON.stringify(value ?? null, null, 2);
+  const blocks = spread.replace(STRING_VALUE, asBlock);
+  return blocks === spread ? json(value) : code(visible(blocks.replace(/^\n/, "")));
+}
+
+/** Each line is marked, so that none can pass for another field. */
+function asBlock(whole, margin, name, written) {
+  const lines = JSON.parse(written).split("\n");
+  if (lines.length === 1) return whole;
+  const escaped = (line) => line.split('"').map((it) => JSON.stringify(it).slice(1, -1)).join('"');
+  return margin + (name ?? "") + lines.map((line) => `\n${margin}  │ ${escaped(line)}`).join("");
 }
 
 export function json(value) {
