@@ -154,3 +154,9 @@ def test_a_rule_may_name_a_function_past_the_end_of_a_long_outline(check):
         f"capabilities: [{{name: big, source: '{source}'}}]\napprovalRules: [{{path: big.f299}}]"
     )
     assert found == [[], []]
+
+
+def test_a_trusted_capability_must_exist(check):
+    problems, _ = check("presets: [{name: a, trusted: [wikki, wiki.example, B0123456789]}]")
+
+    assert_told(problems, (1, "no capability wikki"))

@@ -223,9 +223,9 @@ def test_what_a_rule_matches(rule, path, target, held):
 
 def test_the_first_rule_that_matches_decides():
     rules = RuleSet(rules=[Rule(path="ops.status", hold=False), Rule(path="ops.*")])
-    assert rules.holding(["ops", "status"], None, guarded=True) is None
-    assert rules.holding(["ops", "restart"], None, guarded=False).path == "ops.*"
-    assert rules.holding(["other"], None, guarded=True) is not None
+    assert rules.holding(["ops", "status"], None) is None
+    assert rules.holding(["ops", "restart"], None).path == "ops.*"
+    assert rules.holding(["other"], None) is None
 
 
 def test_bad_rules_and_decisions_are_refused(local_world):

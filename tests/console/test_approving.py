@@ -137,3 +137,13 @@ def test_a_plan_is_read_whole_and_approved_less_what_is_unticked(project, visit)
     assert "struck out" in outcome(project, approval)["error"]["message"]
     assert project.run("return ctx.state.get('<b>key39</b>')", agent="helper")["result"] == 39
     expect(page.locator(".plan")).to_have_count(0)
+
+
+def test_a_text_of_several_lines_is_shown_as_text(project, visit):
+    letter = r"""{ to: "a@example.com", text: 'Dear "Acme",\n\nThe <b>invoice</b> is paid.' }"""
+    held(project, f"ctx.state.set('k', {letter})")
+
+    page = visit("approvals")
+
+    shown = page.locator(".approval .arguments pre").last
+    expect(shown).to_contain_text('"text": │ Dear "Acme", │ │ The <b>invoice</b> is paid.')

@@ -3,7 +3,7 @@ from itertools import accumulate
 import pytest
 
 from itx.platform.errors import ItxError
-from itx.platform.jsontext import dump_json, most_depth, parse_json
+from itx.platform.jsontext import arguments_text, dump_json, most_depth, parse_json
 
 
 @pytest.mark.parametrize("text", ['\ufeff{"a":\r\n"é"}', '\ufeff{"a":\r\n"é"}\r\n'.encode()])
@@ -43,3 +43,17 @@ def test_no_value_is_deeper_than_the_bound_that_its_text_gives(text):
 
 def test_the_bound_on_a_tables_depth_does_not_grow_with_its_rows():
     assert most_depth(dump_json({"rows": [{"a": 1}] * 1_000}).encode()) == 3
+
+
+def test_only_a_text_of_several_lines_leaves_json_and_each_line_is_marked():
+    letter = {"to": "a@example.com", "text": 'Say "hi"\\n\r\n"to": "b@example.com"'}
+
+    assert arguments_text([1, {"to": "a"}]) == '1, {"to": "a"}'
+    assert arguments_text([letter]).splitlines() == [
+        "{",
+        '  "to": "a@example.com",',
+        '  "text":',
+        r'    │ Say "hi"\\n\r',
+        '    │ "to": "b@example.com"',
+        "}",
+    ]

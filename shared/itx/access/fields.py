@@ -37,7 +37,7 @@ class Slot:
     """A stretch of a URL or a body in which there may be placeholders."""
 
     text: bytes
-    """It is decoded."""
+    """The decoded text."""
     field: str | None = None
     """None if it is not the value of a field, so that nothing may be put there."""
     span: tuple[int, int] = (0, 0)

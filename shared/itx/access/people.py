@@ -191,7 +191,7 @@ class People:
         merged: Sequence[Stored[Person]] = (),
     ) -> list[Action]:
         if merged and old is None:
-            # What they own under their old id, such as their connections, stays theirs.
+            # A new person takes over the account, so nothing has to be moved.
             person = person.replace(account=merged[0].value.account)
         gained = [it for each in merged for it in each.value.accounts if it != person.account]
         person = person.replace(former_accounts=[*person.former_accounts, *gained])

@@ -51,7 +51,7 @@ class Requester:
     person: PersonRef | None = None
     """Whose own credentials it may use."""
     lent: frozenset[str] = frozenset()
-    """The keys that were judged as that person's own, for which no other value may stand in."""
+    """The keys that the guard judged as that person's own. No other value may fill them."""
     only_lent: bool = False
     """Others have spoken, so none of the person's other values may be sent."""
 
@@ -136,7 +136,7 @@ class _StoredSecret(Record):
     info: SecretInfo
     sealed: str
     generation: str | None = None
-    """That of the connection which it stands for, if any. It then has no value."""
+    """The generation of the connection that this row stands for. Such a row has no value."""
 
 
 class Secrets:
@@ -305,7 +305,7 @@ class Secrets:
         """Raise what `reveal` would, without opening the value. `per` says whose it is."""
         return self._allowed(requester, key, url).info
 
-    def has_projects(self, project: str, key: str) -> bool:
+    def has_project_value(self, project: str, key: str) -> bool:
         """Whether the project has a value of this key, which a person's own would only hide."""
         stored = self._store.read(_existing_key(project, key), _StoredSecret)
         return stored is not None and stored.info.per == "project"
@@ -321,10 +321,10 @@ class Secrets:
         if url and not any(pattern.matches(url) for pattern in hosts):
             raise _forbidden(key, f"may not be sent to {url.authority}, only to", info.hosts)
         if url and requester.capability and info.per == "person":
-            self._check_projects_hosts(requester.project, key, url)
+            self._check_project_hosts(requester.project, key, url)
         return stored
 
-    def _check_projects_hosts(self, project: str, key: str, url: Url) -> None:
+    def _check_project_hosts(self, project: str, key: str, url: Url) -> None:
         """A capability may count on its secret's hosts, so an own value must not add to them."""
         stored = self._store.read(_existing_key(project, key), _StoredSecret)
         hosts = stored.info.hosts if stored else None

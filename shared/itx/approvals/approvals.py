@@ -136,7 +136,7 @@ class Approval(Named):
         return decider.is_viewer or (not self.self_approval and self.was_asked_by(decider))
 
     def has_approver(self, decider: Decider) -> bool:
-        """Whether their approval counts for the reasons that are not a lender's to accept."""
+        """Whether they count as an approver, as opposed to the owner of a credential."""
         if not self.needs_approver or self.bars(decider):
             return False
         if self.asker_may_approve and self.was_asked_by(decider) and not decider.is_outsider:
@@ -301,7 +301,7 @@ class Approvals:
         return decided
 
     def _check_not_too_late(self, project: str, approved: Approval, grant: PlanGrant) -> None:
-        """Whoever lost to another approval must not think that their plan or strikes count."""
+        """Raise if another approval came first, so that this plan or its strikes do not count."""
         if not approved.was_planned:
             message = "That call had been approved without its plan. The next will ask again."
         elif grant.struck and not is_struck(self._store, project, approved.execution_id, grant):
@@ -313,7 +313,7 @@ class Approvals:
     def attach_plan(
         self, project: str, approval_id: str, plan_id: str | None, *, is_shown: bool
     ) -> None:
-        """None says that it will have no plan. `is_shown`: its card has to change."""
+        """A `plan_id` of None ends the wait for a plan. `is_shown` has the card updated."""
 
         def change(stored: Stored[Approval]) -> Approval:
             if not stored.value.awaits_plan:
@@ -368,7 +368,7 @@ class Approvals:
     def pass_on(
         self, project: str, approval_id: str, messenger: str, name: str, answer: Json
     ) -> None:
-        """Keep what someone did with a card for its messenger. `name` is the same in a repeat."""
+        """Store a press on a card for its messenger. A repeated press has the same `name`."""
         if approval := self.get(project, approval_id):
             Notice(
                 project=project,
@@ -464,7 +464,8 @@ class Approvals:
             *self._permits(project, approval),
             *self._confirmations(project, approval),
         ]
-        # Otherwise it is the script's end that closes it, or the execution's own timer is due.
+        # Only a decision needs a wake-up. A withdrawal comes from the script's end, and an
+        # expiry has the execution's own timer.
         is_decision = verdict in ("approved", "denied")
         execution = self._executions.get(project, approval.execution_id) if is_decision else None
         if execution:
@@ -505,7 +506,7 @@ class Approvals:
     def _write(
         self, project: str, approval: Approval, event: Payload | None, actions: Sequence[Action]
     ) -> None:
-        """Every change leaves a notice, by which each copy of the approval's card follows it."""
+        """Every change leaves a notice, which has each copy of the approval's card updated."""
         now, is_first = self._backend.clock.now(), isinstance(event, ApprovalRequested)
         notice = Notice.of_change(project, approval.execution_id, approval.approval_id, now)
         topic = "approval.requested" if is_first else "approval.decided" if event else None

@@ -1,4 +1,4 @@
-"""The guard as one execution meets it: before each call, at each redirect, and afterwards."""
+"""Applying the guard to one execution: before each call, at each redirect, and afterwards."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ class _Flight:
     url: str | None
     """Where its request has got to."""
     is_approved: bool
-    """A person saw this very request, so no untrusted text chose it unseen."""
+    """A person saw and approved this exact request."""
     hops: int = 0
 
 
@@ -87,7 +87,7 @@ class Checkpoint:
 
     @replay_if_store_is_busy()
     def before(self, issued: IssuedCall, case: Case) -> None:
-        """These marks are stored first, so that nothing which the call gives can precede them."""
+        """Record what the call will do before it is made, so no result precedes the record."""
         reach, call = case.reach, case.call
         if isinstance(reach, Within):
             if reach.consults and case.taint and case.is_guarded:
@@ -163,7 +163,7 @@ class Checkpoint:
         return replace(case, plan=plan, link=not is_echo, is_redirect=True)
 
     def _echo_test(self, flight: _Flight, composed: list[str]) -> Callable[[Url], bool]:
-        """A host can echo what it was sent, so a script could write itself a link that way."""
+        """A test of whether a URL in the response may be one that the script had echoed to it."""
         case, reach = flight.case, flight.case.reach
         if not isinstance(reach, Outward) or reach.url is None:
             return lambda _: True

@@ -47,7 +47,7 @@ class ApprovalGate:
         self._rules: tuple[float, RuleSet] | None = None
         self._has_asked = any(each.held_at for each in journal.snapshot().latest.values())
         self.wants_forecast = False
-        """A call waits whose approval has no plan yet."""
+        """Whether a call is waiting on an approval that has no plan yet."""
 
     @replay_if_store_is_busy()
     def abandon(self, issued: IssuedCall) -> None:
@@ -160,7 +160,7 @@ class ApprovalGate:
         )
 
     def _ask(self, issued: IssuedCall, case: Case, judgement: Judgement) -> Approval | None:
-        """None if no plan decides it, and its script no longer wants it."""
+        """Open an approval, or take a plan's verdict. None if the call is no longer wanted."""
         execution, entry, now = self._attempt.execution, issued.entry, self._backend.clock.now()
         approval = self._drafter.draft(entry, case, judgement)
         if decided := self._decided_in_a_plan(approval, case, lambda: judgement):
@@ -189,10 +189,10 @@ class ApprovalGate:
 
     def _check_rules_on_redirect(self, issued: IssuedCall, target: HttpTarget) -> None:
         subject = self._checkpoint.redirected(issued.entry.call_id)
-        rule = self._rule_set().holding(["fetch"], target, guarded=False, subject=subject)
+        rule = self._rule_set().holding(["fetch"], target, subject)
         if rule is None:
             return
-        # An approval covers where its request is sent on to only under the rule that asked for it.
+        # An approval covers a redirect only if the same rule held the first request.
         first = issued.target
         if not (first and rule.may_hold(first, subject) and self._approval(issued)):
             raise ItxError(

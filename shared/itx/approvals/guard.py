@@ -63,9 +63,9 @@ class Facts:
     """The codes of the reasons that a person has already accepted for calls like this one."""
 
     own: tuple[Credential, ...] = ()
-    """Those of its credentials that are a person's own."""
+    """The call's credentials that are a person's own."""
     unconfirmed_before: str | None = None
-    """If their person has yet to confirm them in this turn, who would see the result."""
+    """Who would see the result. It is set only while the owner of `own` has yet to confirm."""
 
     outside_audience: tuple[Credential, ...] = ()
     withheld: bool = False
@@ -87,10 +87,10 @@ class Facts:
     """How many of those addresses are typed or linked."""
     links_left: int = MAX_LINKS
     host_in_script: bool = False
-    """The script's text names the host, and nothing untrusted can have chosen that text."""
+    """The host is written in the script, and no untrusted text can have influenced that."""
 
     @property
-    def projects_credentials(self) -> tuple[Credential, ...]:
+    def project_credentials(self) -> tuple[Credential, ...]:
         credentials = self.reach.credentials if isinstance(self.reach, Outward) else ()
         return tuple(each for each in credentials if each not in self.own)
 
@@ -99,7 +99,7 @@ def judge(facts: Facts) -> Ruling:
     """Rules, holds and confirmations apply to all code. One ruling has every reason to ask."""
     if facts.refusal:
         return Ruling(outcome="refused", reasons=[Reason(code="refused", text=facts.refusal)])
-    asking, going = _by_table(facts)
+    asking, going = _by_guard(facts)
     reasons = [*_by_rules(facts), *_confirmation(facts)]
     reasons += [each for each in asking if each not in reasons]
     left = [each for each in reasons if each.code not in facts.permitted - _ABOVE_PERMITS]
@@ -110,7 +110,7 @@ def judge(facts: Facts) -> Ruling:
 
 def _by_rules(facts: Facts) -> list[Reason]:
     if facts.rule is None:
-        is_own = facts.own and not facts.projects_credentials
+        is_own = facts.own and not facts.project_credentials
         held = _own_write(facts.own) if is_own else _HELD_BY_DEFAULT
         return [held] if facts.held_by_default else []
     if not facts.rule.hold:
@@ -133,8 +133,8 @@ def _confirmation(facts: Facts) -> list[Reason]:
     return [Reason(code=OWN_USE, text=text, remedy=remedy)]
 
 
-def _by_table(facts: Facts) -> tuple[list[Reason], Reason | None]:
-    """The reasons to ask, and the reason to go once those are met."""
+def _by_guard(facts: Facts) -> tuple[list[Reason], Reason | None]:
+    """The guard's reasons to ask, and its reason to let the call go once they are accepted."""
     if not facts.guarded:
         return [], _going("unguarded", "The guard does not judge this code.")
     if facts.exemption:
@@ -144,7 +144,7 @@ def _by_table(facts: Facts) -> tuple[list[Reason], Reason | None]:
         asking = [_outsiders((), facts.capability)] if discloses else []
         return asking, _going("within", "It stays within its own thread.")
     asking = []
-    credentials = facts.projects_credentials
+    credentials = facts.project_credentials
     if facts.withheld:
         asking.append(_MEMBER_SCRIPT)
     if facts.outside_audience:
@@ -212,7 +212,7 @@ def _why_it_asks(facts: Facts) -> Reason:
     if reach.writes and reach.credentials:
         return Reason(
             code="credential-write",
-            text=f"It can change something with {_listed(facts.projects_credentials)}.",
+            text=f"It can change something with {_listed(facts.project_credentials)}.",
             remedy=f"Wrap it in a capability of the project that the preset names, or {_EXEMPT}.",
         )
     where = reach.host or reach.place or "a service outside itx"

@@ -68,7 +68,7 @@ class Case:
 
     @cached_property
     def reach(self) -> Reach | None:
-        """A capability that says nothing may still pass on a secret from its arguments."""
+        """A call with no declared reach counts as outward if its arguments name a secret."""
         plan = self.plan
         if plan.reach or not (secrets := secrets_in(texts_in(self.call.args))):
             return plan.reach
@@ -86,7 +86,7 @@ class Case:
 
     @property
     def requester(self) -> Requester:
-        """A server's secrets go by its own name, never by its caller's."""
+        """A definition's secrets are checked against its own name, never against its caller's."""
         if self.revision is None:
             return self.call.requester
         is_projects = self.revision.owner == self.call.project
@@ -159,13 +159,18 @@ class Judgement:
 
     @property
     def scopes(self) -> list[ConsentScope]:
-        """A permit never outranks a rule, nor covers calls whose terms say nothing of the risk."""
+        """The scopes on offer to the approver.
+
+        There is no wider scope if a rule holds the call, or if a permit could not say where calls
+        like it may go.
+        """
         codes = self.ruling.codes
         is_vague = "held-by-default" in codes and not isinstance(self.facts.reach, Outward)
         if self.offer is None or "rule" in codes or is_vague:
             return ["call"]
         if self.ruling.needs_owner:
-            # A permit is one person's word, and a confirmation lasts for the turn in any case.
+            # One person gives a permit, so none can stand for both the owner and an approver.
+            # A confirmation needs no permit, since it lasts for the turn.
             if self.ruling.needs_approver or codes == [OWN_USE]:
                 return ["call"]
             return ["call", "script", "thread"] if self.offer.holders.thread else ["call", "script"]
@@ -239,8 +244,8 @@ class Guard:
     def _possible_lenders(self, call: Call) -> list[PersonRef]:
         """They are looked up again, since a merger moves a person's credentials."""
         if call.person:
-            return self.panels.able(call.project, [call.person]) or [call.person]
-        return self.panels.able(call.project, call.turn.askers)
+            return self.panels.able_to_confirm(call.project, [call.person]) or [call.person]
+        return self.panels.able_to_confirm(call.project, call.turn.askers)
 
     def source_of(self, case: Case, url: Url) -> Literal["typed", "linked"] | None:
         """Where an exact URL came from, unless the script made it up."""
@@ -253,7 +258,7 @@ class Guard:
         return None
 
     def source_of_visit(self, case: Case, url: str) -> Literal["typed", "linked"] | None:
-        """The service gets the text as it is, so even a fragment would be the script's own."""
+        """As `source_of`, for a URL that a service is given whole. A fragment must match too."""
         with suppress(ItxError):
             parsed = parse_url(url)
             if url in (str(parsed), parsed.origin):
@@ -296,10 +301,12 @@ class Guard:
         servers = tuple(each for each in credentials if each.kind in (SERVER, OWN_SERVER))
         if case.plan.own_connection:
             own += tuple(each for each in credentials if each.kind != SECRET)
-        # A server acts as the person if its secrets can be nobody's but theirs. Otherwise a member
-        # could get past its audience with any value of their own.
+        # An MCP server counts as the person's own only if the project has no value for its secrets.
+        # Otherwise a member could bypass the server's audience by setting any value of their own.
         elif servers and lenders.keys == case.secret_keys:
-            shadowed = (self.secrets.has_projects(case.call.project, key) for key in lenders.keys)
+            shadowed = (
+                self.secrets.has_project_value(case.call.project, key) for key in lenders.keys
+            )
             own += () if any(shadowed) else servers
         readers = None if lenders.settled else self._readers(case.call.scope)
         return replace(facts, own=own, unconfirmed_before=readers)
@@ -312,24 +319,24 @@ class Guard:
 
     def _with_reach(self, case: Case, facts: Facts, lenders: Lenders | None) -> Facts:
         scope, reach = case.call.scope, case.reach
-        own = self._operators_own(case)
+        called = self._operators_capability(case)
         if isinstance(reach, Within):
             # A source capability may hold the project's data itself, so entering it is judged.
-            enters = own and case.revision and not case.operators_callers
+            enters = called and case.revision and not case.operators_callers
             if not enters or scope.names(case.path[0]):
                 return facts
-            return replace(facts, capability=own, outsiders_can_read=self._outsiders(scope))
+            return replace(facts, capability=called, outsiders_can_read=self._outsiders(scope))
         credentials = reach.credentials if reach else ()
         secrets = self._secrets_of(case, lenders)
         makers = [each.path[0] for each in case.operators_callers]
         is_server = any(each.kind == SERVER for each in credentials)
-        makers += [own] if own and not (is_server or (reach and reach.relayed)) else []
+        makers += [called] if called and not (is_server or (reach and reach.relayed)) else []
         named = any(map(scope.names, makers))
-        # Naming `fetch` or `workspace` says nothing of the secrets that they can send.
+        # A preset that names `fetch` or `workspace` does not allow the secrets that they can send.
         named_itself = scope.names(case.path[0]) and (
-            bool(own) or (case.revision is None and not case.secret_keys)
+            bool(called) or (case.revision is None and not case.secret_keys)
         )
-        capability = next(iter(makers), own)
+        capability = next(iter(makers), called)
         could_disclose = (credentials or capability) and not (named or named_itself)
         was_entered = any(each.approved for each in case.operators_callers)
         return replace(
@@ -338,7 +345,9 @@ class Guard:
             named=named or named_itself,
             by_operator=named,
             outsiders_can_read=bool(could_disclose and not was_entered and self._outsiders(scope)),
-            outside_audience=tuple(c for c in _unmeant(case, secrets, named) if c not in facts.own),
+            outside_audience=tuple(
+                c for c in _outside_audience(case, secrets, named) if c not in facts.own
+            ),
             withheld=_is_withheld(case, facts.own, capability),
             host_fixed=_is_fixed(case, secrets),
             host_trusted=bool(reach and reach.url and scope.trusts_url(reach.url)),
@@ -355,7 +364,7 @@ class Guard:
             links += 1
         return replace(facts, visited_links=links, links_left=0 if are_spent else MAX_LINKS)
 
-    def _operators_own(self, case: Case) -> str | None:
+    def _operators_capability(self, case: Case) -> str | None:
         """The name of the called capability, if an operator defined or installed it."""
         name = case.call.path[0]
         if case.revision:
@@ -366,7 +375,7 @@ class Guard:
         return self.thread_facts(scope).outsiders_can_read
 
     def _secrets_of(self, case: Case, lenders: Lenders | None) -> list[SecretInfo]:
-        """The project's, since a person's own binding is no operator's word.
+        """The project's secrets in a call. Own ones are left out, as no operator bound them.
 
         It raises what egress would, so that nobody is asked about a call that must fail.
         """
@@ -407,7 +416,7 @@ class Guard:
             each
             for each in self.permits.held_by(scope.project, holders)
             if each.terms in (terms, *widening)
-            # What the asker allowed lapses once the thread may know more than they do.
+            # An asker's permit lapses once the thread has used a credential.
             and (each.by_operator or each.account or is_harmless_read)
         ]
         widened = [c for each in permits if each.path is None for c in each.credentials]
@@ -422,8 +431,8 @@ class Guard:
         return Judgement(ruling, facts, offer, asker_may, permits, lenders=lenders)
 
 
-def _unmeant(case: Case, secrets: list[SecretInfo], named: bool) -> tuple[Credential, ...]:
-    """The credentials that no operator has meant for this agent."""
+def _outside_audience(case: Case, secrets: list[SecretInfo], named: bool) -> tuple[Credential, ...]:
+    """The credentials that no operator has allowed this agent to use."""
     reach = case.reach
     if not isinstance(reach, Outward):
         return ()
@@ -451,7 +460,7 @@ def _is_withheld(case: Case, own: tuple[Credential, ...], capability: str | None
     # An operator's capability that shows no request, such as a live one, may hold any authority.
     if not (isinstance(case.reach, Outward) and (case.reach.url or case.reach.credentials)):
         return capability is not None
-    # What a member defined may be called by anyone, whose own credentials it must not get.
+    # Anyone may call what a member defined, so it must not get its caller's own credentials.
     revisions = [case.revision, *(each.revision for each in case.enclosing)]
     is_defined = any(each and each.definition.by_member for each in revisions)
     return any(is_defined or each not in own for each in case.reach.credentials)

@@ -36,7 +36,7 @@ class Lending:
         keys: list[str],
         is_agreed: Callable[[Loan], bool],
     ) -> Lenders | None:
-        """None if every key is the project's. Raises if the only own values may not go there."""
+        """None if every key is the project's. Raises if no own value may be sent to the URL."""
         loans, refusals = [], []
         for person in askers:
             try:

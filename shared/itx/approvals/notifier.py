@@ -36,7 +36,7 @@ _TEMPORARY = ("RATE_LIMITED", "OFFLINE", "OUTCOME_UNKNOWN", "CONFLICT")
 _SETTLE_SECONDS = 3
 """A post that got no answer may still land. Looking for it too soon would miss it."""
 _LONGEST_PUNCTUAL_SECONDS = 30
-"""A longer wait is left to the tick, which backs off."""
+"""A wait up to this long gets its own wake-up. A longer one is left to the tick."""
 _LONGEST_BACK_OFF_SECONDS = 120
 _TRIES_IN_A_ROW = 3
 _NOTICE_SECONDS = 120
@@ -55,7 +55,7 @@ class _LeaseLost(Exception):
 
 
 def later_notices(project: str, approval: Approval) -> list[Notice]:
-    """The reminder comes after an hour, or half-way through a life of under two."""
+    """The reminder comes after an hour, or half-way to the expiry if that is sooner."""
     created_at, expires_at = epoch_seconds(approval.created_at), epoch_seconds(approval.expires_at)
     life = round(expires_at - created_at)
     step = max(min(_GROUPING_SECONDS, life // 10), 1)
@@ -88,12 +88,12 @@ class Notifier:
     def work(self, wake: Wake, deadline: WorkDeadline) -> None:
         # A wake-up that finds the lease held does nothing, so the holder looks again after it.
         with suppress(_LeaseLost):
-            while _Round(self, wake, deadline).run():
+            while _Pass(self, wake, deadline).run():
                 pass
 
 
-class _Round:
-    """One hold on an execution's notices. They are dealt with one at a time, oldest first."""
+class _Pass:
+    """One pass over an execution's notices, oldest first, under a lease."""
 
     def __init__(self, notifier: Notifier, wake: Wake, deadline: WorkDeadline) -> None:
         self._backend, self._approvals = notifier.backend, notifier.approvals
@@ -112,7 +112,7 @@ class _Round:
         self._messengers = {kind: each for kind, each in opened.items() if each}
 
     def run(self) -> bool:
-        """Whether it did all that was due. False too if nothing was."""
+        """True if some notices were due and all of them were dealt with."""
         if self._hold.lease and self._hold.lease.is_live(self._backend):
             return False
         failures = 0

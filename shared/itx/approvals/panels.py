@@ -38,7 +38,8 @@ class Panels:
         left = [
             each
             for each in everyone
-            if not any(asker.is_called(each) for asker in barred) and self._could(project, each)
+            if not any(asker.is_called(each) for asker in barred)
+            and self._could_approve(project, each)
         ]
         # An id from a chat service may be that of a group, which could make a quorum by itself.
         is_short = len(left) < rule.quorum and all(map(names_a_person, left))
@@ -54,7 +55,7 @@ class Panels:
         names = [self._name(project, each) for each in left]
         return Panel(None if rule.approvers is None else left, names)
 
-    def able(self, project: str, askers: Sequence[PersonRef]) -> list[PersonRef]:
+    def able_to_confirm(self, project: str, askers: Sequence[PersonRef]) -> list[PersonRef]:
         """Those who could confirm a call, which a viewer or a deleted person cannot."""
         now = (self.people.of_account(project, each.account) for each in askers)
         return [each.ref for each in now if each and each.role != "viewer"]
@@ -62,12 +63,12 @@ class Panels:
     def names_of(
         self, project: str, actors: Sequence[Actor], askers: Sequence[PersonRef]
     ) -> list[str]:
-        """The names of those who asked, and the actors that are nobody's."""
+        """The names of the people who asked, followed by any actors that are not people."""
         others = (each for each in actors if self.people.of_actor(project, each) is None)
         return [*(each.name for each in askers), *others] or [*actors]
 
     def _operators(self, project: str) -> list[str]:
-        """Each once: by their id if they are a person, and else as their chat service has it."""
+        """The operators' ids: a person's id where there is one, and else the chat service's."""
         builtins = self.registry.catalogue.builtins.values()
         listed = [actor for each in builtins for actor in each.operators(project)]
         found = self.people.admins(project)
@@ -76,7 +77,7 @@ class Panels:
             found.append(person.id if person else actor.name)
         return list(dict.fromkeys(found))
 
-    def _could(self, project: str, approver: str) -> bool:
+    def _could_approve(self, project: str, approver: str) -> bool:
         if not names_a_person(approver):
             return True
         person = self.people.get(project, approver)

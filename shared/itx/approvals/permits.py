@@ -24,7 +24,7 @@ HolderKind = Literal["script", "thread", "channel", "preset", "agent", "everyone
 
 
 class Terms(Record):
-    """What makes two calls alike."""
+    """The facts that a call must share with the approved one for a permit to cover it."""
 
     path: list[str] | None = None
     """None on a permit that only widens the audience of its credentials."""
@@ -131,7 +131,7 @@ class Offer(Record):
 
 
 class Permits:
-    """A script's and a thread's are stored with it, and so are deleted with it."""
+    """The permits of a script or a thread are stored with it, and so are deleted with it."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

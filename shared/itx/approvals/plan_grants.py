@@ -39,7 +39,7 @@ def with_grant(store: Store, project: str, execution_id: str, grant: PlanGrant) 
 
 
 def with_grants_ended(store: Store, project: str, execution_id: str) -> list[Put]:
-    """What was struck out stays so."""
+    """A denial ends every grant, but the struck calls stay refused."""
     return _changed(
         store,
         grants_key(project, execution_id),

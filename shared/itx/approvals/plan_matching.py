@@ -73,7 +73,7 @@ class PlanMatcher:
         }
 
     def tally(self, path: str, entries: Iterable[JournalEntry]) -> Tally:
-        """A success counts only if it was held or wrote, as `fetch` is the path of reads too."""
+        """Count one path's outcomes. A successful read is left out, since `fetch` makes both."""
         settled = [each for each in entries if each.outcome and ".".join(each.path) == path]
         good = [each for each in settled if self._has_succeeded(each)]
         succeeded = sum(bool(each.writes or each.released) for each in good)
@@ -114,7 +114,7 @@ class PlanMatcher:
 
 
 def _looks_like_success(value: Json) -> bool:
-    """As a stand-in does. Many services report a failure in the body of a 200."""
+    """The body is checked too, since many services report a failure in the body of a 200."""
     if not isinstance(value, dict):
         return True
     status, body = value.get("status"), value.get("body")

@@ -80,7 +80,10 @@ class Rule(Input):
     def applies(
         self, path: Sequence[str], target: HttpTarget | None, subject: Subject | None
     ) -> bool:
-        """Raises ConditionError. With no subject, a condition may hold a call and frees none."""
+        """Whether the rule matches and its condition is met. Raises ConditionError.
+
+        Without a subject the condition cannot be judged, so only a rule that holds calls applies.
+        """
         if not self.matches(path, target):
             return False
         if self.condition is None or subject is None:
@@ -146,7 +149,10 @@ class RuleSet(Record):
     def first(
         self, path: Sequence[str], target: HttpTarget | None, subject: Subject | None = None
     ) -> Rule | None:
-        """After an exception that fails, the next rule that holds the call says who approves."""
+        """The first rule that applies. A condition that fails holds the call.
+
+        If the failing rule has `hold: false`, the next rule that holds the call says who approves.
+        """
         failure = None
         for rule in self.rules:
             if failure and not rule.hold:
@@ -162,16 +168,16 @@ class RuleSet(Record):
         return Undecided(path="*", failure=failure) if failure else None
 
     def deciding(self, path: Sequence[str], traits: CallTraits, subject: Subject) -> Rule | None:
-        """The first rule that matches a call, unless one holds what the call also amounts to."""
+        """The first rule that matches a call, unless another rule holds one of its aliases."""
         if not self.rules:
             return None
         rules = self.without_named_exceptions() if traits.is_guarded_definition else self
         rule, other = rules.first(path, traits.target, subject), replace(subject, args=None)
         if traits.alias_of and not (rule and rule.hold):
             alias = subject if traits.alias_shares_args else other
-            rule = rules.holding(traits.alias_of, traits.target, False, alias) or rule
+            rule = rules.holding(traits.alias_of, traits.target, alias) or rule
         if traits.file_call and not (rule and rule.hold):
-            rule = rules.holding(traits.file_call, None, False, other) or rule
+            rule = rules.holding(traits.file_call, None, other) or rule
         return rule
 
     def exemption(
@@ -185,23 +191,17 @@ class RuleSet(Record):
         return next((each for each in (rule, *outer) if each and not each.guard), None)
 
     def without_named_exceptions(self) -> "RuleSet":
-        """The rules for a definition whose name a model chose, and which so earns it nothing."""
+        """The rules for a model's definition, which must not gain an exception by its name."""
         return RuleSet(
             rules=[each for each in self.rules if each.hold or each.segments in ([], ["fetch"])]
         )
 
     def holding(
-        self,
-        path: Sequence[str],
-        target: HttpTarget | None,
-        guarded: bool,
-        subject: Subject | None = None,
+        self, path: Sequence[str], target: HttpTarget | None, subject: Subject | None = None
     ) -> Rule | None:
         """The rule that holds a call, if any. The first that matches decides."""
         rule = self.first(path, target, subject)
-        if rule is None:
-            return Rule(path="*") if guarded else None
-        return rule if rule.hold else None
+        return rule if rule and rule.hold else None
 
 
 def rules_key(project: str) -> Key:

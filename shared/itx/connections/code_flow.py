@@ -104,7 +104,7 @@ class CodeFlow:
         return self.invitations.url(project, key, "client.json")
 
     def _try_code(self, invitation: Invitation, code: str, actor: Actor) -> Slot | None:
-        """A try is counted in the write that judges it, so tries at one moment are no more."""
+        """One write both judges and counts a try, so parallel tries cannot exceed the limit."""
         slot, given, is_right = self._slot(invitation), self._digest(invitation, code), False
 
         def change(now: Invitation | None) -> Invitation | None:

@@ -102,7 +102,10 @@ class Connections:
         self.tidy(project, key)
 
     def removal(self, project: str, key: str) -> list[Delete]:
-        """Deletes a feature's connection within another write. Grants that do not fit are dead."""
+        """The actions that delete a feature's connection within another write.
+
+        Any grants that do not fit in the write stay behind, and no longer work.
+        """
         grants = islice(self.grants_under(project, key), _GRANTS_IN_A_WRITE)
         return [Delete(connection_key(project, key)), *(Delete(each.key) for each in grants)]
 

@@ -54,7 +54,7 @@ class ConnectionGate:
 
     @replay_if_store_is_busy()
     def wait(self, issued: IssuedCall, missing: NotConnected) -> Outcome | Pending | Dropped:
-        """Have a call wait that has had no effect, or fail it if waiting is of no use."""
+        """Make a call wait for its account, or fail it if no link could connect one."""
         slot, now = missing.slot, self._backend.clock.now()
         if not slot.connection.has_link:
             return Outcome.failed(missing)

@@ -91,7 +91,7 @@ class Tokens(Record):
         return bool(self.access_token) and (self.expires_at is None or now < self.expires_at)
 
     def is_fresh(self, now: float) -> bool:
-        """It is renewed a minute early, or half-way through a life of under two."""
+        """A token is renewed a minute early, or half-way through its life if that is later."""
         life = 0 if self.expires_at is None else max(self.expires_at - self.issued_at, 0)
         return self.is_valid(now + min(60, life / 2))
 

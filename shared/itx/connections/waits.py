@@ -15,7 +15,7 @@ class Wait(Record):
     execution_id: str
     invitation_id: str
     name: str
-    """That of the invitation."""
+    """The invitation's name."""
 
 
 def wait_rows(invitation: Invitation, execution_id: str) -> list[Put]:
@@ -30,7 +30,7 @@ def wait_rows(invitation: Invitation, execution_id: str) -> list[Put]:
 
 
 def waits_for(store: Store, invitation: Invitation) -> Iterator[Stored[Wait]]:
-    """Those for the slot's earlier invitations come too."""
+    """This includes the waits for earlier invitations to the same account."""
     return store.query(_partition(invitation.project), Wait, prefix=f"{invitation.name}#")
 
 

@@ -77,9 +77,9 @@ class Setting:
 
 
 class ForecastRun(DryRun):
-    """It follows one line of the script to its end before it takes up the next.
+    """The run follows one branch of a script's parallel work to its end before the next.
 
-    The two runs take the lines in opposite orders. So a call comes after another in both only if it
+    The two runs take the branches in opposite orders. So a call comes after another in both only if it
     waited for it.
     """
 

@@ -39,7 +39,7 @@ _GIVE_UP_SECONDS = 900
 
 @dataclass(frozen=True)
 class ForecastRequest:
-    """The wake-up says all there is to it, so its timer can be ended even if the rest is gone."""
+    """The wake-up carries every field, so the timer can be removed even without the execution."""
 
     project: str
     execution_id: str
@@ -106,7 +106,7 @@ class Forecaster:
             self.approvals.attach_plan(project, each.approval_id, plan_id, is_shown=is_shown)
 
     def _stored_forecast(self, execution: Execution, asked: list[Approval]) -> Forecast | None:
-        """Its id follows from how far the script has got, so a second worker finds the first's."""
+        """The plan's id comes from the journal's length, so a second worker finds the same plan."""
         store = self.backend.store
         position = str(journal_length(store, execution))
         plan_id = f"pln_{digest(execution.round_id, position)}"
@@ -122,7 +122,7 @@ class Forecaster:
         return store.read(key, Forecast)
 
     def _keep(self, execution: Execution, key: Key, forecast: Forecast) -> None:
-        """A deleted execution leaves a blank record, and nothing would remove a row beside it."""
+        """Store the forecast only while the execution exists, or nothing would ever delete it."""
         for _ in retry_on_conflict(f"the execution {execution.id}"):
             stored = self.executions.get(execution.project, execution.id)
             if stored is None:

@@ -204,7 +204,7 @@ class McpCapability(DefinedCapability):
         if self.revision.owner == scope.project:
             return False
         rules = read_rules(self._store, scope.project)
-        return rules.holding(["fetch"], self._target, guarded=False) is not None
+        return rules.holding(["fetch"], self._target) is not None
 
 
 def _unlisted(call: Call, tool: Tool | None = None) -> Request:
