@@ -79,8 +79,8 @@ class Setting:
 class ForecastRun(DryRun):
     """The run follows one branch of a script's parallel work to its end before the next.
 
-    The two runs take the branches in opposite orders. So a call comes after another in both only if it
-    waited for it.
+    The two runs take the branches in opposite orders. So a call comes after another in both only
+    if it waited for it.
     """
 
     def __init__(self, setting: Setting, history: History, variant: Variant) -> None:

@@ -11,8 +11,10 @@ import { scrollable } from "./focus.js";
 // The limits of POST /console/render.
 const MAX_TEXTS = 100;
 const MAX_CHARS = 60_000;
+const STRING = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"/.source;
+/** A line of indented JSON whose value is a string: its margin, its name if any, and the value. */
+const STRING_VALUE = new RegExp(`(?<=^|\\n)( *)(?:(${STRING}:) )?(${STRING}),?(?=\\n|$)`, "g");
 // A megabyte of text takes a browser a while to lay out, so the rest waits for a click.
-const STRING_VALUE = /(?<=^|\n)( *)(?:("(?:[^"\\\n]|\\[^])*":) )?("(?:[^"\\\n]|\\[^])*"),?(?=\n|$)/g;
 const SHOWN_AT_FIRST = 20_000;
 // A narrow column would break `eu-central-1` at its dashes.
 const UNBROKEN_CELL_CHARS = 24;
