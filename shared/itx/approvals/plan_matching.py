@@ -53,6 +53,15 @@ class PlanMatcher:
                     return _approved(approval, grant.decider, grant.plan_id)
         return None
 
+    def shares_a_plan_with_a_strike(self, call_id: str, journal: Journal) -> bool:
+        """Whether the script has been refused a call that was struck out of this call's plan."""
+        struck = (
+            journal.latest(forecast.calls[number - 1].call_id)
+            for grant, forecast, _ in self._grants_of(call_id)
+            for number in grant.struck
+        )
+        return any(entry and entry.outcome for entry in struck)
+
     def struck_ids(self) -> set[str]:
         grants = read_grants(self._store, self._project, self._execution_id)
         planned = ((each, self._forecast(each.plan_id)) for each in grants if each.struck)
@@ -64,7 +73,7 @@ class PlanMatcher:
         }
 
     def tally(self, path: str, entries: Iterable[JournalEntry]) -> Tally:
-        """A success counts only if it was held or wrote, as `fetch` is the path of reads too."""
+        """Count one path's outcomes. A successful read is left out, since `fetch` makes both."""
         settled = [each for each in entries if each.outcome and ".".join(each.path) == path]
         good = [each for each in settled if self._has_succeeded(each)]
         succeeded = sum(bool(each.writes or each.released) for each in good)
@@ -105,7 +114,7 @@ class PlanMatcher:
 
 
 def _looks_like_success(value: Json) -> bool:
-    """As a stand-in does. Many services report a failure in the body of a 200."""
+    """The body is checked too, since many services report a failure in the body of a 200."""
     if not isinstance(value, dict):
         return True
     status, body = value.get("status"), value.get("body")
