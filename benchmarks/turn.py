@@ -16,11 +16,11 @@ from tests.support.ministack import ministack
 from tests.support.model_server import ModelServer, script
 
 MAX_REQUESTS, MAX_SENDS = 30, 4
-_MAX_WITH_POLLS = 24
+MAX_WITH_POLLS = 24
 _TURNS = 8
 """Enough for some of them to write a snapshot."""
 _PLAIN = "return 6 * 7;"
-_ONE_CALL = "return await ctx.tools.echo(42);"
+ONE_CALL = "return await ctx.tools.echo(42);"
 _TEMPLATE = Path(__file__).parents[1] / "template.yaml"
 
 
@@ -31,7 +31,7 @@ def measure(folder: Path) -> list[Row]:
             _play(world, "another", _PLAIN)  # Loads what a warm function has loaded.
             first = billed_turn(world, "agent", _PLAIN)
             later = [billed_turn(world, "agent", _PLAIN) for _ in range(_TURNS)]
-            calling = [billed_turn(world, "agent", _ONE_CALL) for _ in range(_TURNS)]
+            calling = [billed_turn(world, "agent", ONE_CALL) for _ in range(_TURNS)]
     return [
         Row(
             work="One message, one script, one answer",
@@ -42,8 +42,8 @@ def measure(folder: Path) -> list[Row]:
         Row(
             work="The same, when the script makes a call",
             result=_most(calling),
-            target=f"≤ {_MAX_WITH_POLLS} with the polls",
-            met=all(b.requests + b.polls <= _MAX_WITH_POLLS for b in calling),
+            target=f"≤ {MAX_WITH_POLLS} with the polls",
+            met=all(b.requests + b.polls <= MAX_WITH_POLLS for b in calling),
         ),
         Row(work="The same, as an agent's first turn", result=_most([first])),
         Row(

@@ -8,7 +8,7 @@ from benchmarks.crowd_audit import problems
 from benchmarks.product import product
 from benchmarks.sampling import Pair, percentile, side_by_side
 from benchmarks.table import BEGIN, END, Measurement, Results, with_table
-from benchmarks.turn import MAX_REQUESTS, MAX_SENDS, billed_turn
+from benchmarks.turn import MAX_SENDS, MAX_WITH_POLLS, ONE_CALL, billed_turn
 from tests.support.moto_server import fresh_aws_backend
 
 STEPS = [
@@ -88,6 +88,6 @@ def test_a_turn_keeps_to_its_budget_of_requests(moto_env, clock, model):
     with product(fresh_aws_backend(moto_env, clock), model) as world:
         world.send("a", "Hello.", policy="dont-trigger-request")
         world.run("1", agent="a")
-        bill = billed_turn(world, "a", "return 6 * 7;")
-    assert 0 < bill.requests <= MAX_REQUESTS, bill.dynamodb
+        bill = billed_turn(world, "a", ONE_CALL)
+    assert 0 < bill.requests + bill.polls <= MAX_WITH_POLLS, bill.dynamodb
     assert 0 < bill.sends <= MAX_SENDS

@@ -84,7 +84,7 @@ class AgentLease:
         jobs = self._jobs - {ending}
         lease = Lease.grant(self._backend, self._id) if starting or jobs else None
         now = self._backend.clock.now()
-        events, state = self._thread.cursor.preview(drafts)
+        events, state = self._thread.cursor.preview([*self._thread.staged, *drafts])
         news = announcements(self._thread, events, self.listeners)
         actions = [*actions, *(action for each in news for action in each.added())]
         task = next(decide(state, now), None)
@@ -120,9 +120,11 @@ class AgentLease:
             if lease and lease.needs_renewal(self._backend):
                 self.commit([])
             if wait(self._jobs, seconds, FIRST_COMPLETED).done:
-                return True  # Its commit finds out whether anything came meanwhile.
+                return True  # The job's commit fails if any event has come meanwhile.
         elif delay <= LONGEST_HOLD_SECONDS and self.has_room(delay):
             self._backend.clock.sleep(seconds)
+            if seconds == delay:
+                return True  # So does the commit of the task that is now due.
         else:
             return False
         self._thread.cursor.refresh()

@@ -1,11 +1,12 @@
 """Counting model requests and tokens against the allowance of an input and the daily budgets."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from itx.agents.seeding import Ready
 from itx.agents.settings import EACH, DailyBudget, ProjectSettings
+from itx.agents.thread import Thread
 from itx.agents.usage import HOLDERS, DailyUsage, Holder, Holders, Item, itemised, read_items
 from itx.models.model import Usage
 from itx.platform.actors import PersonRef
@@ -13,7 +14,7 @@ from itx.platform.backend import Backend
 from itx.platform.clock import iso_time
 from itx.platform.errors import ItxError
 from itx.platform.records import Record
-from itx.platform.table import Action, Increment, Key
+from itx.platform.table import Action, Increment, Key, Row
 
 _DAY = 24 * 3600
 # Longer than a script can sleep, since it may cause more work when it wakes.
@@ -56,17 +57,27 @@ class Budgets:
         self._backend = backend
         self._table = backend.table
 
-    def refusal(self, payer: Payer) -> str | None:
+    def likely_keys(self, thread: Thread) -> list[Key]:
+        """The rows that `refusal` needs for an agent's next request, unless other budgets apply."""
+        project, state = thread.project, thread.state
+        return [
+            self._day(project, None),
+            self._day(project, state.created.root or thread.name),
+            _allowance_key(project, state.cause or thread.head.incarnation),
+        ]
+
+    def refusal(self, payer: Payer, just_read: Mapping[Key, Row | None]) -> str | None:
         """Why no further request may be made, in words for the agent's user, or None."""
         limits = self._backend.limits
         keys = [
             self._day(payer.project, None),
             self._day(payer.project, payer.family),
-            self.draw(payer).key,
+            _allowance_key(payer.project, payer.cause),
             *self._days_of_budgets(payer),
         ]
         project, family, allowance, *held = (
-            _Counts(**row.counts) if row else _Counts() for row in self._table.get(keys)
+            _Counts(**row.counts) if row else _Counts()
+            for row in self._backend.store.rows(keys, just_read)
         )
         daily = payer.settings.daily_tokens or limits.max_daily_tokens
         if project.tokens >= daily:
@@ -88,12 +99,11 @@ class Budgets:
     def draw(self, payer: Payer) -> Increment:
         """Takes one request from the allowance, in the transaction that starts the request."""
         expires_at = self._backend.clock.now() + _ALLOWANCE_KEPT_SECONDS
-        key = Key(f"allowance#{payer.project}#{payer.cause}", "requests")
-        return Increment(key, {"requests": 1}, expires_at)
+        return Increment(_allowance_key(payer.project, payer.cause), {"requests": 1}, expires_at)
 
     def draw_now(self, payer: Payer) -> None:
         """Take one request outside a transaction, exactly, or raise LIMIT_EXCEEDED."""
-        reason = self.refusal(payer)
+        reason = self.refusal(payer, {})
         reason = reason or self._overdrawn(self._table.increment(self.draw(payer))["requests"])
         if reason:
             raise ItxError("LIMIT_EXCEEDED", reason)
@@ -174,6 +184,10 @@ class Budgets:
 
     def _today(self) -> str:
         return iso_time(self._backend.clock.now())[:10]
+
+
+def _allowance_key(project: str, cause: str) -> Key:
+    return Key(f"allowance#{project}#{cause}", "requests")
 
 
 def _used_up(budget: DailyBudget, holders: Holders) -> str:

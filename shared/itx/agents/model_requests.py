@@ -129,7 +129,8 @@ class ModelRequests:
             return
         person, reason = self._who_pays(ready, cause, None)
         if reason:
-            is_personal = self._budgets.refusal(Payer.of_agent(ready, cause, None)) is None
+            nobody = Payer.of_agent(ready, cause, None)
+            is_personal = self._budgets.refusal(nobody, ready.rows) is None
             self._pause(e.Paused(reason=reason, is_personal=is_personal))
             return
         in_order = self._models.in_order(settings.model, settings.fallback_models)
@@ -193,7 +194,7 @@ class ModelRequests:
         """The latest asker who has room, or else the latest of all with why they are refused."""
         refused = []
         for person in acting.payers(self._thread.state, taken):
-            reason = self._budgets.refusal(Payer.of_agent(ready, cause, person))
+            reason = self._budgets.refusal(Payer.of_agent(ready, cause, person), ready.rows)
             if reason is None:
                 return person, None
             refused.append((person, reason))

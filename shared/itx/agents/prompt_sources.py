@@ -47,9 +47,8 @@ class PromptSources:
 
     def system(self, thread: Thread, ready: Ready) -> PromptText:
         parts = [it for it in self.parts if is_shipped(self.registry, ready.scope, it.capability)]
-        rows = dict(ready.rows)
-        if missing := [key for part in parts for key in part.keys(ready.home) if key not in rows]:
-            rows |= zip(missing, self.store.table.get(missing), strict=True)
+        keys = [key for part in parts for key in part.keys(ready.home)]
+        rows = dict(zip(keys, self.store.rows(keys, ready.rows), strict=True))
         added = [part.render(ready.home, ready.settings, rows) for part in parts]
         texts = [self._opening(thread, ready), *(each.text for each in added if each.text)]
         speakers = Speakers().joined(*(each.speakers for each in added))

@@ -55,7 +55,8 @@ def make_ready(
     Each step is a conditional write, so of any number of racers one does it and the rest raise
     WriteConflict; and after a crash the next caller does only what is left.
     """
-    state = thread.state
+    state, builtins = thread.state, registry.catalogue.builtins.values()
+    also = [*also, *(key for each in builtins for key in each.note_keys(thread.project))]
     # Until the agent has a context, this is the scope of the one that its own will hang below.
     scope, (stored, stamp, pause, listeners, *rows) = registry.scope_with(
         thread.project,
@@ -65,6 +66,7 @@ def make_ready(
             *also,
         ],
     )
+    further = dict(zip(also, rows, strict=True))
     project = store.decode(stored, ProjectSettings).value if stored else ProjectSettings()
     # A sub-agent's authority is read from the contexts above it, whose agents may be idle.
     above = {name: thread.other(name) for name in scope.lineage if name != thread.name}
@@ -84,12 +86,11 @@ def make_ready(
     elif seeded(scope.context) != scope.context:
         registry.update(scope.context, seeded)
         scope = registry.scope(thread.project, state.context_id)
-    while notes := _changed_notes(registry, scope, thread.state):
+    while notes := _changed_notes(registry, scope, thread.state, further):
         commit(notes[:_NOTES_PER_WRITE], [])
     if thread.state.seed_version < version:
         commit([AgentSeeded(context_id=scope.context.id, version=version).draft()], [])
     root = above.get(state.created.root or "", thread)
-    builtins = registry.catalogue.builtins.values()
     senders = frozenset(each.name for each in builtins if each.sends_secrets)
     return Ready(
         scope,
@@ -102,7 +103,7 @@ def make_ready(
         root.state.route.channel if root.state.route else None,
         project.closest_preset(root.name, root.state.created.preset),
         Home.of(root, project),
-        dict(zip(also, rows, strict=True)),
+        further,
     )
 
 
@@ -156,15 +157,25 @@ def _seeds(registry: Registry) -> dict[str, Definition]:
     return {name: Definition(name=name, kind=BUILTIN) for name in seeded}
 
 
-def _changed_notes(registry: Registry, scope: Scope, state: AgentState) -> list[Draft]:
+def _changed_notes(
+    registry: Registry, scope: Scope, state: AgentState, rows: Mapping[Key, Row | None]
+) -> list[Draft]:
     bindings = {each.definition.name: each for each in resolution.visible(registry, scope)}
     drafts = []
     for name in {**state.notes, **bindings}:
         note, binding = state.notes.get(name), bindings.get(name)
-        instructions = resolution.instructions_of(registry, scope, binding) if binding else None
+        instructions = _note(registry, scope, binding.definition, rows) if binding else None
         if note is None or note.instructions != instructions:
             # The key has a counter and not a hash, so that a change back to an old text counts.
             key = f"note:{name}:{note.revision + 1 if note else 1}"
             draft = CapabilityNoted(name=name, instructions=instructions).draft(key)
             drafts.append(replace(draft, taint=binding.definition.taint if binding else None))
     return drafts
+
+
+def _note(
+    registry: Registry, scope: Scope, definition: Definition, rows: Mapping[Key, Row | None]
+) -> str:
+    if definition.kind == BUILTIN:
+        return registry.catalogue.builtins[definition.name].note(scope, rows)
+    return definition.instructions

@@ -1,6 +1,7 @@
 """One agent's stream, folded, and the single way to commit a decision made on it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Literal
 
 from itx.agents import transcript, typed_answers
@@ -113,10 +114,13 @@ class Thread:
         self.project, self.name = project, check_agent_name(name)
         fold = agent_fold(streams.channel_kinds)
         self.cursor = Cursor(store, streams, StreamId.of_agent(project, name), fold)
+        self.staged: Sequence[Draft] = ()
+        """Events that the next commit writes ahead of its own."""
+        self._staged_state = self.cursor.state
 
     @property
     def state(self) -> AgentState:
-        return self.cursor.state
+        return self._staged_state if self.staged else self.cursor.state
 
     @property
     def head(self) -> Head:
@@ -188,6 +192,18 @@ class Thread:
             "Wait for one to end, or cancel one.",
         )
 
+    @contextmanager
+    def staging(self, drafts: Sequence[Draft]) -> Iterator[None]:
+        """Decide as if the drafts had been appended, so that they share the decision's write.
+
+        They are not stored yet, so the block may have no outside effect before it commits.
+        """
+        self.staged, self._staged_state = drafts, self.cursor.preview(drafts)[1]
+        try:
+            yield
+        finally:
+            self.staged = ()
+
     def submit(self, drafts: Sequence[Draft], actions: Sequence[Action] = ()) -> list[Event]:
         """Commit from outside the agent's worker, and wake the worker."""
         soon = self._clock.now() + GRACE_SECONDS
@@ -212,12 +228,14 @@ class Thread:
                 "The project", "agents", "max_agents", "Delete some that are no longer needed."
             )
         drafts = transcript.queued_if_full(self.state, typed_answers.held_back(self.state, drafts))
+        drafts = [*self.staged, *drafts]
         events, state = self.cursor.preview(drafts)
         summary = Summary.of(state)
         head = self.head.replace(due_at=due_at, lease=lease, summary=summary.to_json())
         if open_spans is not None:
             head = head.replace(open_spans=open_spans)
         self.cursor.commit(drafts, events, state, head, [*actions, *self._reindex(summary)])
+        self.staged = ()
         return events
 
     def wake(self) -> None:

@@ -22,6 +22,7 @@ from itx.agents.prompt_sources import PromptSources
 from itx.agents.reply_schema import ParseSchema
 from itx.agents.reports import outcome_of_turn, report
 from itx.agents.seeding import Ready, make_ready
+from itx.agents.state import PendingResult
 from itx.agents.thread import Thread
 from itx.agents.typed_answers import unanswered_notice
 from itx.contexts.registry import Registry
@@ -31,14 +32,11 @@ from itx.executions.questions import Questions
 from itx.models.catalog import Models
 from itx.platform.actors import AGENT, Actor
 from itx.platform.backend import Backend
-from itx.platform.errors import unless_gone
+from itx.platform.errors import ItxError, unless_gone
 from itx.platform.room import making_room
 from itx.streams.events import Event
 from itx.streams.streams import WriteConflict
 from itx.streams.wakes import Wake, WorkDeadline, send_wake_at
-
-_FRESH_SECONDS = 2
-"""How long a reading of the registry and the presets serves one worker."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,6 @@ class _WorkerLoop:
         self._progress = ProgressCard(
             backend, thread, executions, lambda: progress_shower(thread, channels)
         )
-        self._cached_ready: tuple[float, object, Ready] | None = None
 
     def run(self) -> None:
         try:
@@ -153,9 +150,7 @@ class _WorkerLoop:
             case d.Request(pending):
                 return self._requests.start_if_due(pending, self._ready())
             case d.Report(result):
-                limit = self._ready().settings.limits.result_chars
-                max_chars = limit or self._backend.limits.max_result_chars
-                self._lease.commit(report(thread.state, result, max_chars))
+                self._report(result)
             case d.FollowUp(event):
                 self._follow_up(event)
                 self._lease.commit([e.FollowedUp(offset=event.offset).draft()])
@@ -179,6 +174,18 @@ class _WorkerLoop:
             case d.GiveUpArchive():
                 self._lease.commit([e.ArchiveCancelled(reason="expired").draft()])
         return AT_ONCE
+
+    def _report(self, result: PendingResult) -> None:
+        """A result and the model request that it causes are committed in one write."""
+        thread, ready = self._thread, self._ready()
+        max_chars = ready.settings.limits.result_chars or self._backend.limits.max_result_chars
+        was_asked = thread.state.wants_request
+        with thread.staging(report(thread.state, result, max_chars)):
+            task = next(d.decide(thread.state, self._backend.clock.now()), None)
+            if isinstance(task, d.Request) and not was_asked:
+                self._requests.start_if_due(task.pending, ready)
+            if thread.staged:
+                self._lease.commit([])
 
     def _follow_up(self, event: Event) -> None:
         """Each step may be repeated after a crash."""
@@ -215,16 +222,17 @@ class _WorkerLoop:
             worker.questions.withdraw_all(stored.value, signal=True)
 
     def _ready(self) -> Ready:
-        now, state = self._backend.clock.now(), self._thread.state
-        # A script that has ended since the last reading may have defined something.
-        basis = (state.context_id, state.settings, state.executions, state.spend.requests)
-        cached = self._cached_ready
-        if cached is None or now - cached[0] > _FRESH_SECONDS or cached[1] != basis:
-            worker, thread = self._worker, self._thread
-            also = worker.sources.likely_keys(thread)
+        """Each task reads this afresh, so that none acts on an old pause, setting or budget."""
+        worker, thread = self._worker, self._thread
+        also = [*worker.sources.likely_keys(thread), *worker.budgets.likely_keys(thread)]
+        try:
             ready = make_ready(
                 self._backend.store, worker.registry, thread, self._lease.commit, also
             )
-            cached = self._cached_ready = (now, basis, ready)
-            self._lease.listeners = ready.listeners
-        return cached[2]
+        except ItxError:
+            # The context is missing if the agent has been deleted since its stream was read.
+            thread.cursor.refresh()
+            self._lease.check()
+            raise
+        self._lease.listeners = ready.listeners
+        return ready

@@ -202,6 +202,10 @@ class ApprovalGate:
         approval_id = approval_id_of(execution.id, issued.entry.call_id)
         return self._approvals.get(execution.project, approval_id)
 
+    def use_rules(self, just_read: RuleSet) -> None:
+        """The runner reads the rules with the script, and that counts as the first reading."""
+        self._rules = self._backend.clock.now(), just_read
+
     def _rule_set(self) -> RuleSet:
         """Read at most once a poll, so that a new rule reaches scripts that are running."""
         now = self._backend.clock.now()

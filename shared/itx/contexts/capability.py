@@ -1,7 +1,7 @@
 """The interface of every capability, and the catalogue of those that a deployment has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -14,7 +14,7 @@ from itx.platform.actors import Actor
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 from itx.platform.records import Record
-from itx.platform.table import Delete, Put
+from itx.platform.table import Delete, Key, Put, Row
 from itx.platform.typescript import call_expression, doc_comment
 
 
@@ -72,6 +72,14 @@ class Capability(ABC):
     @abstractmethod
     def plan(self, call: Call) -> Plan:
         """Check a call, whose path starts with this name, and say what it would do."""
+
+    def note_keys(self, project: str) -> list[Key]:
+        """The rows that its instructions depend on. An agent reads them with its context."""
+        return []
+
+    def note(self, scope: Scope, rows: Mapping[Key, Row | None]) -> str:
+        """The same text as `instructions`, for a caller that has read the rows of `note_keys`."""
+        return self.instructions(scope)
 
     def declarations_under(self, scope: Scope, path: list[str]) -> list[Declaration]:
         """The calls that `describe("name.part")` shows. A large capability builds only these."""

@@ -29,7 +29,7 @@ from itx.platform.errors import ItxError
 from itx.platform.outcomes import Outcome
 from itx.platform.quota import Quota
 from itx.platform.store import Stored, put, retry_on_conflict
-from itx.platform.table import Action, ConditionFailed, Expect
+from itx.platform.table import Action, ConditionFailed, Expect, Key, Row
 from itx.platform.taint import Taint
 from itx.platform.tracing import active_ref
 from itx.sandbox.behaviour import CURRENT_VERSION
@@ -48,6 +48,10 @@ class Prepared:
     draft: Draft
     actions: list[Action]
     wake: Wake
+
+
+def in_lane_order(found: Sequence[Stored[Execution]]) -> list[Stored[Execution]]:
+    return sorted(found, key=lambda each: (each.value.position, each.value.id))
 
 
 class Executions:
@@ -115,8 +119,16 @@ class Executions:
         return next(iter(self.get_many(project, [execution_id])), None)
 
     def get_many(self, project: str, ids: Sequence[str]) -> list[Stored[Execution]]:
+        return self.get_many_with(project, ids, [])[0] if ids else []
+
+    def get_many_with(
+        self, project: str, ids: Sequence[str], others: Sequence[Key]
+    ) -> tuple[list[Stored[Execution]], list[Row | None]]:
+        """Read executions, and some other rows in the same request."""
         keys = [record_key(project, each) for each in ids if len(each) <= 100]
-        return [each for each in self._store.get_many(keys, Execution) if not each.value.deleted]
+        rows = self._store.rows([*keys, *others], {})
+        found = (self._store.decode(row, Execution) for row in rows[: len(keys)] if row)
+        return [each for each in found if not each.value.deleted], rows[len(keys) :]
 
     def is_open(self, project: str, execution_id: str) -> bool:
         stored = self.get(project, execution_id)
@@ -126,14 +138,15 @@ class Executions:
         self, project: str, agent: str, due_by: float | None = None
     ) -> list[Stored[Execution]]:
         """An agent's open executions, oldest first. `due_by` skips those parked until later."""
+        return in_lane_order(self.get_many(project, self.lane_ids(project, agent, due_by)))
+
+    def lane_ids(self, project: str, agent: str, due_by: float | None) -> list[str]:
         before = None if due_by is None else f"{parked_at(due_by)}$"
         # The parked are read first, so one that is claimed during the read is still seen.
         rows = self._store.table.query(
             lane_partition(project, agent), before=before, descending=True
         )
-        ids = dict.fromkeys(row.key.sort.rpartition("#")[2] for row in rows)
-        found = self.get_many(project, list(ids))
-        return sorted(found, key=lambda each: (each.value.position, each.value.id))
+        return list(dict.fromkeys(row.key.sort.rpartition("#")[2] for row in rows))
 
     def completion(self, execution: Execution) -> ExecutionCompleted | None:
         stored = self._store.get(execution.outcome_key, ExecutionCompleted)

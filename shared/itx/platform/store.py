@@ -5,7 +5,7 @@ import json
 import random
 import secrets
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -79,6 +79,12 @@ class Store:
     def get_many(self, keys: Sequence[Key], kind: type[R]) -> list[Stored[R]]:
         """The rows that exist, in the order asked."""
         return [self.decode(row, kind) for row in self.table.get(keys) if row] if keys else []
+
+    def rows(self, keys: Sequence[Key], just_read: Mapping[Key, Row | None]) -> list[Row | None]:
+        """The rows in the order asked. Only those that the caller does not have are fetched."""
+        missing = [key for key in keys if key not in just_read]
+        fetched = dict(zip(missing, self.table.get(missing), strict=True)) if missing else {}
+        return [just_read[key] if key in just_read else fetched[key] for key in keys]
 
     def query(
         self,

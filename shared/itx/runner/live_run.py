@@ -12,6 +12,7 @@ from itx.approvals.approvals import Approvals
 from itx.approvals.checkpoint import Checkpoint
 from itx.approvals.gate import ApprovalGate
 from itx.approvals.judging import Guard
+from itx.approvals.rules import RuleSet
 from itx.approvals.trail import Trail
 from itx.connections.gate import ConnectionGate, ConnectionGates
 from itx.contexts.calls import HttpTarget
@@ -121,6 +122,9 @@ class LiveRun(Run):
 
     def calls_without_spans(self) -> list[JournalEntry]:
         return self._spans.unsettled() if self._spans else []
+
+    def use_rules(self, just_read: RuleSet) -> None:
+        self._gate.use_rules(just_read)
 
     def abandon(self, issued: IssuedCall) -> None:
         self._gate.abandon(issued)

@@ -9,6 +9,7 @@ from functools import partial
 from itx.access.people import People
 from itx.approvals.approvals import Approvals
 from itx.approvals.judging import Guard
+from itx.approvals.rules import RuleSet, rules_key
 from itx.connections.gate import ConnectionGates
 from itx.contexts.calls import Pending
 from itx.contexts.registry import Registry
@@ -16,9 +17,9 @@ from itx.contexts.scope import Scope
 from itx.executions import rounds
 from itx.executions.attempt import Attempt, Cancelled, Superseded, replay_if_store_is_busy
 from itx.executions.cancelling import cancelled
-from itx.executions.executions import Executions
+from itx.executions.executions import Executions, in_lane_order
 from itx.executions.journal import History, read_journal
-from itx.executions.pausing import read_pause
+from itx.executions.pausing import Pause, pause_key, read_pause
 from itx.executions.questions import Questions
 from itx.executions.records import Execution, Script
 from itx.executions.spans import record_round
@@ -65,18 +66,22 @@ class Runner:
 
     def _pass_through(self, wake: Wake, deadline: WorkDeadline) -> bool:
         """Attempt each execution that is due. False if there was none, or no time is left."""
-        project = wake.project
+        project, store, ids = wake.project, self.backend.store, [wake.target]
         if wake.kind == "lane":
             due_by = None if wake.clock_went_back else self.backend.clock.now()
-            lane = self.executions.lane(project, wake.target, due_by)
-        else:
-            lane = self.executions.get_many(project, [wake.target])
+            ids = self.executions.lane_ids(project, wake.target, due_by)
+        if not ids:
+            return False
+        lane, (row,) = self.executions.get_many_with(project, ids, [pause_key(project)])
+        pause = store.decode(row, Pause).value if row else Pause()
         if any(self._is_held(stored.value) for stored in lane):
             return False
-        due = [stored for stored in lane if self._is_due(stored.value)]
-        for stored in due:
+        due = [stored for stored in in_lane_order(lane) if self._is_due(stored.value)]
+        for earlier, stored in enumerate(due):
+            if earlier:
+                pause = read_pause(store, project)
             # The execution keeps its timer, by which the end of the pause finds it.
-            if read_pause(self.backend.store, project).paused and not stored.value.cancelled_by:
+            if pause.paused and not stored.value.cancelled_by:
                 due = []
                 continue
             if not deadline.may_start(self.backend.clock, 2 * HANDOVER_SECONDS):
@@ -211,11 +216,14 @@ class Runner:
                 "Its calls show what it had done.",
             )
         self._check_person(execution)
-        scope, (row,) = self.registry.scope_with(
-            execution.project, execution.context, [execution.script_key]
+        scope, (row, rules) = self.registry.scope_with(
+            execution.project,
+            execution.context,
+            [execution.script_key, rules_key(execution.project)],
         )
         if row is None:
             raise Superseded
+        run.use_rules(self.backend.store.decode(rules, RuleSet).value if rules else RuleSet())
         script = self.backend.store.decode(row, Script).value
         if execution.attempt > 1:  # A grant may have been withdrawn while the script was parked.
             scope = self.apply_settings(scope)

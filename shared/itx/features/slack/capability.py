@@ -1,7 +1,7 @@
 """`ctx.slack`: any method of Slack's Web API, as the project's bot."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Self
@@ -43,6 +43,7 @@ from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 from itx.platform.records import Input
 from itx.platform.settings import Limits
+from itx.platform.table import Key, Row
 from itx.platform.texts import packaged_text
 from itx.streams.heads import StreamId
 from itx.streams.streams import Streams
@@ -122,7 +123,13 @@ class Slack(Capability):
     _limited_until: dict[tuple[str, str], float] = field(default_factory=dict, init=False)
 
     def instructions(self, scope: Scope) -> str:
-        if self.workspaces.of_project(scope.project) is None:
+        return self.note(scope, {})
+
+    def note_keys(self, project: str) -> list[Key]:
+        return [self.workspaces.key_of(project)]
+
+    def note(self, scope: Scope, rows: Mapping[Key, Row | None]) -> str:
+        if not self.workspaces.is_connected(scope.project, rows):
             return packaged_text("itx.features.slack", "texts/unconnected.md")
         permissions = self._permissions(scope)
         lines = [packaged_text("itx.features.slack", "notes/slack.md")]

@@ -17,7 +17,7 @@ from itx.platform.errors import ItxError
 from itx.platform.records import Record
 from itx.platform.settings import Settings
 from itx.platform.store import Store, put, retry_on_conflict, unchanged
-from itx.platform.table import Action, ConditionFailed, Delete, Key
+from itx.platform.table import Action, ConditionFailed, Delete, Key, Row
 
 _TEAMS = "slack-teams"
 # A sealed value opens only under the label that it was sealed with.
@@ -95,6 +95,14 @@ class Workspaces:
             return workspace
         stored = self.store.get(_project_key(project), _Connection)
         return self._opened(stored.value) if stored else None
+
+    def key_of(self, project: str) -> Key:
+        return _project_key(project)
+
+    def is_connected(self, project: str, just_read: Mapping[Key, Row | None]) -> bool:
+        if project == DEFAULT_PROJECT and self.from_environment():
+            return True
+        return any(self.store.rows([_project_key(project)], just_read))
 
     def require(self, project: str) -> Workspace:
         if workspace := self.of_project(project):
