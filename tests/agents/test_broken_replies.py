@@ -1,4 +1,4 @@
-"""A reply that broke off is billed, so it counts against the budget."""
+"""A reply that broke off is billed, so it counts against the budget and in the usage."""
 
 import pytest
 
@@ -6,7 +6,7 @@ from tests.support.model_server import Reply
 
 
 @pytest.mark.parametrize("through_a_script", [False, True])
-def test_a_broken_reply_uses_up_the_budget(local_world, through_a_script):
+def test_a_broken_reply_uses_up_the_budget_and_is_reported(local_world, through_a_script):
     local_world.ok("PUT", "/presets/all", {"prefix": "", "limits": {"dailyTokens": 1_000}})
     local_world.model.say(Reply("Hal", stop="error", output_tokens=5_000), "Whole.")
     if through_a_script:
@@ -18,3 +18,5 @@ def test_a_broken_reply_uses_up_the_budget(local_world, through_a_script):
     local_world.settle()
 
     assert local_world.said("a")[-1].startswith("I have paused.")
+    (reported,) = local_world.ok("GET", "/usage")["usage"]
+    assert reported["outputTokens"] == local_world.agent("a")["usage"]["outputTokens"] > 5_000

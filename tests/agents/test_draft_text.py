@@ -18,6 +18,7 @@ def drafts_of(reply):
     [
         "Hello, world.\n\n- a < b\n- see [this](https://example.com) and `code`.",
         "Run:\n```sh\nls -l\n```\nand then\n```js\nconsole.log(1)\n```\nDone.",
+        "Two things:\nlet me know (soon)\n(and) return it\nThanks.",
         "日本語 🎉",
     ],
 )
@@ -53,6 +54,13 @@ def test_no_character_of_reasoning_is_shown(before, thought):
         f"```\n{SCRIPT}\n```",
         f"~~~typescript\n// SECRET\n{SCRIPT}\n~~~",
         "const found = await ctx.fetch(SECRET);",
+        "await ctx.fetch(SECRET);",
+        "return ctx.fetch(SECRET);",
+        "const { body } = await ctx.fetch(SECRET);",
+        f"// SECRET\n{SCRIPT}",
+        f"/* SECRET */\n{SCRIPT}",
+        f"export default {SCRIPT}",
+        f"({SCRIPT})(ctx)",
         '<tool_call>{"name": "SECRET"}',
     ],
 )
@@ -65,3 +73,7 @@ def test_no_character_of_a_script_is_shown_and_its_preamble_is_withdrawn(before,
 
 def test_code_that_is_marked_for_showing_is_shown():
     assert draft_text(f"Here:\n```js show\n{SCRIPT}") == f"Here:\n```js\n{SCRIPT}"
+
+
+def test_nor_is_a_script_that_follows_reasoning_on_the_same_line():
+    assert set(drafts_of(f"Well <think>x</think>{SCRIPT}")) <= {"", "W", "We", "Wel", "Well"}

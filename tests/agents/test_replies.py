@@ -227,10 +227,11 @@ def test_a_block_marked_show_never_runs_and_reaches_the_user_unmarked(language, 
     assert f"{language} show" in reading.remembered
 
 
-def test_a_named_function_is_a_script_if_it_calls_one_of_the_agents_capabilities():
+def test_a_named_function_may_be_a_script_only_if_it_calls_one_of_the_agents_capabilities():
     code = "async function total(ctx) { ctx.shop(1) }"
     reply = f"Here:\n{js(code)}"
-    assert read_reply(reply, "end", ["shop"]) == Script(code)
+    assert read_reply(js(code), "end", ["shop"]) == Script(code)
+    assert isinstance(read_reply(reply, "end", ["shop"]), Feedback)
     assert read_reply(reply, "end", ["state"]) == Answer(reply)
 
 
@@ -283,3 +284,16 @@ def test_leading_reasoning_changes_nothing(pieces):
 @pytest.mark.parametrize("tags", ["<reasoning> and </reasoning>", "<think>...</think>"])
 def test_a_pair_of_tags_that_a_sentence_names_is_kept(tags):
     assert read_reply(f"Wrap it in {tags}, then answer.").text == f"Wrap it in {tags}, then answer."
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        "async function main(ctx) { await fetch(URL, { method: 'POST' }) }",
+        "async function notify(ctx) { await ctx.chat.sendMessage({ message: 'Hi' }) }",
+        "const run = async (ctx) => { await ctx.chat.sendMessage({ message: 'Hi' }) };",
+    ],
+)
+def test_a_named_function_beside_prose_does_not_run_until_the_model_says_which_it_is(sample):
+    parsed = read_reply(f"You could write:\n{js(sample)}", "end", {"chat"})
+    assert isinstance(parsed, Feedback) and parsed.mistake == "script or sample"

@@ -31,7 +31,7 @@ def test_an_answer_is_corrected_until_it_fits_and_the_next_is_plain(world):
 
 def test_overlapping_messages_each_get_their_own_answer(world):
     gate = Gate(script("await ctx.sleep(3_600_000); return 1"))
-    world.model.say(gate, "Plain.", '{"n": 1}', '["x"]', "Plain again.")
+    world.model.say(gate, '{"n": 1}', '["x"]', "Fourth.", "First.")
     with world.working(1):
         world.send("a", "first")
         gate.wait_until_reached()
@@ -40,11 +40,12 @@ def test_overlapping_messages_each_get_their_own_answer(world):
         world.send("a", "fourth")
         gate.release()
     assert settled(world) == []
-    world.restart().advance(3_601)
+    world.restart().advance(11)
+    world.advance(3_601)
 
-    expected = [(None, "Plain."), (second, {"n": 1}), (third, ["x"]), (None, "Plain again.")]
+    expected = [(second, {"n": 1}), (third, ["x"]), (None, "Fourth."), (None, "First.")]
     assert settled(world) == expected
-    assert "second" in world.model.requests[2].last and "third" not in world.model.requests[2].text
+    assert "second" in world.model.requests[1].text and "third" not in world.model.requests[1].text
     assert world.agent("a")["status"] == "idle"
 
 
@@ -102,15 +103,15 @@ def test_a_bad_schema_is_refused_when_sent(local_world, fields):
 
 def test_a_message_does_not_wait_for_the_parked_script_of_an_older_turn(local_world):
     world = local_world
-    world.model.say(script("await ctx.sleep(9e6); return 1"), "Two.", "Three.", "Four.")
+    world.model.say(script("await ctx.sleep(9e6); return 1"), "Two.", "Three.", "Four.", "[]")
     world.send("a", "first")
     world.settle()
     world.send("a", "second", ownTurn=True)
     world.send("a", "third", ownTurn=True)
     world.send("a", "fourth")
-    world.send("a", "fifth", schema=COUNT)
+    world.send("a", "fifth", schema=NAMES)
     world.settle()
-    assert world.said("a") == ["Two.", "Three.", "Four."]
+    assert world.said("a") == ["Two.", "Three.", "Four.", "[]"]
 
 
 def test_nor_for_that_of_the_turn_behind_which_it_queued(local_world):
@@ -142,3 +143,38 @@ def test_a_typed_turn_whose_script_is_parked_is_waiting(local_world):
     local_world.send("a", "How many?", schema=COUNT)
     local_world.settle()
     assert local_world.agent("a")["status"] == "waiting"
+
+
+def test_parked_typed_turns_hold_no_later_message_and_each_keeps_its_schema(local_world):
+    world, nap = local_world, script("await ctx.sleep(9e6)")
+    world.model.say(nap, nap, nap, "Meanwhile.", '{"n": 1}', '["x"]', "Awake.")
+    asked = []
+    for fields in ({"schema": COUNT}, {"schema": NAMES}, {}, {}):
+        asked.append(world.send("a", "?", **fields))
+        world.settle()
+        world.advance(11)
+    assert settled(world) == [(None, "Meanwhile.")]
+    world.restart().advance(9_000)
+
+    assert settled(world)[1:] == [(asked[0], {"n": 1}), (asked[1], ["x"]), (None, "Awake.")]
+    assert world.agent("a")["status"] == "idle"
+
+
+def test_a_stop_fails_a_typed_turn_that_later_messages_have_passed(local_world):
+    world = local_world
+    world.model.say(script("await ctx.sleep(9e6)"), "Meanwhile.")
+    asked = world.send("a", "How many?", schema=COUNT)
+    world.send("a", "Still there?")
+    world.settle()
+    world.advance(11)
+    world.ok("POST", "/agents/a/stop")
+    world.settle()
+    assert settled(world) == [(None, "Meanwhile."), (asked, "CANCELLED")]
+
+
+def test_a_plain_message_does_not_join_a_turn_of_anothers_own(local_world):
+    local_world.model.say("One.", "Two.")
+    local_world.send("a", "first", ownTurn=True)
+    local_world.send("a", "second")
+    local_world.settle()
+    assert local_world.said("a") == ["One.", "Two."]

@@ -150,6 +150,20 @@ def test_a_pause_parks_a_running_script_between_its_calls(local_world, web):
     assert world.execution(run)["ok"] and len(web.requests) == made + 1
 
 
+def test_a_running_script_ends_when_its_person_is_deleted(local_world, web):
+    world = local_world
+    web.route("/step", Reply(body="more"))
+    world.ok("PUT", "/people/ada", {"name": "Ada", "role": "admin"})
+    token = world.ok("POST", "/tokens", {"person": "ada"})["token"]
+    code = f"async (ctx) => {{ for (;;) await fetch('{web.url('/step')}') }}"
+    run = world.http("POST", "/executions", {"code": code}, token=token).json["executionId"]
+    with world.working():
+        eventually(lambda: web.requests)
+        world.ok("DELETE", "/people/ada")
+        eventually(lambda: world.execution(run)["status"] == "completed")
+    assert "ada, who has been deleted" in world.execution(run)["error"]["message"]
+
+
 def test_no_script_and_no_agents_token_can_pause_or_resume(local_world):
     token = local_world.ok("POST", "/tokens", {"agent": "a"})["token"]
     for name, route in (("start", "/pause"), ("end", "/resume")):

@@ -12,7 +12,7 @@ from itx.streams.timers import tick
 from tests.support.in_process import client_of, run_cli
 from tests.support.model_server import Failure, Gate, ModelServer, Stream, script
 from tests.support.served import Served
-from tests.support.world import ADMIN_TOKEN
+from tests.support.world import ADMIN_TOKEN, eventually
 
 SAY = "await ctx.chat.sendMessage({{ message: '{}' }});"
 
@@ -48,6 +48,22 @@ def test_messages_sent_at_once_each_get_their_own_turn(client, model):
     with pytest.raises(ItxError, match="HTTP 401"):
         list(second)
     assert "Second?" not in model.requests[1].text
+
+
+def test_an_interrupted_ask_does_not_take_the_answer_of_the_next(world, client, model):
+    gate = Gate("Never sent.")
+    model.say(gate, "Two.", "Three.")
+    first, second = [client.stream("a", text) for text in ("First?", "Second?")]
+    with world.working(1):
+        gate.wait_until_reached()
+        world.send("a", "Third!", policy="interrupt-current-request")
+        eventually(lambda: len(world.said("a")) == 2)
+        gate.release()
+
+    with pytest.raises(ItxError, match="interrupted"):
+        list(first)
+    assert list(second) == [Answer("Two.")]
+    assert "Answer only what follows" in model.requests[1].text.partition("Second?")[0]
 
 
 def test_a_message_is_answered_while_an_earlier_ones_script_is_parked(world, client, model):

@@ -225,3 +225,29 @@ def test_a_model_may_have_its_own_server_key_and_window(model, clock):
     with pytest.raises(ItxError, match="ITX_MODEL_ENDPOINTS is not valid") as caught:
         Models({"ITX_MODEL_ENDPOINTS": '{"openai:a": {"apiKey": "own-key"'}, clock, model_provider)
     assert "own-key" not in caught.value.message
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_a_models_own_server_is_sent_nothing_of_the_providers_account(
+    provider, model, clock, monkeypatch
+):
+    account = {
+        "OPENAI_ORG_ID": "org-ours",
+        "OPENAI_PROJECT_ID": "proj-ours",
+        "OPENAI_CUSTOM_HEADERS": "X-Gateway: ours",
+        "ANTHROPIC_WORKSPACE_ID": "wrkspc_ours",
+        "ANTHROPIC_CUSTOM_HEADERS": "X-Gateway: ours",
+    }
+    for name, value in account.items():
+        monkeypatch.setenv(name, value)
+    env = account | {
+        "ITX_MODEL": f"{provider}:usual",
+        "ITX_MODEL_BASE_URL": model.url,
+        "ITX_MODEL_ENDPOINTS": json.dumps({f"{provider}:own": {"baseUrl": model.url}}),
+    }
+    model.say("a", "b")
+    models = Models(env, clock, model_provider)
+    for name, workspace in (("usual", "wrkspc_ours"), ("own", None)):
+        model.workspace = workspace
+        ask(models.get(f"{provider}:{name}"))
+    assert ["ours" in f"{each.headers} {each.body}" for each in model.requests] == [True, False]

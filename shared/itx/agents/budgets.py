@@ -113,12 +113,6 @@ class Budgets:
         for key in (self._day(payer.project, None), *self._days_of_budgets(payer)):
             self._table.increment(self._tokens(key, usage.total_tokens))
 
-    def write_off(self, payer: Payer, usage: Usage) -> None:
-        """Count a reply that broke off, which no transaction will record."""
-        self.spend(payer, usage)
-        for each in self._for_family(payer, usage):
-            self._table.increment(each)
-
     def itemise(self, payer: Payer, model: str, usage: Usage, cost: int | None) -> list[Action]:
         """The actions that count a request for its agent's family, and for the usage report."""
         used = DailyUsage(
@@ -129,7 +123,8 @@ class Budgets:
             cost_micros=cost,
             **usage.model_dump(),
         )
-        return [itemised(payer.project, used, payer.holders), *self._for_family(payer, usage)]
+        family = self._tokens(self._day(payer.project, payer.family), usage.total_tokens)
+        return [itemised(payer.project, used, payer.holders), *([family] if payer.family else [])]
 
     def used_today(self, project: str) -> int:
         (row,) = self._table.get([self._day(project, None)])
@@ -167,10 +162,6 @@ class Budgets:
 
     def _tokens(self, key: Key, tokens: int) -> Increment:
         return Increment(key, {"tokens": tokens}, self._backend.clock.now() + 2 * _DAY)
-
-    def _for_family(self, payer: Payer, usage: Usage) -> list[Increment]:
-        key = self._day(payer.project, payer.family)
-        return [self._tokens(key, usage.total_tokens)] if payer.family else []
 
     def _days_of_budgets(self, payer: Payer) -> list[Key]:
         return [self._holders_day(payer.project, it.holder, payer.holders) for it in payer.budgets]

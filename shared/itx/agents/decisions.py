@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from itx.agents.events import RECEIVED_SUFFIX, Ask
-from itx.agents.state import AgentState, Delivery, OpenRequest, PendingRequest, PendingResult
+from itx.agents.state import (
+    AgentState,
+    Delivery,
+    OpenRequest,
+    PendingRequest,
+    PendingResult,
+    TypedQuestion,
+)
 from itx.streams.events import Event
 
 _LONGEST_BURST_IN_DEBOUNCES = 10
@@ -50,6 +57,8 @@ class Answer:
 @dataclass(frozen=True)
 class FailTyped:
     """The turn has ended without the typed answer that it was for."""
+
+    question: TypedQuestion
 
 
 @dataclass(frozen=True)
@@ -106,8 +115,8 @@ def decide(state: AgentState, now: float) -> Iterator[Task]:
     more_is_coming = state.expects_input or results
     if state.pending_request and state.wants_request and not state.request and not more_is_coming:
         yield Request(state.pending_request)
-    if state.typed and not state.model_is_busy:
-        yield FailTyped()
+    if abandoned := state.abandoned_questions:
+        yield FailTyped(abandoned[0])
     if state.asks and (state.archived or not state.replace(waiting=[]).in_turn):
         yield Answer(state.asks)
     elif state.waiting and _turn_has_come(state, now):
@@ -121,11 +130,11 @@ def decide(state: AgentState, now: float) -> Iterator[Task]:
 
 
 def _turn_has_come(state: AgentState, now: float) -> bool:
-    """Only a message with a schema waits long for scripts, which may be parked for days."""
+    """A message waits only briefly for scripts, since they may be parked for days."""
     first = state.waiting[0]
-    if state.typed or state.asks or (state.retry_at is not None and state.retry_at <= first.at):
+    if state.asks or (state.retry_at is not None and state.retry_at <= first.at):
         return False
-    if first.payload.get("schema") is None and now >= (state.scripts_awaited_until or 0):
+    if now >= (state.scripts_awaited_until or 0):
         state = state.replace(executions=[])
     return not state.model_is_busy
 

@@ -15,8 +15,14 @@ from itx.platform.decoding import without_bom
 
 _KEYWORDS = ("async", "await", "const", "export", "function", "let", "return", "var")
 _OPENS_AS_CODE = re.compile(rf"[/({{]|\[\s*+(?:\{{|\Z)|(?:{'|'.join(_KEYWORDS)})\b")
+_KEYWORD_STARTS = "|".join(each[:end] for each in _KEYWORDS for end in range(1, len(each)))
 _LOOSE_CODE = re.compile(
-    r"""^[ \t]*+(?:async\b|(?:const|let|var)\ \w++\ ?(?:=|\Z)|(?:await|return)\ (?:ctx|itx)\b)
+    rf"""^[ \t]*+(?:
+            \(?async\b | /[/*] | export\ (?:default|async|const)\b
+          | (?:const|let|var)\ (?:\w++\ ?=|[{{\[]) | (?:await|return)\ (?:ctx|itx)\b
+          # The last line could yet become one of those.
+          | \(?(?:(?:{"|".join(_KEYWORDS)})\b[^\n]*+|{_KEYWORD_STARTS})\Z | [/(]\Z
+        )
       | (?<!`)\basync\s*+(?:function\b[\w$ ]*+)?\(?\s*+(?:ctx|itx)\b""",
     re.MULTILINE | re.VERBOSE,
 )
@@ -46,7 +52,10 @@ def draft_text(so_far: str, capabilities: Collection[str] = ()) -> str:
     for block in parts.blocks:
         if isinstance(block, Prose):
             if code := _LOOSE_CODE.search(block.written):
-                return "" if _SCRIPT_SIGN.search(block.written, code.start()) else settled.strip()
+                if _SCRIPT_SIGN.search(block.written, code.start()):
+                    return ""
+                settled += block.written[: code.start()]
+                break
             # A finished reply would only be mentioning it, but this one may yet close it.
             if THOUGHT_START.fullmatch(block.written):
                 break
@@ -60,10 +69,7 @@ def draft_text(so_far: str, capabilities: Collection[str] = ()) -> str:
 
 
 def _without_unfinished_end(text: str) -> str:
-    start = text.rfind("\n") + 1
-    if (last_line := text[start:].strip()) and any(k.startswith(last_line) for k in _KEYWORDS):
-        return text[:start]
-    mark = _UNFINISHED_MARK.search(text, start)
+    mark = _UNFINISHED_MARK.search(text, text.rfind("\n") + 1)
     return text[: mark.start()] if mark else text
 
 

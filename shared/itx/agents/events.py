@@ -185,7 +185,7 @@ class InputAdded(MarkedPayload):
     json_schema: dict[str, Json] | None = Field(default=None, alias="schema")
     """What the `data` of its answer must fit."""
     own_turn: bool = False
-    """It is not to share a model request with the input before it."""
+    """It is not to share a model request with other input that asks for a reply."""
     waits: bool = False
     """It waits for a turn of its own, and enters the conversation with `InputTaken`."""
     parent_span: ParentSpan = None
@@ -303,7 +303,7 @@ class FileViewed(MarkedPayload):
 
 
 class UsageRecorded(Payload):
-    """Tokens spent outside the agent's own requests, such as by `ctx.ai`."""
+    """Tokens that no request's end records: those of `ctx.ai`, or of a reply that broke off."""
 
     type = "agent/usage-recorded"
     source: str = "unknown"

@@ -56,10 +56,11 @@ _STOPPED_UNREAD = (
     "You were stopped before you came to the message above. Do not act on it unless you are asked "
     "to again."
 )
+_INTERRUPTED = "You were interrupted here, and that turn has ended. Answer only what follows."
 
 
 def agent_fold(channel_kinds: Sequence[str]) -> Fold[AgentState]:
-    return Fold(AgentState, partial(fold, channel_kinds=channel_kinds), version=6)
+    return Fold(AgentState, partial(fold, channel_kinds=channel_kinds), version=7)
 
 
 def fold(state: AgentState, event: Event, channel_kinds: Sequence[str] = ()) -> AgentState:
@@ -203,7 +204,7 @@ def _input_added(state: AgentState, added: e.InputAdded, event: Event) -> AgentS
         return state
     if added.json_schema is not None:
         typed = TypedQuestion(offset=event.offset, json_schema=added.json_schema)
-        state = state.replace(typed=typed)
+        state = state.replace(typed_questions=[*state.typed_questions, typed])
     if added.is_outside:
         state = _with_failover_for(state, added).replace(
             cause=added.cause or state.cause,
@@ -226,7 +227,7 @@ def _input_added(state: AgentState, added: e.InputAdded, event: Event) -> AgentS
 def _own_turn_after(state: AgentState, added: e.InputAdded, event: Event) -> int | None:
     if added.policy == "dont-trigger-request":
         return state.own_turn
-    if added.own_turn:
+    if added.own_turn or added.json_schema is not None:
         return event.offset
     for each in state.pending_results:
         if each.execution.id == added.execution_id:
@@ -257,12 +258,16 @@ def _input_taken(state: AgentState, taken: Event) -> AgentState:
     added = e.InputAdded.model_validate(event.payload).replace(policy="after-current-request")
     state = _input_added(state.replace(waiting=rest), added, event)
     if event.offset < state.stopped_at:
-        told = e.InputAdded(
-            content=_STOPPED_UNREAD, actor=RUNTIME, origin="runtime", policy="dont-trigger-request"
-        )
-        state = transcript.with_input(state, told, taken)
-        return state.replace(pending_request=None, ending="stopped")
+        return _told(state, _STOPPED_UNREAD, taken).replace(pending_request=None, ending="stopped")
     return _await_request(state, taken)
+
+
+def _told(state: AgentState, notice: str, event: Event) -> AgentState:
+    """The model is shown the notice with its next request."""
+    added = e.InputAdded(
+        content=notice, actor=RUNTIME, origin="runtime", policy="dont-trigger-request"
+    )
+    return transcript.with_input(state, added, event)
 
 
 def _askers(state: AgentState, added: e.InputAdded) -> list[Actor]:
@@ -335,6 +340,8 @@ def _request_cancelled(state: AgentState, gone: e.RequestCancelled, event: Event
         state = state.replace(spend=state.spend.plus(gone.usage, gone.cost_micros))
     if gone.reason == "lost":
         return _retry_request(state, event)
+    if gone.reason == "interrupted" and not state.pending_request:
+        return _told(state, _INTERRUPTED, event)  # The next request is for another message.
     return _await_request(state, event) if gone.reason == "archived" else state
 
 
@@ -405,8 +412,9 @@ def _execution_completed(state: AgentState, done: ExecutionCompleted, event: Eve
 def _message_sent(state: AgentState, sent: e.MessageSent, event: Event) -> AgentState:
     if sent.kind != "result" and state.asks:
         state = state.replace(answer=sent.text)
-    if state.typed and sent.in_reply_to == state.typed.offset:
-        state = state.replace(typed=None)
+    if sent.in_reply_to is not None:
+        rest = [each for each in state.typed_questions if each.offset != sent.in_reply_to]
+        state = state.replace(typed_questions=rest)
     if sent.kind == "message":
         state = _has_spoken(state, sent.execution_id)
     return _deliver(state, event)

@@ -34,7 +34,7 @@ from itx.models.model import Cancelled, ModelReply, ModelRequest, Usage
 from itx.platform.actors import AGENT, RUNTIME, Actor, PersonRef
 from itx.platform.backend import Backend
 from itx.platform.clock import is_ahead, iso_time
-from itx.platform.errors import ItxError
+from itx.platform.errors import ItxError, unless_gone
 from itx.platform.ids import new_id
 from itx.platform.outcomes import Failure
 from itx.platform.table import Action
@@ -279,7 +279,7 @@ class ModelRequests:
         cancelled: threading.Event,
         on_text: Callable[[str], None],
     ) -> ModelReply | ItxError:
-        write_off = partial(self._budgets.write_off, payer)
+        write_off = partial(self._count_broken_reply, model or "", payer)
         reply: ModelReply | ItxError
         try:
             reply = self._models.get(model).stream(request, cancelled, on_text, write_off)
@@ -296,6 +296,17 @@ class ModelRequests:
         except Exception:  # Dropping the reply would have it paid for twice.
             logger.exception("Could not count a request against the budget of %s", payer.project)
         return reply
+
+    def _count_broken_reply(self, model: str, payer: Payer, usage: Usage) -> None:
+        """A reply that broke off is billed too. This runs on the request's thread."""
+        self._budgets.spend(payer, usage)
+        cost = self._models.cost_micros(model, usage)
+        used = e.UsageRecorded(source="broken-reply", model=model, usage=usage, cost_micros=cost)
+        items = self._budgets.itemise(payer, model, usage, cost)
+        with unless_gone():
+            self._agents.append(
+                payer.project, self._thread.name, lambda _: [used.draft()], actions=items
+            )
 
     def _complete(
         self, request: OpenRequest, flight: _InFlight, reply: ModelReply | ItxError

@@ -130,7 +130,7 @@ def _bare_script(whole: str, visible: str, capabilities: Collection[str]) -> str
 def _fenced_script(parts: Parts, capabilities: Collection[str]) -> tuple[str | Mistake | None, str]:
     """The script or what is wrong with it, and the reply as it is to be remembered."""
     is_alone = len(parts.fences) == 1 and not any(map(str.strip, parts.prose))
-    scripts: list[str] = []
+    scripts: list[Found] = []
     mistakes, remembered = [], ""
     for block in parts.blocks:
         found = None
@@ -138,23 +138,25 @@ def _fenced_script(parts: Parts, capabilities: Collection[str]) -> tuple[str | M
             found = find_script(block.code, capabilities)
         if isinstance(found, Found) and (found.is_clear or is_alone):
             remembered += f"\n{block.written}" if scripts else block.written
-            scripts.append(found.code)
+            scripts.append(found)
         elif not scripts:  # What follows a script was written without its result, so is a guess.
             remembered += block.written
         if isinstance(found, Mistake):
             mistakes.append(found)
+    if len(scripts) == 1 and scripts[0].is_named and not is_alone:
+        return Mistake.SCRIPT_OR_SAMPLE, parts.written
     return _script_or_mistake(parts, scripts, mistakes), remembered.strip()
 
 
 def _script_or_mistake(
-    parts: Parts, scripts: list[str], mistakes: list[Mistake]
+    parts: Parts, scripts: list[Found], mistakes: list[Mistake]
 ) -> str | Mistake | None:
     if len(scripts) > 1:
         return Mistake.SEVERAL_SCRIPTS
     # Other code beside a script, even code that uses ctx, is there to explain it.
     if scripts:
         shows = any(fence.is_shown for fence in parts.fences)
-        return Mistake.SHOWN_BESIDE_SCRIPT if shows else scripts[0]
+        return Mistake.SHOWN_BESIDE_SCRIPT if shows else scripts[0].code
     if mistakes:
         return mistakes[0]
     unmarked = [fence.code for fence in parts.fences if not fence.language]

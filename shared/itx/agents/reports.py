@@ -23,7 +23,7 @@ def report(state: AgentState, result: PendingResult, max_chars: int) -> list[Dra
     replies = (entry.offset for entry in reversed(state.transcript) if entry.origin == "model")
     if execution.enqueued or next(replies, execution.offset) >= execution.offset:
         about["script"] = execution.excerpt  # It is not the one in the model's last reply.
-    wakes = _wakes(execution, done, owes_answer=state.typed is not None)
+    wakes = _wakes(execution, done, owes_answer=state.owes_typed_answer(execution.own_turn))
     content = _for_the_model(state, about, done, max(max_chars - _FRAMING_CHARS, 200))
     if wakes and done.ok:
         content += "\nIf that is enough, answer the user now."

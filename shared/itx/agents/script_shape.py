@@ -57,12 +57,15 @@ class Mistake(Enum):
     ONLY_REASONING = "only_reasoning"
     TOOL_CALL = "tool_call"
     SHOWN_BESIDE_SCRIPT = "shown_beside_script"
+    SCRIPT_OR_SAMPLE = "script_or_sample"
 
 
 class Found(NamedTuple):
     code: str
     is_clear: bool
     """Unclear code could also be a sample, so it runs only if the reply holds nothing else."""
+    is_named: bool
+    """The prompt teaches scripts with no name, while samples usually have one."""
 
 
 class _Function(NamedTuple):
@@ -99,16 +102,17 @@ def find_script(code: str, capabilities: Collection[str]) -> Found | Mistake | N
         if function.name and not function.parameter and not uses_ctx:
             return _mistake(outlined, top, uses_ctx)
         after = outlined[function.end : end] + outlined[end + 1 :]
+        is_named = function.name is not None
         # Stray closing brackets are left to the sandbox, whose syntax error gives their line.
         is_alone = not after.strip("; \t\n)]}")
         if is_alone and not (wrapped or function.is_declared):
             # Comments above it stay, so that an error's line number is the one the model wrote.
             is_exported = outlined[: function.start].strip()
-            return Found(code[function.start :] if is_exported else code, is_clear)
+            return Found(code[function.start :] if is_exported else code, is_clear, is_named)
         if function.parameter or uses_ctx or (wrapped and is_alone):
             call = _ONLY_A_CALL.fullmatch(after)
             if is_alone or (call and call["callee"] == (None if wrapped else function.name)):
-                return Found(code[function.start : function.end], is_clear)
+                return Found(code[function.start : function.end], is_clear, is_named)
             return _mistake(outlined, top, uses_ctx) or Mistake.CODE_OUTSIDE_FUNCTION
         if not (function.name or wrapped):
             return _mistake(outlined, top, uses_ctx) or Mistake.CODE_OUTSIDE_FUNCTION

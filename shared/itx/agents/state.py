@@ -191,10 +191,10 @@ class AgentState(Record):
     """The turn carries input whose sender will not ask again."""
     retry_at: float | None = None
     later_tries: int = 0
-    typed: TypedQuestion | None = None
-    """The message that this turn is for, until it has its answer or its failure."""
+    typed_questions: list[TypedQuestion] = []
+    """The messages with a schema whose turns have begun, and that have no answer or failure yet."""
     own_turn: int | None = None
-    """The offset of the message that the latest request is for, if it asked for its own turn."""
+    """The offset of the message that the latest request is for, if that has a turn of its own."""
     waiting: list[Event] = []
     """Messages that wait for a turn of their own, oldest first."""
     paused: str | None = None
@@ -229,6 +229,22 @@ class AgentState(Record):
     def asks_for_reply(self, entry: TranscriptEntry) -> bool:
         return not entry.quiet and entry.offset > self.stopped_at
 
+    def owes_typed_answer(self, own_turn: int | None) -> bool:
+        return any(each.offset == own_turn for each in self.typed_questions)
+
+    @property
+    def typed(self) -> TypedQuestion | None:
+        """The message with a schema that the latest turn is for."""
+        return next((it for it in self.typed_questions if it.offset == self.own_turn), None)
+
+    @property
+    def abandoned_questions(self) -> list[TypedQuestion]:
+        """The messages with a schema whose turns have ended without an answer."""
+        going_on = {each.own_turn for each in self._models_scripts}
+        if self.model_is_asked:
+            going_on.add(self.own_turn)
+        return [each for each in self.typed_questions if each.offset not in going_on]
+
     @property
     def due_at(self) -> float | None:
         """When a task comes due by the passing of time alone."""
@@ -237,10 +253,8 @@ class AgentState(Record):
 
     @property
     def scripts_awaited_until(self) -> float | None:
-        """When a plain message stops waiting for the turn before it, if only scripts are open."""
-        if not self.waiting or self.typed or self.asks or self.model_is_asked:
-            return None
-        if self.waiting[0].payload.get("schema") is not None:
+        """When a message stops waiting for the turn before it, if only scripts are open."""
+        if not self.waiting or self.asks or self.model_is_asked:
             return None
         latest = (it for it in self.executions if it.offset > self.last_input_offset)
         return max(
@@ -253,19 +267,25 @@ class AgentState(Record):
 
     @property
     def results_to_report(self) -> list[PendingResult]:
-        """The outcome of one turn's script stays out of the requests of another's own turn."""
-        if self.own_turn is None or not self.model_is_asked:
+        """A result waits for another turn's request if either of the turns must stay apart."""
+
+        def must_wait(script: OpenExecution) -> bool:
+            is_apart = self.own_turn is not None or self.owes_typed_answer(script.own_turn)
+            return is_apart and script.may_wake and script.own_turn != self.own_turn
+
+        if not self.model_is_asked:
             return self.pending_results
-        return [
-            each
-            for each in self.pending_results
-            if each.execution.own_turn == self.own_turn or not each.execution.may_wake
-        ]
+        return [each for each in self.pending_results if not must_wait(each.execution)]
 
     @property
     def model_is_busy(self) -> bool:
+        return self.model_is_asked or bool(self._models_scripts)
+
+    @property
+    def _models_scripts(self) -> list[OpenExecution]:
+        """The scripts that the model wrote, and whose results it has not been given."""
         scripts = [*self.executions, *(each.execution for each in self.pending_results)]
-        return self.model_is_asked or any(not it.enqueued for it in scripts)
+        return [each for each in scripts if not each.enqueued]
 
     @property
     def in_turn(self) -> bool:
@@ -280,7 +300,7 @@ class AgentState(Record):
             )
             or self.unread
             or self.outbox
-            or self.typed
+            or self.typed_questions
             or self.waiting
         )
 

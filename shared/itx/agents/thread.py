@@ -61,8 +61,8 @@ class Summary(Record):
 
     @classmethod
     def of(cls, state: AgentState) -> "Summary":
-        typed = state.typed if state.typed and not state.model_is_busy else None
-        busy = state.pending_results or state.replace(executions=[], typed=typed).in_turn
+        besides_scripts = state.replace(executions=[], typed_questions=state.abandoned_questions)
+        busy = state.pending_results or besides_scripts.in_turn
         request = state.request
         return cls(
             activity="working" if busy else "paused" if state.paused else "idle",

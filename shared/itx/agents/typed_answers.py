@@ -1,7 +1,7 @@
 """Messages that ask for an answer which fits a schema. Pure.
 
-Such a message has a turn to itself. It waits for the turn before it, and later messages wait for
-its own, so that one reply never has to serve two askers.
+Such a message shares no model request with another, so that one reply never has to serve two
+askers. While its script is parked, other messages take their turns.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from itx.agents.events import InputAdded, MessageSent
 from itx.agents.replies import Answer, Feedback, ParsedReply, Script
 from itx.agents.reply_markdown import after_leading_thoughts
 from itx.agents.reply_schema import Mismatch, ReplySchema
-from itx.agents.state import AgentState
+from itx.agents.state import AgentState, TypedQuestion
 from itx.models.model import ModelReply
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import dump_json, parse_json
@@ -29,6 +29,8 @@ def held_back(state: AgentState, drafts: Sequence[Draft]) -> list[Draft]:
         if not added.is_outside or added.policy == "dont-trigger-request":
             return False
         if added.own_turn and (state.wants_request or state.request or state.pending_results):
+            return True
+        if state.own_turn is not None and state.model_is_asked:
             return True
         is_taken = state.model_is_busy or state.retry_at is not None
         return bool(state.waiting or state.typed or (added.json_schema is not None and is_taken))
@@ -64,13 +66,18 @@ def notice(state: AgentState, text: str, error: Failure) -> MessageSent:
     return sent.replace(error=error, in_reply_to=state.typed.offset) if state.typed else sent
 
 
-def unanswered_notice(state: AgentState) -> MessageSent:
+def unanswered_notice(state: AgentState, question: TypedQuestion) -> MessageSent:
     why = "The turn was interrupted."
     if state.archived:
         why = "The thread is archived."
     elif state.ending == "stopped":
         why = "The agent was stopped."
-    return notice(state, f"I could not answer. {why}", Failure(code="CANCELLED", message=why))
+    return MessageSent(
+        text=f"I could not answer. {why}",
+        kind="notice",
+        error=Failure(code="CANCELLED", message=why),
+        in_reply_to=question.offset,
+    )
 
 
 def _is_json(text: str) -> bool:

@@ -163,8 +163,8 @@ class _WorkerLoop:
                         thread.project, ask.execution_id, ask.call_id, outcome
                     )
                 self._lease.commit([e.AsksAnswered(call_ids=[ask.call_id for ask in asks]).draft()])
-            case d.FailTyped():
-                self._lease.commit([unanswered_notice(thread.state).draft()])
+            case d.FailTyped(question):
+                self._lease.commit([unanswered_notice(thread.state, question).draft()])
             case d.Take(event):
                 self._lease.commit([e.InputTaken(offset=event.offset).draft()])
             case d.Retry():

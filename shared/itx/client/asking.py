@@ -166,6 +166,9 @@ class OwnTurn:
             case "agent/llm-request-completed" if payload["requestId"] == self.request_id:
                 if payload["error"] and not (payload["fallsBack"] or payload["retryBelowTokens"]):
                     return _error(payload["error"])
+            case "agent/llm-request-cancelled" if payload["reason"] == "interrupted":
+                if self._inputs:  # The next reply is for the message that interrupted.
+                    return ItxError("CANCELLED", "The turn was interrupted.")
             case "agent/stopped":
                 return ItxError("CANCELLED", f"{payload['actor']} stopped the turn.")
             case "thread/archived" if self._inputs or self._scripts or not self._has_begun:

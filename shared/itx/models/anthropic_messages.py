@@ -74,16 +74,21 @@ class AnthropicMessages:
         http_client = sdk_http.http_client(endpoint)
         self._model_id = endpoint.model_id
         self._workspace_id = endpoint.variable(WORKSPACE_VARIABLE)
+        # The SDK sends a key as a bearer token; some compatible servers read only this header.
+        headers = {"X-Api-Key": key} if key and url != _ANTHROPIC_URL else {}
         self._client = anthropic.Anthropic(
             api_key=None if auth_token else key or NO_KEY,
             auth_token=auth_token,
             base_url=url,
-            # The SDK sends a key as a bearer token; some compatible servers read only this header.
-            default_headers={"X-Api-Key": key} if key and url != _ANTHROPIC_URL else None,
+            default_headers=headers,
             max_retries=0,
             timeout=http_client.timeout,
             http_client=http_client,
         )
+        if endpoint.has_own_server:
+            self._workspace_id = None
+            # The SDK adds ANTHROPIC_CUSTOM_HEADERS, and has no option against that.
+            self._client._custom_headers = headers
 
     def underlying_id(self) -> str:
         return self._model_id

@@ -97,6 +97,10 @@ class OpenAiChat:
             timeout=http_client.timeout,
             http_client=http_client,
         )
+        if endpoint.has_own_server:
+            # The SDK takes these from the process's environment, and has no option against that.
+            self._client.organization = self._client.project = None
+            self._client._custom_headers = {}
         # OpenAI's reasoning models refuse `max_tokens`; many other servers know no other name.
         self._uses_max_tokens = base_url != _OPENAI_URL
 

@@ -85,6 +85,8 @@ class Endpoint:
     key_variable: str
     url_variable: str
     env: Mapping[str, str] = field(repr=False)
+    has_own_server: bool = False
+    """Its server is not its provider's usual one, so it is sent nothing about that account."""
 
     @classmethod
     def resolve(cls, name: str, settings: ModelSettings, env: Mapping[str, str]) -> "Endpoint":
@@ -108,7 +110,8 @@ class Endpoint:
             given = {key_variable: own.api_key or "", url_variable: own.base_url or ""}
             env = ChainMap(given | {"ANTHROPIC_AUTH_TOKEN": ""}, cast("dict[str, str]", env))
         timeout, stall = settings.model_timeout_seconds, settings.model_stall_seconds
-        endpoint = cls(provider, model_id, timeout, stall, key_variable, url_variable, env)
+        is_own = bool(own and own.base_url)
+        endpoint = cls(provider, model_id, timeout, stall, key_variable, url_variable, env, is_own)
         endpoint._check()
         return endpoint
 

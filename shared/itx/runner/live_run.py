@@ -59,6 +59,7 @@ class LiveRun(Run):
         attempt: Attempt,
         history: History,
         deadline: WorkDeadline,
+        has_lost_authority: Callable[[], bool],
     ) -> None:
         execution = attempt.execution
         journal = Journal(execution.journal_start, history, partial(_write, backend, attempt))
@@ -68,7 +69,8 @@ class LiveRun(Run):
         self._deadline = deadline
         self._idle_seconds = 0.0
         self._ended = threading.Event()
-        self._is_paused = False
+        self._has_lost_authority = has_lost_authority
+        self._must_park = False
         self._threads = CallThreads()
         tracer = backend.tracer
         self._spans = CallSpans(tracer, backend.clock, execution, journal) if tracer else None
@@ -139,7 +141,7 @@ class LiveRun(Run):
 
     @property
     def draining(self) -> bool:
-        return self._is_paused or not self._deadline.has_room(self.clock, HANDOVER_SECONDS)
+        return self._must_park or not self._deadline.has_room(self.clock, HANDOVER_SECONDS)
 
     @property
     def is_leaving(self) -> bool:
@@ -165,7 +167,8 @@ class LiveRun(Run):
             try:
                 self._attempt.poll()
                 project = self._attempt.execution.project
-                self._is_paused |= read_pause(self._backend.store, project).paused
+                self._must_park |= read_pause(self._backend.store, project).paused
+                self._must_park |= self._has_lost_authority()  # Its next attempt is refused.
             except Superseded as reason:
                 return self.interrupt(reason)
             except Exception:

@@ -126,6 +126,7 @@ class Runner:
             attempt,
             self._history(execution),
             deadline,
+            lambda: self._refusal_of_person(execution) is not None,
         )
         frame = None
         gap = RUNNER_LOST if attempt.took_over else None
@@ -215,7 +216,8 @@ class Runner:
                 f"getting any further, which is the limit ({limits.variable('max_crashes')}). "
                 "Its calls show what it had done.",
             )
-        self._check_person(execution)
+        if refusal := self._refusal_of_person(execution):
+            raise refusal
         scope, (row, rules) = self.registry.scope_with(
             execution.project,
             execution.context,
@@ -230,21 +232,22 @@ class Runner:
         opening = Opening.of(execution, script, scope)
         return Frame(run, opening.site, opening.program, opening.taint)
 
-    def _check_person(self, execution: Execution) -> None:
-        """A script can park for weeks, and must not keep the authority that its person has lost."""
+    def _refusal_of_person(self, execution: Execution) -> ItxError | None:
+        """A script must not keep the authority that its person has lost since it began."""
         if execution.person is None:
-            return
+            return None
         person = self.people.of_account(execution.project, execution.person.account)
         # A member can start unguarded code that is not their own, such as an operator's page.
         is_own = execution.actor.kind in (PERSON, *self.unattended_actors)
         needs_admin = is_own and not execution.guarded
         if person is None or person.role == "viewer" or (needs_admin and person.role == "member"):
             now = f"is now a {person.role}" if person else "has been deleted"
-            raise ItxError(
+            return ItxError(
                 "FORBIDDEN",
                 f"This script acts for {execution.person.id}, who {now}, so it went no further. "
                 "Its calls show what it had done.",
             )
+        return None
 
     def _capped(self, logs: list[str]) -> list[str]:
         """The guest caps its own output; this covers lines from the capabilities it called."""

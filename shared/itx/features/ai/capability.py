@@ -206,13 +206,12 @@ class Ai(Builtin):
 
     def _ask(self, job: _Job, request: ModelRequest, attempt: int) -> ModelReply:
         self.budgets.draw_now(job.payer)
-        write_off = partial(self.budgets.write_off, job.payer)
+        write_off = partial(self._count_unused, job)
         try:
             reply = self.load_models().get(job.model).complete(request, job.cutoff, write_off)
         except Cancelled as cancelled:
             if cancelled.usage:
-                with unless_gone():  # The agent's deletion may be what ended the call.
-                    self._count(job, cancelled.usage, None)
+                self._count_unused(job, cancelled.usage)
             if job.cutoff.overdue:
                 raise ItxError(
                     "TIMEOUT",
@@ -224,6 +223,10 @@ class Ai(Builtin):
         if reply.stop_reason != "end":
             raise ItxError("UPSTREAM", _UNFINISHED[reply.stop_reason], _answer(job.model, reply))
         return reply
+
+    def _count_unused(self, job: _Job, usage: Usage) -> None:
+        with unless_gone():  # The agent's deletion may be what ended the call.
+            self._count(job, usage, None)
 
     def _count(self, job: _Job, usage: Usage, idempotency_key: str | None) -> None:
         call = job.call
