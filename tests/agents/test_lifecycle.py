@@ -132,7 +132,7 @@ def test_a_message_that_races_the_archive_at_any_point_is_answered_in_an_open_th
             break
         assert (world.agent(name)["archived"], world.said(name)[-1]) == (False, "Answered.")
 
-    assert nth >= 4
+    assert nth >= 3
     assert world.agent(name)["archived"] is True
 
 

@@ -181,3 +181,18 @@ def test_the_doctor_and_explain_say_that_the_project_is_paused(local_world):
 
     assert all("is paused" in checks[part]["detail"] for part in ("sandbox", "model"))
     assert (answer["paused"], answer["partial"], len(answer["calls"])) == (True, True, 1)
+
+
+def test_a_pause_during_the_debounce_holds_the_request(local_world, monkeypatch):
+    world, sleep = local_world, local_world.clock.sleep
+
+    def pause_and_sleep(seconds):
+        world.ok("POST", "/pause")
+        sleep(seconds)
+
+    world.ok("PUT", "/presets/all", {"prefix": "", "debounceMs": 500})
+    world.send("a", "One")
+    world.send("a", "Two")
+    monkeypatch.setattr(world.clock, "sleep", pause_and_sleep)
+    world.step(world.backend.turns)
+    assert world.ok("GET", "/pause")["paused"] and world.model.requests == []

@@ -45,7 +45,7 @@ class AgentLease:
         self._jobs: set[Future[object]] = set()
         self._spans = TurnSpans(backend.tracer, backend.clock, thread) if backend.tracer else None
         self.listeners = Listeners()
-        """The worker sets this as it reads the project's settings, before any answer or failure."""
+        """Who wants announcements. The worker updates this whenever it reads the settings."""
 
     @property
     def is_stopping(self) -> bool:

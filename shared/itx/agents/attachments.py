@@ -154,7 +154,7 @@ class Attachments:
         raise ItxError("NOT_FOUND", "The thread has been deleted.")
 
     def _heads(self, scope: Scope) -> list[Head]:
-        """A sub-agent has its own files, then its parent's. A fork has none: it may be a cage."""
+        """A sub-agent sees its own files, then its parent's. A fork isolates code, so sees none."""
         contexts = takewhile(lambda context: context.agent, scope.chain)
         streams = (StreamId.of_agent(scope.project, str(each.agent)) for each in contexts)
         return [it.value for it in map(self.streams.head, streams) if it and not it.value.deleted]

@@ -109,7 +109,7 @@ class Budgets:
             raise ItxError("LIMIT_EXCEEDED", reason)
 
     def spend(self, payer: Payer, usage: Usage) -> None:
-        """Count against the budgets that agents share. That keeps these out of transactions."""
+        """Count against the shared budgets. In a transaction, these would make agents conflict."""
         for key in (self._day(payer.project, None), *self._days_of_budgets(payer)):
             self._table.increment(self._tokens(key, usage.total_tokens))
 
@@ -138,7 +138,7 @@ class Budgets:
     def catch_up(self, project: str, budget: DailyBudget) -> None:
         """Bring in what was used today before a budget was set.
 
-        Only a budget's holders are counted as they go, which saves other requests some writes.
+        To save writes, a person, channel or preset has a counter only while it has a budget.
         """
         holder, used = budget.holder, Counter[Key]()
         for item, holders in self.items(project, self._today()):

@@ -1,8 +1,8 @@
-"""An agent's work in its channel: reading what arrives, delivering, and showing a status."""
+"""An agent's work in its channel: reading what arrives, and delivering what the agent says."""
 
 import logging
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -11,7 +11,6 @@ from itx.agents import events as e
 from itx.agents.agent_lease import AT_ONCE, NO_TIME, AgentLease, LeaseLost, NextLook
 from itx.agents.agents import input_audit, input_drafts
 from itx.agents.channel import (
-    Activity,
     Channel,
     Conversation,
     Reading,
@@ -27,11 +26,9 @@ from itx.agents.state import Delivery
 from itx.agents.thread import Summary, Thread
 from itx.executions.events import ExecutionRequested
 from itx.executions.executions import Executions, Prepared
-from itx.executions.journal import latest_calls
-from itx.executions.pausing import read_pause
 from itx.platform.actors import RUNTIME
 from itx.platform.backend import Backend
-from itx.platform.clock import epoch_seconds, iso_time
+from itx.platform.clock import iso_time
 from itx.platform.errors import ItxError
 from itx.platform.ids import new_id
 from itx.platform.jsontext import Json
@@ -60,7 +57,7 @@ def conversation_of(thread: Thread) -> Conversation[Json]:
     return Conversation(thread.project, thread.name, head.incarnation, address, state, head.taint)
 
 
-def _addressed(conversation: Conversation[Json], channel: Channel[T]) -> Conversation[T]:
+def addressed(conversation: Conversation[Json], channel: Channel[T]) -> Conversation[T]:
     """The same conversation, with its stored address in the channel's own type."""
     return replace(conversation, address=channel.parse_address(conversation.address))
 
@@ -70,11 +67,11 @@ def briefing_of(thread: Thread, channels: Channels) -> str | None:
     if route is None or route.kind not in channels:
         return None
     channel = channels[route.kind]()
-    return channel.briefing(_addressed(conversation_of(thread), channel))
+    return channel.briefing(addressed(conversation_of(thread), channel))
 
 
 def draft_shower(thread: Thread, channels: Channels) -> Callable[[ReplyDraft], None] | None:
-    """What shows a draft in the thread's channel, if it has one. That never raises."""
+    """A function that shows a draft in the thread's channel, if any. The function never raises."""
     route, conversation = thread.state.route, conversation_of(thread)
     if route is None or route.kind not in channels:
         return None
@@ -83,7 +80,7 @@ def draft_shower(thread: Thread, channels: Channels) -> Callable[[ReplyDraft], N
         try:
             channel = channels[route.kind]()
             if isinstance(channel, ShowsDrafts):
-                channel.show_draft(_addressed(conversation, channel), draft)
+                channel.show_draft(addressed(conversation, channel), draft)
         except Exception:
             logger.info("Could not show the draft of %s", conversation.agent, exc_info=True)
 
@@ -91,7 +88,7 @@ def draft_shower(thread: Thread, channels: Channels) -> Callable[[ReplyDraft], N
 
 
 def progress_shower(thread: Thread, channels: Channels) -> ShowProgress | None:
-    """What shows a turn's card in the thread's channel, if that has a place for one."""
+    """A function that shows a turn's progress card, if the thread's channel can show cards."""
     route = thread.state.route
     if route is None or route.kind not in channels:
         return None
@@ -99,7 +96,7 @@ def progress_shower(thread: Thread, channels: Channels) -> ShowProgress | None:
     if not isinstance(channel, ShowsProgress):
         return None
     try:
-        conversation = _addressed(conversation_of(thread), channel)
+        conversation = addressed(conversation_of(thread), channel)
     except ItxError:  # The address is malformed, which a delivery reports.
         return None
     has_room = channel.has_room_for_progress(conversation)
@@ -139,7 +136,7 @@ class ChannelJobs:
     def read(self, event: Event) -> NextLook:
         conversation = conversation_of(self._thread)
         return self._advance(
-            event, [], lambda channel: channel.read(_addressed(conversation, channel), event)
+            event, [], lambda channel: channel.read(addressed(conversation, channel), event)
         )
 
     def deliver(self, delivery: Delivery) -> NextLook:
@@ -147,8 +144,8 @@ class ChannelJobs:
         intent = [] if delivery.started else [e.DeliveryStarted(offset=event.offset).draft()]
 
         def post(channel: Channel[Any]) -> None:
-            addressed = _addressed(conversation, channel)
-            channel.deliver(addressed, event, delivery.started, self._lease.check_held)
+            here = addressed(conversation, channel)
+            channel.deliver(here, event, delivery.started, self._lease.check_held)
 
         return self._advance(event, intent, post)
 
@@ -204,7 +201,7 @@ class ChannelJobs:
         else:
             return self._record(done, reading or Reading(), future)
         logger.error("Gave up on event %s of %s: %s", event.offset, self._thread.name, error.code)
-        drafts = [done.replace(error=Failure.of(error)).draft(), *_of_lost_files(event, error)]
+        drafts = [done.replace(error=Failure.of(error)).draft(), *_note_of_lost_files(event, error)]
         return self._lease.commit(drafts, ending=future)
 
     def _postpone(self, event: Event, future: Future[Reading | None], seconds: float) -> None:
@@ -256,8 +253,8 @@ class ChannelJobs:
         return self._executions.prepare(scope, asked, new_id("cause"), self._thread.head.offset)
 
 
-def _of_lost_files(event: Event, error: ItxError) -> list[Draft]:
-    """The call that sent them has long succeeded, so the model would go on as if they arrived."""
+def _note_of_lost_files(event: Event, error: ItxError) -> list[Draft]:
+    """Tell the model of files that were not delivered, since its call reported success."""
     if event.type != e.MessageSent.type or not e.MessageSent.parse(event.payload).files:
         return []
     content = f"Not all the files that you sent reached the user. {error.message}"
@@ -265,125 +262,3 @@ def _of_lost_files(event: Event, error: ItxError) -> list[Draft]:
         content=content, policy="dont-trigger-request", actor=RUNTIME, origin="runtime"
     )
     return [note.draft()]
-
-
-_RENEW_SECONDS = 45
-"""A channel may drop a status after two minutes, and a tick can be a minute late."""
-_LONG_WAIT_SECONDS = 15 * 60
-_LATEST_CHILDREN = 10
-_FLUSH_SECONDS = 2
-_RETRY_STATUS_SECONDS = 2 * 3600
-"""A channel drops a stale status by itself within about an hour."""
-
-
-class StatusIndicator:
-    """Shows in the channel what the agent is doing. It is best effort, and never holds up work."""
-
-    def __init__(
-        self, backend: Backend, thread: Thread, channels: Channels, executions: Executions
-    ) -> None:
-        self._backend = backend
-        self._thread = thread
-        self._channels = channels
-        self._executions = executions
-        self._shown: tuple[Activity | None, int] | None = None
-        self._request_id: str | None = None
-        self._shown_at = 0.0
-        self._sender = ThreadPoolExecutor(1, thread_name_prefix="status")
-        self._last: Future[float | None] | None = None
-        self._is_flushed = False
-
-    def update(self) -> None:
-        thread, now = self._thread, self._backend.clock.now()
-        state = thread.state
-        if state.route is None or state.route.kind not in self._channels:
-            return
-        if state.expects_input and not state.request:
-            return  # It is not yet known whether there is anything to do.
-        activity = self._activity(thread)
-        if (
-            activity
-            and not state.request
-            and read_pause(self._backend.store, thread.project).paused
-        ):
-            activity = None
-        # Posting a message clears a status, so a delivery that ends calls for showing it again.
-        # So does a request that follows another, since withdrawing a draft clears it too.
-        request_id = state.request.id if state.request else None
-        is_next_request = bool(request_id and self._request_id not in (None, request_id))
-        self._request_id = (request_id or self._request_id) if activity == "thinking" else None
-        showing = (activity, len(state.outbox) if activity else 0)
-        is_stale = is_next_request or now >= self._shown_at + _RENEW_SECONDS
-        if showing != self._shown or (activity and is_stale):
-            self._shown, self._shown_at = showing, now
-            if self._last:
-                self._last.cancel()
-            self._is_flushed = False
-            self._last = self._sender.submit(
-                self._show, state.route.kind, conversation_of(thread), activity
-            )
-
-    def renew_at(self) -> NextLook:
-        """When a worker should come back to renew what is shown."""
-        is_busy = self._shown and self._shown[0] in ("thinking", "using tools")
-        return self._shown_at + _RENEW_SECONDS if is_busy else NO_TIME
-
-    def retry_at(self) -> NextLook:
-        """When to try again, if the channel put off the last update. A reply may not clear it."""
-        self._wait()
-        last, since = self._last, self._thread.state.last_input_at
-        seconds = last.result() if last and last.done() else None
-        now = self._backend.clock.now()
-        if seconds is None or not since or now > epoch_seconds(since) + _RETRY_STATUS_SECONDS:
-            return NO_TIME
-        return now + max(seconds, _RENEW_SECONDS)
-
-    def flush(self) -> None:
-        self._wait()
-        self._sender.shutdown(wait=False)
-
-    def _wait(self) -> None:
-        """Lambda freezes a function once it returns, so give the last update a moment."""
-        if self._last and not self._is_flushed:
-            self._is_flushed = True
-            wait([self._last], _FLUSH_SECONDS)
-
-    def _activity(self, thread: Thread) -> Activity | None:
-        state = thread.state
-        models_own = (each for each in state.pending_results if not each.execution.enqueued)
-        if state.request or state.wants_request or any(models_own):
-            return "thinking"
-        ids = [execution.id for execution in state.executions]
-        if not ids or len(state.questions) >= len(ids):  # It is a person's turn to speak.
-            return None
-        # Once an approval or a long sleep has parked every script, nobody is using tools.
-        later = self._backend.clock.now() + _LONG_WAIT_SECONDS
-        records = self._executions.get_many(self._thread.project, ids[-20:])
-        if not all((each.value.due_at or 0) > later for each in records):
-            return "using tools"
-        calls = (call for it in records for call in latest_calls(self._backend.store, it.value))
-        if any(call.is_held for call in calls):
-            return "waiting for approval"
-        # A script that has asked a sub-agent is parked too, while the work goes on there.
-        found = {self._activity(each) for each in self._asked_children(thread)}
-        if found & {"thinking", "using tools"}:
-            return "using tools"
-        return "waiting for approval" if "waiting for approval" in found else None
-
-    def _asked_children(self, thread: Thread) -> list[Thread]:
-        children = (thread.other(each.name) for each in thread.state.children[-_LATEST_CHILDREN:])
-        # The name of a child that was deleted may since have gone to another agent.
-        return [it for it in children if it.state.asks and it.state.created.parent == thread.name]
-
-    def _show(
-        self, kind: str, conversation: Conversation[Json], activity: Activity | None
-    ) -> float | None:
-        """The result is the wait that the channel asked for, if it put the update off."""
-        try:
-            channel = self._channels[kind]()
-            channel.show(_addressed(conversation, channel), activity)
-        except TryLater as delay:
-            return delay.seconds
-        except Exception:
-            logger.info("Could not show the status of %s", conversation.agent, exc_info=True)
-        return None

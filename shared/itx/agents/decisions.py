@@ -26,16 +26,22 @@ class Await:
 
 @dataclass(frozen=True)
 class Report:
+    """Turn a script's outcome into input for the model."""
+
     result: PendingResult
 
 
 @dataclass(frozen=True)
 class FollowUp:
+    """Carry out a stop, an archive or an unarchive on scripts, sub-agents and schedules."""
+
     event: Event
 
 
 @dataclass(frozen=True)
 class Read:
+    """Have the channel turn something that it received into input."""
+
     event: Event
 
 
@@ -51,6 +57,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Answer:
+    """Give the outcome of the turn to the scripts that asked this agent."""
+
     asks: list[Ask]
 
 
@@ -63,22 +71,24 @@ class FailTyped:
 
 @dataclass(frozen=True)
 class Take:
+    """Begin the turn of a message that has waited for one."""
+
     event: Event
 
 
 @dataclass(frozen=True)
 class Retry:
-    pass
+    """Every model failed on unattended input, and the wait before the next try is over."""
 
 
 @dataclass(frozen=True)
 class Archive:
-    pass
+    """The turn that a deferred archive waited for has ended."""
 
 
 @dataclass(frozen=True)
 class GiveUpArchive:
-    pass
+    """A deferred archive has waited too long for the turn to end."""
 
 
 Task = (

@@ -148,7 +148,7 @@ class ModelRequests:
             person, _ = self._who_pays(ready, cause, batch.taken)
         payer = Payer.of_agent(ready, cause, person)
         state = transcript.with_inbox_read(state, batch.taken).replace(inbox=[])
-        # Nothing is replaced on a guess until a shorter prompt has been answered.
+        # A refusal that may not be about length causes no summary until a shorter prompt works.
         may_summarise = not (state.compaction_failed or (state.ceiling_is_guess and state.retries))
         compaction = Compaction.needed(state, room)
         if batch.is_background and may_summarise:
@@ -191,7 +191,7 @@ class ModelRequests:
     def _who_pays(
         self, ready: Ready, cause: str, taken: list[int] | None
     ) -> tuple[PersonRef | None, str | None]:
-        """The latest asker who has room, or else the latest of all with why they are refused."""
+        """The latest sender who is within budget. Failing that, the latest, and why not."""
         refused = []
         for person in acting.payers(self._thread.state, taken):
             reason = self._budgets.refusal(Payer.of_agent(ready, cause, person), ready.rows)
@@ -236,7 +236,7 @@ class ModelRequests:
             self._flight.draft.discard(withdraw=not self._thread.cursor.exists)
 
     def _cancel(self, request: OpenRequest, flight: _InFlight | None) -> None:
-        # Unless it was cancelled, its worker is stopping or has let its lease expire.
+        # If nobody cancelled the request, its worker is stopping or has let its lease expire.
         reason = request.cancel_for or "lost"
         gone = e.RequestCancelled(request_id=request.id, model=request.model, reason=reason)
         if flight is None:
@@ -347,7 +347,7 @@ class ModelRequests:
             self._lease.commit(drafts, actions, ending=flight.reply)
 
     def _usable(self, parsed: ParsedReply, request: OpenRequest, reply: ModelReply) -> ParsedReply:
-        """Hold the reply to its schema, if it has one. Raise once correcting it is of no use."""
+        """Check the reply against its schema, if any. Raise after too many corrections."""
         state = self._thread.state
         if state.typed and not request.reply_follows:
             schema = self._parse_schema(state.typed.json_schema)
@@ -400,7 +400,7 @@ class ModelRequests:
     def _all_failed(
         self, request: OpenRequest, done: e.RequestCompleted, error: ItxError
     ) -> list[Draft]:
-        """Of the tries that are made later, only the first and the last are announced."""
+        """If the request is retried later, the user hears only of the first and last failures."""
         state = self._thread.state
         if earlier := ", ".join(state.failed_models):
             error = ItxError(error.code, f"{error.message} Before it, {earlier} failed too.")
@@ -447,7 +447,7 @@ class ModelRequests:
             case Answer(text):
                 return answer(text=text)
             case Feedback(text, cut) if cut and thread.state.transcript[-1].text == text:
-                # A model that overruns again once it has been told would do so until it is paused.
+                # The model was told to be shorter and was cut off again, so more tries won't help.
                 return answer(text=f"{cut}\n\n{_CUT_OFF}")
             case Feedback(text):
                 return [_feedback(text)]

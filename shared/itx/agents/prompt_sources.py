@@ -41,7 +41,7 @@ class PromptSources:
     """Those that change most often come last, so that the most stays cached."""
 
     def likely_keys(self, thread: Thread) -> list[Key]:
-        """What the parts will read, unless a parent or a preset's prefix gives it another home."""
+        """The rows that the parts will read, unless a parent or a preset changes the home."""
         home = Home.of(thread, ProjectSettings())
         return [key for part in self.parts for key in part.keys(home)]
 

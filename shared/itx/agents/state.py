@@ -175,11 +175,11 @@ class AgentState(Record):
     request: OpenRequest | None = None
     cause: str | None = None
     asked_by: list[Actor] = []
-    """Those who have asked for a reply since it was last idle, and so may stop it."""
+    """Those who have asked for a reply since the agent was last idle, and so may stop it."""
     turn: Turn = Turn()
     """The turn of the latest request."""
     turn_goes_on: bool = False
-    """That request has had no usable reply, so the next one carries its input too."""
+    """The latest request had no usable reply, so the next request carries its input too."""
     requests_in_a_row: int = 0
     retries: int = Field(default=0, alias="setbacks")
     """Requests in a row that were lost with their worker, or refused as too long."""
@@ -204,7 +204,7 @@ class AgentState(Record):
     questions: list[OpenQuestion] = []
     """What its scripts and its sub-agents' have asked people, oldest first."""
     answered_at: int = 0
-    """The offset of the latest message that answered one."""
+    """The offset of the latest message that answered a question."""
     follow_ups: list[Event] = []
     outbox: list[Delivery] = []
     postponed: dict[int, float] = {}
@@ -222,7 +222,7 @@ class AgentState(Record):
     """When a deferred archive is given up."""
 
     def cause_of(self, taken: Collection[int] | None) -> str | None:
-        """A batch draws on the allowance of its own last message, not on that of the backlog's."""
+        """A batch draws on the allowance of its own last message, not of a later queued one."""
         causes = (each.cause for each in reversed(self.inbox) if each.offset in (taken or ()))
         return next(filter(None, causes), self.cause)
 

@@ -146,7 +146,7 @@ class Thread:
         )
 
     def turn_here(self, turn: Turn, lineage: Sequence[str]) -> Turn:
-        """A turn as it is in this thread, which those above it in `lineage` may be steering."""
+        """The turn, marked if other people have spoken in this thread or in one above it."""
         if turn.others_spoke:
             return turn
         above = (self.other(name) for name in lineage if name != self.name)
@@ -167,7 +167,7 @@ class Thread:
             yield from self._streams.events(self.head, start, _BACKLOG_PAGE)
 
     def check_room_for_input(self, asks_for_reply: bool, from_person: bool) -> None:
-        """A full thread still takes the message that sets it going, or it could never empty."""
+        """A full but idle thread still takes a message that wakes it, or it could never empty."""
         state, limits = self.state, self._streams.backend.limits
         may_start = from_person or not (state.paused or state.archived)
         if (

@@ -11,7 +11,6 @@ from itx.agents.budgets import Budgets
 from itx.agents.channel_jobs import (
     ChannelJobs,
     Channels,
-    StatusIndicator,
     close_question_cards,
     progress_shower,
 )
@@ -23,6 +22,7 @@ from itx.agents.reply_schema import ParseSchema
 from itx.agents.reports import outcome_of_turn, report
 from itx.agents.seeding import Ready, make_ready
 from itx.agents.state import PendingResult
+from itx.agents.status_indicator import StatusIndicator
 from itx.agents.thread import Thread
 from itx.agents.typed_answers import unanswered_notice
 from itx.contexts.registry import Registry

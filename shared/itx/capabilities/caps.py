@@ -125,7 +125,7 @@ class Caps(Builtin):
         return {"source": (given and given.source) or "none"}
 
     def _define(self, call: Call, args: Define, is_unseen: bool) -> Json:
-        """is_unseen: it is a page, and was judged as one that no link leads to."""
+        """is_unseen: the definition is a page, and no shared link led to it when it was judged."""
         definitions = self.definitions
         gathered = self._gathered(call, args)
         scope = self.registry.refreshed(call.scope)

@@ -41,10 +41,10 @@ class Concessions:
     """How many of the latest images are sent, if not all."""
     has_vision: bool = True
     unseen: tuple[int, ...] = field(default=(), repr=False)
-    """These are hashes of the latest images to which the model has said that it has no vision."""
+    """Hashes of the latest images that the model refused on the ground that it cannot see."""
 
     def kept_after(self, request: ModelRequest) -> "Concessions":
-        """One thread's image may be what was refused, so only those very images stay left out."""
+        """Only the refused images stay left out, so one thread's image cannot blind another."""
         refused = [] if self.has_vision else _hashes(request)
         unseen = tuple(dict.fromkeys([*refused, *self.unseen]))[:_KEPT_IMAGES]
         return replace(self, images=None, has_vision=True, unseen=unseen)

@@ -42,7 +42,7 @@ def route_of(world, agent):
 def quiet_slack(monkeypatch):
     """These tests read what an agent says from its stream, so its deliveries are left undone."""
     monkeypatch.setattr("itx.agents.channel_jobs.ChannelJobs.deliver", lambda *_: NO_TIME)
-    monkeypatch.setattr("itx.agents.channel_jobs.StatusIndicator.update", lambda _: None)
+    monkeypatch.setattr("itx.agents.status_indicator.StatusIndicator.update", lambda _: None)
 
 
 def test_it_runs_at_its_interval_and_all_that_were_missed_fire_once(world):
