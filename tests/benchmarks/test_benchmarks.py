@@ -86,7 +86,9 @@ def test_units_are_rounded_up_as_dynamodb_rounds_them():
 
 def test_a_turn_keeps_to_its_budget_of_requests(moto_env, clock, model):
     with product(fresh_aws_backend(moto_env, clock), model) as world:
-        billed_turn(world, "a", ONE_CALL)  # The first turn also creates the agent.
+        model.say("Hi.")
+        world.send("a", "Hello.")
+        world.settle()
         bill = billed_turn(world, "a", ONE_CALL)
     assert 0 < bill.requests + bill.polls <= MAX_WITH_POLLS, bill.dynamodb
     assert 0 < bill.sends <= MAX_SENDS

@@ -179,13 +179,15 @@ class _WorkerLoop:
         """A result and the model request that it causes are committed in one write."""
         thread, ready = self._thread, self._ready()
         max_chars = ready.settings.limits.result_chars or self._backend.limits.max_result_chars
-        was_asked = thread.state.wants_request
-        with thread.staging(report(thread.state, result, max_chars)):
-            task = next(d.decide(thread.state, self._backend.clock.now()), None)
-            if isinstance(task, d.Request) and not was_asked:
-                self._requests.start_if_due(task.pending, ready)
-            if thread.staged:
-                self._lease.commit([])
+        drafts = report(thread.state, result, max_chars)
+        if not thread.state.wants_request:
+            with thread.staging(drafts):
+                task = next(d.decide(thread.state, self._backend.clock.now()), None)
+                if isinstance(task, d.Request):
+                    self._requests.start_if_due(task.pending, ready)
+                if not thread.staged:
+                    return  # The request's commit has written them.
+        self._lease.commit(drafts)
 
     def _follow_up(self, event: Event) -> None:
         """Each step may be repeated after a crash."""
