@@ -191,6 +191,7 @@ def test_a_pause_during_the_debounce_holds_the_request(local_world, monkeypatch)
         sleep(seconds)
 
     world.ok("PUT", "/presets/all", {"prefix": "", "debounceMs": 500})
+    world.run("1", agent="a")
     world.send("a", "One")
     world.send("a", "Two")
     monkeypatch.setattr(world.clock, "sleep", pause_and_sleep)

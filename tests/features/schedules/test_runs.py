@@ -226,13 +226,15 @@ def test_a_run_whose_models_all_failed_succeeds_with_its_later_try(local_world):
 
 
 @pytest.mark.parametrize("typed_reply", ["7", Failure(401)], ids=["answered", "failed"])
-def test_a_run_that_waits_behind_a_typed_turn_has_its_own_outcome(local_world, typed_reply):
+def test_a_run_that_passes_a_parked_typed_turn_has_its_own_outcome(local_world, typed_reply):
     world = local_world
-    world.model.say(script("await ctx.sleep(9e6); return 1"), typed_reply, "The digest.")
+    world.model.say(script("await ctx.sleep(9e6); return 1"), "The digest.", typed_reply)
     world.send("a", "How many?", schema={"type": "integer"})
     world.settle()
     put(world, at=iso_time(world.clock.now()), agent="a", message="Write the digest.")
     world.settle()
     assert job(world)["lastRun"]["status"] == "waiting"
-    world.advance(9_010)
-    assert (job(world)["lastRun"]["ok"], job(world)["lastRun"]["result"]) == (True, "The digest.")
+    for seconds in (11, 9_000):
+        world.advance(seconds)
+        last = job(world)["lastRun"]
+        assert (last["ok"], last["result"]) == (True, "The digest.")
