@@ -150,6 +150,20 @@ def test_a_pause_parks_a_running_script_between_its_calls(local_world, web):
     assert world.execution(run)["ok"] and len(web.requests) == made + 1
 
 
+def test_a_running_script_ends_when_its_person_is_deleted(local_world, web):
+    world = local_world
+    web.route("/step", Reply(body="more"))
+    world.ok("PUT", "/people/ada", {"name": "Ada", "role": "admin"})
+    token = world.ok("POST", "/tokens", {"person": "ada"})["token"]
+    code = f"async (ctx) => {{ for (;;) await fetch('{web.url('/step')}') }}"
+    run = world.http("POST", "/executions", {"code": code}, token=token).json["executionId"]
+    with world.working():
+        eventually(lambda: web.requests)
+        world.ok("DELETE", "/people/ada")
+        eventually(lambda: world.execution(run)["status"] == "completed")
+    assert "ada, who has been deleted" in world.execution(run)["error"]["message"]
+
+
 def test_no_script_and_no_agents_token_can_pause_or_resume(local_world):
     token = local_world.ok("POST", "/tokens", {"agent": "a"})["token"]
     for name, route in (("start", "/pause"), ("end", "/resume")):
@@ -167,3 +181,19 @@ def test_the_doctor_and_explain_say_that_the_project_is_paused(local_world):
 
     assert all("is paused" in checks[part]["detail"] for part in ("sandbox", "model"))
     assert (answer["paused"], answer["partial"], len(answer["calls"])) == (True, True, 1)
+
+
+def test_a_pause_during_the_debounce_holds_the_request(local_world, monkeypatch):
+    world, sleep = local_world, local_world.clock.sleep
+
+    def pause_and_sleep(seconds):
+        world.ok("POST", "/pause")
+        sleep(seconds)
+
+    world.ok("PUT", "/presets/all", {"prefix": "", "debounceMs": 500})
+    world.run("1", agent="a")
+    world.send("a", "One")
+    world.send("a", "Two")
+    monkeypatch.setattr(world.clock, "sleep", pause_and_sleep)
+    world.step(world.backend.turns)
+    assert world.ok("GET", "/pause")["paused"] and world.model.requests == []

@@ -1,11 +1,12 @@
 """Counting model requests and tokens against the allowance of an input and the daily budgets."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from itx.agents.seeding import Ready
 from itx.agents.settings import EACH, DailyBudget, ProjectSettings
+from itx.agents.thread import Thread
 from itx.agents.usage import HOLDERS, DailyUsage, Holder, Holders, Item, itemised, read_items
 from itx.models.model import Usage
 from itx.platform.actors import PersonRef
@@ -13,7 +14,7 @@ from itx.platform.backend import Backend
 from itx.platform.clock import iso_time
 from itx.platform.errors import ItxError
 from itx.platform.records import Record
-from itx.platform.table import Action, Increment, Key
+from itx.platform.table import Action, Increment, Key, Row
 
 _DAY = 24 * 3600
 # Longer than a script can sleep, since it may cause more work when it wakes.
@@ -56,17 +57,27 @@ class Budgets:
         self._backend = backend
         self._table = backend.table
 
-    def refusal(self, payer: Payer) -> str | None:
+    def likely_keys(self, thread: Thread) -> list[Key]:
+        """The rows that `refusal` needs for an agent's next request, unless other budgets apply."""
+        project, state = thread.project, thread.state
+        return [
+            self._day(project, None),
+            self._day(project, state.created.root or thread.name),
+            _allowance_key(project, state.cause or thread.head.incarnation),
+        ]
+
+    def refusal(self, payer: Payer, just_read: Mapping[Key, Row | None]) -> str | None:
         """Why no further request may be made, in words for the agent's user, or None."""
         limits = self._backend.limits
         keys = [
             self._day(payer.project, None),
             self._day(payer.project, payer.family),
-            self.draw(payer).key,
+            _allowance_key(payer.project, payer.cause),
             *self._days_of_budgets(payer),
         ]
         project, family, allowance, *held = (
-            _Counts(**row.counts) if row else _Counts() for row in self._table.get(keys)
+            _Counts(**row.counts) if row else _Counts()
+            for row in self._backend.store.rows(keys, just_read)
         )
         daily = payer.settings.daily_tokens or limits.max_daily_tokens
         if project.tokens >= daily:
@@ -88,26 +99,19 @@ class Budgets:
     def draw(self, payer: Payer) -> Increment:
         """Takes one request from the allowance, in the transaction that starts the request."""
         expires_at = self._backend.clock.now() + _ALLOWANCE_KEPT_SECONDS
-        key = Key(f"allowance#{payer.project}#{payer.cause}", "requests")
-        return Increment(key, {"requests": 1}, expires_at)
+        return Increment(_allowance_key(payer.project, payer.cause), {"requests": 1}, expires_at)
 
     def draw_now(self, payer: Payer) -> None:
         """Take one request outside a transaction, exactly, or raise LIMIT_EXCEEDED."""
-        reason = self.refusal(payer)
+        reason = self.refusal(payer, {})
         reason = reason or self._overdrawn(self._table.increment(self.draw(payer))["requests"])
         if reason:
             raise ItxError("LIMIT_EXCEEDED", reason)
 
     def spend(self, payer: Payer, usage: Usage) -> None:
-        """Count against the budgets that agents share. That keeps these out of transactions."""
+        """Count against the shared budgets. In a transaction, these would make agents conflict."""
         for key in (self._day(payer.project, None), *self._days_of_budgets(payer)):
             self._table.increment(self._tokens(key, usage.total_tokens))
-
-    def write_off(self, payer: Payer, usage: Usage) -> None:
-        """Count a reply that broke off, which no transaction will record."""
-        self.spend(payer, usage)
-        for each in self._for_family(payer, usage):
-            self._table.increment(each)
 
     def itemise(self, payer: Payer, model: str, usage: Usage, cost: int | None) -> list[Action]:
         """The actions that count a request for its agent's family, and for the usage report."""
@@ -119,7 +123,8 @@ class Budgets:
             cost_micros=cost,
             **usage.model_dump(),
         )
-        return [itemised(payer.project, used, payer.holders), *self._for_family(payer, usage)]
+        family = self._tokens(self._day(payer.project, payer.family), usage.total_tokens)
+        return [itemised(payer.project, used, payer.holders), *([family] if payer.family else [])]
 
     def used_today(self, project: str) -> int:
         (row,) = self._table.get([self._day(project, None)])
@@ -133,7 +138,7 @@ class Budgets:
     def catch_up(self, project: str, budget: DailyBudget) -> None:
         """Bring in what was used today before a budget was set.
 
-        Only a budget's holders are counted as they go, which saves other requests some writes.
+        To save writes, a person, channel or preset has a counter only while it has a budget.
         """
         holder, used = budget.holder, Counter[Key]()
         for item, holders in self.items(project, self._today()):
@@ -158,10 +163,6 @@ class Budgets:
     def _tokens(self, key: Key, tokens: int) -> Increment:
         return Increment(key, {"tokens": tokens}, self._backend.clock.now() + 2 * _DAY)
 
-    def _for_family(self, payer: Payer, usage: Usage) -> list[Increment]:
-        key = self._day(payer.project, payer.family)
-        return [self._tokens(key, usage.total_tokens)] if payer.family else []
-
     def _days_of_budgets(self, payer: Payer) -> list[Key]:
         return [self._holders_day(payer.project, it.holder, payer.holders) for it in payer.budgets]
 
@@ -174,6 +175,10 @@ class Budgets:
 
     def _today(self) -> str:
         return iso_time(self._backend.clock.now())[:10]
+
+
+def _allowance_key(project: str, cause: str) -> Key:
+    return Key(f"allowance#{project}#{cause}", "requests")
 
 
 def _used_up(budget: DailyBudget, holders: Holders) -> str:

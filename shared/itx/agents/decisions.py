@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from itx.agents.events import RECEIVED_SUFFIX, Ask
-from itx.agents.state import AgentState, Delivery, OpenRequest, PendingRequest, PendingResult
+from itx.agents.state import (
+    AgentState,
+    Delivery,
+    OpenRequest,
+    PendingRequest,
+    PendingResult,
+    TypedQuestion,
+)
 from itx.streams.events import Event
 
 _LONGEST_BURST_IN_DEBOUNCES = 10
@@ -19,16 +26,22 @@ class Await:
 
 @dataclass(frozen=True)
 class Report:
+    """Turn a script's outcome into input for the model."""
+
     result: PendingResult
 
 
 @dataclass(frozen=True)
 class FollowUp:
+    """Carry out a stop, an archive or an unarchive on scripts, sub-agents and schedules."""
+
     event: Event
 
 
 @dataclass(frozen=True)
 class Read:
+    """Have the channel turn something that it received into input."""
+
     event: Event
 
 
@@ -44,6 +57,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Answer:
+    """Give the outcome of the turn to the scripts that asked this agent."""
+
     asks: list[Ask]
 
 
@@ -51,25 +66,29 @@ class Answer:
 class FailTyped:
     """The turn has ended without the typed answer that it was for."""
 
+    question: TypedQuestion
+
 
 @dataclass(frozen=True)
 class Take:
+    """Begin the turn of a message that has waited for one."""
+
     event: Event
 
 
 @dataclass(frozen=True)
 class Retry:
-    pass
+    """Every model failed on unattended input, and the wait before the next try is over."""
 
 
 @dataclass(frozen=True)
 class Archive:
-    pass
+    """The turn that a deferred archive waited for has ended."""
 
 
 @dataclass(frozen=True)
 class GiveUpArchive:
-    pass
+    """A deferred archive has waited too long for the turn to end."""
 
 
 Task = (
@@ -106,8 +125,8 @@ def decide(state: AgentState, now: float) -> Iterator[Task]:
     more_is_coming = state.expects_input or results
     if state.pending_request and state.wants_request and not state.request and not more_is_coming:
         yield Request(state.pending_request)
-    if state.typed and not state.model_is_busy:
-        yield FailTyped()
+    if abandoned := state.abandoned_questions:
+        yield FailTyped(abandoned[0])
     if state.asks and (state.archived or not state.replace(waiting=[]).in_turn):
         yield Answer(state.asks)
     elif state.waiting and _turn_has_come(state, now):
@@ -121,11 +140,11 @@ def decide(state: AgentState, now: float) -> Iterator[Task]:
 
 
 def _turn_has_come(state: AgentState, now: float) -> bool:
-    """Only a message with a schema waits long for scripts, which may be parked for days."""
+    """A message waits only briefly for scripts, since they may be parked for days."""
     first = state.waiting[0]
-    if state.typed or state.asks or (state.retry_at is not None and state.retry_at <= first.at):
+    if state.asks or (state.retry_at is not None and state.retry_at <= first.at):
         return False
-    if first.payload.get("schema") is None and now >= (state.scripts_awaited_until or 0):
+    if now >= (state.scripts_awaited_until or 0):
         state = state.replace(executions=[])
     return not state.model_is_busy
 

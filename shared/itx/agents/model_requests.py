@@ -34,7 +34,7 @@ from itx.models.model import Cancelled, ModelReply, ModelRequest, Usage
 from itx.platform.actors import AGENT, RUNTIME, Actor, PersonRef
 from itx.platform.backend import Backend
 from itx.platform.clock import is_ahead, iso_time
-from itx.platform.errors import ItxError
+from itx.platform.errors import ItxError, unless_gone
 from itx.platform.ids import new_id
 from itx.platform.outcomes import Failure
 from itx.platform.table import Action
@@ -129,7 +129,8 @@ class ModelRequests:
             return
         person, reason = self._who_pays(ready, cause, None)
         if reason:
-            is_personal = self._budgets.refusal(Payer.of_agent(ready, cause, None)) is None
+            nobody = Payer.of_agent(ready, cause, None)
+            is_personal = self._budgets.refusal(nobody, ready.rows) is None
             self._pause(e.Paused(reason=reason, is_personal=is_personal))
             return
         in_order = self._models.in_order(settings.model, settings.fallback_models)
@@ -147,7 +148,7 @@ class ModelRequests:
             person, _ = self._who_pays(ready, cause, batch.taken)
         payer = Payer.of_agent(ready, cause, person)
         state = transcript.with_inbox_read(state, batch.taken).replace(inbox=[])
-        # Nothing is replaced on a guess until a shorter prompt has been answered.
+        # A refusal that may not be about length causes no summary until a shorter prompt works.
         may_summarise = not (state.compaction_failed or (state.ceiling_is_guess and state.retries))
         compaction = Compaction.needed(state, room)
         if batch.is_background and may_summarise:
@@ -190,10 +191,10 @@ class ModelRequests:
     def _who_pays(
         self, ready: Ready, cause: str, taken: list[int] | None
     ) -> tuple[PersonRef | None, str | None]:
-        """The latest asker who has room, or else the latest of all with why they are refused."""
+        """The latest sender who is within budget. Failing that, the latest, and why not."""
         refused = []
         for person in acting.payers(self._thread.state, taken):
-            reason = self._budgets.refusal(Payer.of_agent(ready, cause, person))
+            reason = self._budgets.refusal(Payer.of_agent(ready, cause, person), ready.rows)
             if reason is None:
                 return person, None
             refused.append((person, reason))
@@ -235,7 +236,7 @@ class ModelRequests:
             self._flight.draft.discard(withdraw=not self._thread.cursor.exists)
 
     def _cancel(self, request: OpenRequest, flight: _InFlight | None) -> None:
-        # Unless it was cancelled, its worker is stopping or has let its lease expire.
+        # If nobody cancelled the request, its worker is stopping or has let its lease expire.
         reason = request.cancel_for or "lost"
         gone = e.RequestCancelled(request_id=request.id, model=request.model, reason=reason)
         if flight is None:
@@ -278,7 +279,7 @@ class ModelRequests:
         cancelled: threading.Event,
         on_text: Callable[[str], None],
     ) -> ModelReply | ItxError:
-        write_off = partial(self._budgets.write_off, payer)
+        write_off = partial(self._count_broken_reply, model or "", payer)
         reply: ModelReply | ItxError
         try:
             reply = self._models.get(model).stream(request, cancelled, on_text, write_off)
@@ -295,6 +296,17 @@ class ModelRequests:
         except Exception:  # Dropping the reply would have it paid for twice.
             logger.exception("Could not count a request against the budget of %s", payer.project)
         return reply
+
+    def _count_broken_reply(self, model: str, payer: Payer, usage: Usage) -> None:
+        """A reply that broke off is billed too. This runs on the request's thread."""
+        self._budgets.spend(payer, usage)
+        cost = self._models.cost_micros(model, usage)
+        used = e.UsageRecorded(source="broken-reply", model=model, usage=usage, cost_micros=cost)
+        items = self._budgets.itemise(payer, model, usage, cost)
+        with unless_gone():
+            self._agents.append(
+                payer.project, self._thread.name, lambda _: [used.draft()], actions=items
+            )
 
     def _complete(
         self, request: OpenRequest, flight: _InFlight, reply: ModelReply | ItxError
@@ -335,7 +347,7 @@ class ModelRequests:
             self._lease.commit(drafts, actions, ending=flight.reply)
 
     def _usable(self, parsed: ParsedReply, request: OpenRequest, reply: ModelReply) -> ParsedReply:
-        """Hold the reply to its schema, if it has one. Raise once correcting it is of no use."""
+        """Check the reply against its schema, if any. Raise after too many corrections."""
         state = self._thread.state
         if state.typed and not request.reply_follows:
             schema = self._parse_schema(state.typed.json_schema)
@@ -388,7 +400,7 @@ class ModelRequests:
     def _all_failed(
         self, request: OpenRequest, done: e.RequestCompleted, error: ItxError
     ) -> list[Draft]:
-        """Of the tries that are made later, only the first and the last are announced."""
+        """If the request is retried later, the user hears only of the first and last failures."""
         state = self._thread.state
         if earlier := ", ".join(state.failed_models):
             error = ItxError(error.code, f"{error.message} Before it, {earlier} failed too.")
@@ -435,7 +447,7 @@ class ModelRequests:
             case Answer(text):
                 return answer(text=text)
             case Feedback(text, cut) if cut and thread.state.transcript[-1].text == text:
-                # A model that overruns again once it has been told would do so until it is paused.
+                # The model was told to be shorter and was cut off again, so more tries won't help.
                 return answer(text=f"{cut}\n\n{_CUT_OFF}")
             case Feedback(text):
                 return [_feedback(text)]

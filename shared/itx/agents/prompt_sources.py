@@ -41,15 +41,14 @@ class PromptSources:
     """Those that change most often come last, so that the most stays cached."""
 
     def likely_keys(self, thread: Thread) -> list[Key]:
-        """What the parts will read, unless a parent or a preset's prefix gives it another home."""
+        """The rows that the parts will read, unless a parent or a preset changes the home."""
         home = Home.of(thread, ProjectSettings())
         return [key for part in self.parts for key in part.keys(home)]
 
     def system(self, thread: Thread, ready: Ready) -> PromptText:
         parts = [it for it in self.parts if is_shipped(self.registry, ready.scope, it.capability)]
-        rows = dict(ready.rows)
-        if missing := [key for part in parts for key in part.keys(ready.home) if key not in rows]:
-            rows |= zip(missing, self.store.table.get(missing), strict=True)
+        keys = [key for part in parts for key in part.keys(ready.home)]
+        rows = dict(zip(keys, self.store.rows(keys, ready.rows), strict=True))
         added = [part.render(ready.home, ready.settings, rows) for part in parts]
         texts = [self._opening(thread, ready), *(each.text for each in added if each.text)]
         speakers = Speakers().joined(*(each.speakers for each in added))

@@ -1,6 +1,7 @@
 """One agent's stream, folded, and the single way to commit a decision made on it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Literal
 
 from itx.agents import transcript
@@ -60,8 +61,8 @@ class Summary(Record):
 
     @classmethod
     def of(cls, state: AgentState) -> "Summary":
-        typed = state.typed if state.typed and not state.model_is_busy else None
-        busy = state.pending_results or state.replace(executions=[], typed=typed).in_turn
+        besides_scripts = state.replace(executions=[], typed_questions=state.abandoned_questions)
+        busy = state.pending_results or besides_scripts.in_turn
         request = state.request
         return cls(
             activity="working" if busy else "paused" if state.paused else "idle",
@@ -113,10 +114,13 @@ class Thread:
         self.project, self.name = project, check_agent_name(name)
         fold = agent_fold(streams.channel_kinds)
         self.cursor = Cursor(store, streams, StreamId.of_agent(project, name), fold)
+        self.staged: Sequence[Draft] = ()
+        """Events that the next commit writes ahead of its own."""
+        self._staged_state = self.cursor.state
 
     @property
     def state(self) -> AgentState:
-        return self.cursor.state
+        return self._staged_state if self.staged else self.cursor.state
 
     @property
     def head(self) -> Head:
@@ -142,7 +146,7 @@ class Thread:
         )
 
     def turn_here(self, turn: Turn, lineage: Sequence[str]) -> Turn:
-        """A turn as it is in this thread, which those above it in `lineage` may be steering."""
+        """The turn, marked if other people have spoken in this thread or in one above it."""
         if turn.others_spoke:
             return turn
         above = (self.other(name) for name in lineage if name != self.name)
@@ -163,7 +167,7 @@ class Thread:
             yield from self._streams.events(self.head, start, _BACKLOG_PAGE)
 
     def check_room_for_input(self, asks_for_reply: bool, from_person: bool) -> None:
-        """A full thread still takes the message that sets it going, or it could never empty."""
+        """A full but idle thread still takes a message that wakes it, or it could never empty."""
         state, limits = self.state, self._streams.backend.limits
         may_start = from_person or not (state.paused or state.archived)
         if (
@@ -187,6 +191,18 @@ class Thread:
             "max_agent_executions",
             "Wait for one to end, or cancel one.",
         )
+
+    @contextmanager
+    def staging(self, drafts: Sequence[Draft]) -> Iterator[None]:
+        """Decide as if the drafts had been appended, so that they share the decision's write.
+
+        They are not stored yet, so the block may have no outside effect before it commits.
+        """
+        self.staged, self._staged_state = drafts, self.cursor.preview(drafts)[1]
+        try:
+            yield
+        finally:
+            self.staged = ()
 
     def submit(self, drafts: Sequence[Draft], actions: Sequence[Action] = ()) -> list[Event]:
         """Commit from outside the agent's worker, and wake the worker."""
@@ -212,12 +228,14 @@ class Thread:
                 "The project", "agents", "max_agents", "Delete some that are no longer needed."
             )
         drafts = transcript.queued_if_full(self.state, transcript.held_back(self.state, drafts))
+        drafts = [*self.staged, *drafts]
         events, state = self.cursor.preview(drafts)
         summary = Summary.of(state)
         head = self.head.replace(due_at=due_at, lease=lease, summary=summary.to_json())
         if open_spans is not None:
             head = head.replace(open_spans=open_spans)
         self.cursor.commit(drafts, events, state, head, [*actions, *self._reindex(summary)])
+        self.staged = ()
         return events
 
     def wake(self) -> None:

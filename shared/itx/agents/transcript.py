@@ -52,6 +52,8 @@ def held_back(state: AgentState, drafts: Sequence[Draft]) -> list[Draft]:
             return False
         if added.own_turn and (state.wants_request or state.request or state.pending_results):
             return True
+        if state.own_turn is not None and state.model_is_asked:
+            return True
         is_taken = state.model_is_busy or state.retry_at is not None
         return bool(state.waiting or state.typed or (added.json_schema is not None and is_taken))
 

@@ -1,7 +1,7 @@
 """Messages that ask for an answer which fits a schema. Pure.
 
-Such a message has a turn to itself. It waits for the turn before it, and later messages wait for
-its own, so that one reply never has to serve two askers.
+Such a message shares no model request with another, so that one reply never has to serve two
+askers. While its script is parked, other messages take their turns.
 """
 
 from dataclasses import replace
@@ -10,7 +10,7 @@ from itx.agents.events import MessageSent
 from itx.agents.replies import Answer, Feedback, ParsedReply, Script
 from itx.agents.reply_markdown import after_leading_thoughts
 from itx.agents.reply_schema import Mismatch, ReplySchema
-from itx.agents.state import AgentState
+from itx.agents.state import AgentState, TypedQuestion
 from itx.models.model import ModelReply
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import dump_json, parse_json
@@ -42,13 +42,18 @@ def notice(state: AgentState, text: str, error: Failure) -> MessageSent:
     return sent.replace(error=error, in_reply_to=state.typed.offset) if state.typed else sent
 
 
-def unanswered_notice(state: AgentState) -> MessageSent:
+def unanswered_notice(state: AgentState, question: TypedQuestion) -> MessageSent:
     why = "The turn was interrupted."
     if state.archived:
         why = "The thread is archived."
     elif state.ending == "stopped":
         why = "The agent was stopped."
-    return notice(state, f"I could not answer. {why}", Failure(code="CANCELLED", message=why))
+    return MessageSent(
+        text=f"I could not answer. {why}",
+        kind="notice",
+        error=Failure(code="CANCELLED", message=why),
+        in_reply_to=question.offset,
+    )
 
 
 def _is_json(text: str) -> bool:

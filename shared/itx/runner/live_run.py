@@ -12,6 +12,7 @@ from itx.approvals.approvals import Approvals
 from itx.approvals.checkpoint import Checkpoint
 from itx.approvals.gate import ApprovalGate
 from itx.approvals.judging import Guard
+from itx.approvals.rules import RuleSet
 from itx.approvals.trail import Trail
 from itx.connections.gate import ConnectionGate, ConnectionGates
 from itx.contexts.calls import HttpTarget
@@ -58,6 +59,7 @@ class LiveRun(Run):
         attempt: Attempt,
         history: History,
         deadline: WorkDeadline,
+        has_lost_authority: Callable[[], bool],
     ) -> None:
         execution = attempt.execution
         journal = Journal(execution.journal_start, history, partial(_write, backend, attempt))
@@ -67,7 +69,8 @@ class LiveRun(Run):
         self._deadline = deadline
         self._idle_seconds = 0.0
         self._ended = threading.Event()
-        self._is_paused = False
+        self._has_lost_authority = has_lost_authority
+        self._must_park = False
         self._threads = CallThreads()
         tracer = backend.tracer
         self._spans = CallSpans(tracer, backend.clock, execution, journal) if tracer else None
@@ -122,6 +125,9 @@ class LiveRun(Run):
     def calls_without_spans(self) -> list[JournalEntry]:
         return self._spans.unsettled() if self._spans else []
 
+    def use_rules(self, just_read: RuleSet) -> None:
+        self._gate.use_rules(just_read)
+
     def abandon(self, issued: IssuedCall) -> None:
         self._gate.abandon(issued)
 
@@ -135,7 +141,7 @@ class LiveRun(Run):
 
     @property
     def draining(self) -> bool:
-        return self._is_paused or not self._deadline.has_room(self.clock, HANDOVER_SECONDS)
+        return self._must_park or not self._deadline.has_room(self.clock, HANDOVER_SECONDS)
 
     @property
     def is_leaving(self) -> bool:
@@ -161,7 +167,8 @@ class LiveRun(Run):
             try:
                 self._attempt.poll()
                 project = self._attempt.execution.project
-                self._is_paused |= read_pause(self._backend.store, project).paused
+                self._must_park |= read_pause(self._backend.store, project).paused
+                self._must_park |= self._has_lost_authority()  # Its next attempt is refused.
             except Superseded as reason:
                 return self.interrupt(reason)
             except Exception:
