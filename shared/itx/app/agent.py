@@ -14,7 +14,7 @@ from itx.agents.prompt_sources import PromptSources
 from itx.agents.worker import AgentWorker
 from itx.app.belongings import departures, mergers
 from itx.app.consuming import Worker, queue_handler
-from itx.app.features import note_places, notes
+from itx.app.features import note_places, notes, slack_workspaces
 from itx.app.heavy_parts import HeavyParts
 from itx.app.kernel import Kernel
 from itx.app.model_sdks import model_provider
@@ -59,10 +59,9 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
     def slack() -> Channel[Any]:
         """It is imported on first use, since an agent with no Slack thread never needs it."""
         from itx.features.slack.channel import SlackChannel
-        from itx.features.slack.workspaces import Workspaces
 
         return SlackChannel(
-            Workspaces(kernel.store, kernel.vault, kernel.backend.env, kernel.people),
+            slack_workspaces(kernel),
             kernel.streams,
             kernel.store,
             kernel.clock,
@@ -77,9 +76,8 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
     @cache
     def slack_messengers() -> OpenMessenger:
         from itx.features.slack.messenger import SlackMessengers
-        from itx.features.slack.workspaces import Workspaces
 
-        workspaces = Workspaces(kernel.store, kernel.vault, kernel.backend.env, kernel.people)
+        workspaces = slack_workspaces(kernel)
         return SlackMessengers(
             kernel.backend, workspaces, kernel.agents, kernel.approvals, kernel.stopper
         ).open
@@ -87,11 +85,10 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
     @cache
     def slack_connecting() -> "SlackConnecting":
         from itx.features.slack.connecting import SlackConnecting
-        from itx.features.slack.workspaces import Workspaces
 
         return SlackConnecting(
             kernel.store,
-            Workspaces(kernel.store, kernel.vault, kernel.backend.env, kernel.people),
+            slack_workspaces(kernel),
             kernel.agents,
             kernel.invitations,
             kernel.code_flow,

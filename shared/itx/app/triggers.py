@@ -4,6 +4,7 @@ from functools import partial
 
 from itx.access.own_requests import OwnRequests
 from itx.agents.claims import Claims
+from itx.app.features import slack_workspaces
 from itx.app.kernel import Kernel
 from itx.features.schedules.leftovers import Leftovers
 from itx.features.schedules.records import ScheduleLimits
@@ -12,7 +13,6 @@ from itx.features.schedules.schedules import Schedules
 from itx.features.schedules.worker import ScheduleWorker
 from itx.features.slack.records import AGENT_NAME
 from itx.features.slack.reports import SlackReports
-from itx.features.slack.workspaces import Workspaces
 from itx.features.webhooks.appending import DeliveryStreams
 from itx.features.webhooks.ingress import WebhookIngress
 from itx.features.webhooks.records import WebhookLimits, webhook_claims
@@ -26,12 +26,12 @@ def triggers(kernel: Kernel) -> Triggers:
         kernel.registry,
         kernel.executions,
         kernel.agents,
-        SlackReports(
-            kernel.store,
-            kernel.clock,
-            Workspaces(kernel.store, kernel.vault, kernel.backend.env, kernel.people),
-        ),
+        _slack_reports(kernel),
     )
+
+
+def _slack_reports(kernel: Kernel) -> SlackReports:
+    return SlackReports(kernel.store, kernel.clock, slack_workspaces(kernel))
 
 
 def claims(kernel: Kernel) -> Claims:
@@ -50,7 +50,7 @@ def _credentials_prefixes(kernel: Kernel, project: str) -> list[str]:
 
 
 def schedules(kernel: Kernel) -> Schedules:
-    leftovers = Leftovers(kernel.backend, run_outcomes(kernel), SlackReports())
+    leftovers = Leftovers(kernel.backend, run_outcomes(kernel), _slack_reports(kernel))
     return Schedules(kernel.backend, ScheduleLimits.from_env(kernel.backend.env), leftovers)
 
 

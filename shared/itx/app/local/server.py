@@ -19,6 +19,7 @@ import uvicorn
 
 from itx.api.cors import Cors
 from itx.app import agent, runner
+from itx.app.features import slack_workspaces
 from itx.app.local.connections import ConnectionSettings, bounded_protocol
 from itx.app.local.front_door import FrontDoor
 from itx.app.local.gateway import Gateway
@@ -32,7 +33,6 @@ from itx.client.env_file import ENV_FILE
 from itx.client.target import SERVER_FILE, LocalServer, last_data_file, pointers_folder
 from itx.features.slack.ingress import Ingress
 from itx.features.slack.socket_mode import socket_mode
-from itx.features.slack.workspaces import Workspaces
 from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
 from itx.platform.gitignore import add_to_gitignore
@@ -109,7 +109,7 @@ def serve(
         )
         protocol = bounded_protocol(settings)
         stack.enter_context(workers(backend, stopping))
-        workspaces = Workspaces(kernel.store, kernel.vault, backend.env, kernel.people)
+        workspaces = slack_workspaces(kernel)
         slack = Ingress(backend, kernel.streams, workspaces, lambda: kernel.approvals)
         stack.enter_context(socket_mode(slack, workspaces))
         server = LocalServer(url=url, token=token, pid=os.getpid())
