@@ -22,6 +22,7 @@ from itx.executions.issued import CallResult, IssuedCall
 from itx.executions.journal import History, Journal, JournalEntry
 from itx.executions.pausing import read_pause
 from itx.platform.backend import Backend
+from itx.platform.fair_lock import current_owner
 from itx.platform.table import Put
 from itx.runner.call_planner import CallPlanner
 from itx.runner.call_spans import CallSpans
@@ -111,6 +112,7 @@ class LiveRun(Run):
 
     def start(self, call: Callable[[], T]) -> Future[T]:
         def make() -> T:
+            current_owner.set(self._attempt.execution.project)
             self.check()
             return call()
 

@@ -25,6 +25,7 @@ from itx.app.local.gateway import is_upload
 from itx.app.local.long_polls import LongPoll, Places
 from itx.app.local.uploads import Upload, Uploads, no_room_for_body
 from itx.platform.errors import ItxError
+from itx.platform.fair_lock import current_owner
 from itx.platform.gateway import Request, Response, failure_response
 from itx.platform.ids import new_id
 from itx.platform.settings import MB, Limits
@@ -178,6 +179,7 @@ class FrontDoor:
                 raise ItxError("CANCELLED", "The connection closed before the request's turn.")
             with self._when_closing(poll.end):
                 current_waiter.set(poll)
+                current_owner.set(owner)
                 response = await self._on_thread(partial(self._answer, request))
         finally:
             end_turn()

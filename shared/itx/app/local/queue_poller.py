@@ -10,6 +10,7 @@ from typing import Any
 
 from itx.app.local.invocation import LocalInvocation
 from itx.platform.clock import Clock
+from itx.platform.fair_lock import current_owner
 from itx.platform.gateway import Handler
 from itx.platform.queue import Message, Queue, project_of
 from itx.streams.shares import Shares
@@ -145,6 +146,7 @@ class QueuePoller:
         return Shares(self._concurrency, Counter(worker.project for worker in workers))
 
     def _handle(self, message: Message, worker: _Worker) -> None:
+        current_owner.set(worker.project)
         try:
             if not self._handler(sqs_event(message), worker.invocation)["batchItemFailures"]:
                 self._queue.delete(message.receipt)

@@ -3,7 +3,6 @@
 import json
 import math
 import sqlite3
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -14,6 +13,7 @@ from typing import TypeVar
 
 from itx.platform.clock import Clock
 from itx.platform.errors import ItxError
+from itx.platform.fair_lock import FairLock
 from itx.platform.local.disk import Disk, DiskFull, file_at_limit, file_size_limit
 from itx.platform.local.reader import SqliteReader
 from itx.platform.local.shrinking import REBUILT_WHILE_SERVING_BYTES, fold_log, shrink
@@ -68,7 +68,7 @@ class SqliteTable(SqliteReader):
         self._is_closed = False
         self._unchecked_bytes = _CHECK_EVERY_BYTES
         self._next_sweep = clock.monotonic() + _SWEEP_EVERY_SECONDS
-        self._writer, self._write_lock = _open_for_writing(path, disk), threading.Lock()
+        self._writer, self._write_lock = _open_for_writing(path, disk), FairLock()
         self._readers: SimpleQueue[sqlite3.Connection] = SimpleQueue()
         for _ in range(_READERS):
             self._readers.put(_connect(path))
