@@ -136,6 +136,16 @@ def test_one_offs_that_have_one_key_by_chance_all_run(local_world):
     assert runs(world) == [0, 1]
 
 
+def test_a_cancelled_one_offs_open_run_delays_no_other_threads(local_world):
+    world, now = local_world, int(local_world.clock.now())
+    world.result(setting(at=(now + 100) * 1000, code="ctx.sleep(86_400_000)"), agent=A)
+    world.result(setting(at=(now + 300) * 1000, code=COUNT), agent=B)
+    world.advance(101)
+    world.ok("DELETE", "/schedules/digest", agent=A)
+    world.advance(200)
+    assert world.result("ctx.state.get('runs')", agent=B) == 1
+
+
 def test_a_one_off_is_moved_by_another_thread_but_not_by_one_that_repeats_its_own(local_world):
     world, now = local_world, int(local_world.clock.now())
     world.result(setting(at=(now + 100) * 1000, code=COUNT), agent=A)
