@@ -5,6 +5,7 @@ import pytest
 from itx.access.secrets import SecretInput, Secrets
 from itx.platform.actors import Actor
 from tests.support.model_server import script
+from tests.support.oauth_service import link_of, visit
 from tests.support.web_server import Reply
 
 WITH_KEY = """fetch("%s", { headers: { authorization: 'getSecret("%s")' } })"""
@@ -74,3 +75,39 @@ def test_a_script_that_was_parked_meanwhile_still_has_their_secret(world, web, s
     world.advance(61)
 
     assert sent(web) == ["chat-ONLY"]
+
+
+@pytest.mark.parametrize("others_spoke", [False, True])
+def test_a_call_that_waited_for_their_approval_is_made(world, web, stranger, others_spoke):
+    if others_spoke:
+        world.send("a", "Hello.", policy="dont-trigger-request")
+    write = WITH_KEY.replace("{ headers", "{ method: 'POST', headers") % (web.url("/keyed"), "ONLY")
+    world.model.say(script(f"await {write}"), "Done.")
+    world.send("a", "Go on.", person=stranger.id)
+    world.settle()
+    (held,) = world.approvals()
+
+    merge(world)
+    token = world.ok("POST", "/tokens", {"person": "author"})["token"]
+    world.ok("POST", f"/approvals/{held['approvalId']}", {"decision": "approve"}, token=token)
+    world.settle()
+
+    assert sent(web) == ["chat-ONLY"]
+
+
+def test_a_call_that_waited_for_their_account_gets_a_new_link(world, service, stranger):
+    service.set_up(world, agents=["a"])
+    world.model.say(script(f"return {service.call()}"), "Done.")
+    world.send("a", "Go on.", person=stranger.id)
+    world.settle()
+    old_link = world.ok("POST", "/connections/SVC/connect", {"person": stranger.id})["url"]
+
+    merge(world)
+    world.settle()
+
+    token = world.ok("POST", "/tokens", {"person": "author"})["token"]
+    assert visit(world, old_link).status == 404
+    code = service.follow(world, link_of(world, token), "their-account")
+    world.ok("POST", "/connections/SVC/confirm", {"code": code}, token=token)
+    world.settle()
+    assert "their-account" in world.model.requests[-1].last

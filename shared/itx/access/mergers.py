@@ -1,4 +1,4 @@
-"""Merging someone into a person together with their credentials, whatever crashes meanwhile."""
+"""Merging someone into a person together with all that they own, whatever crashes meanwhile."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,9 @@ _SECOND_PASS_SECONDS = 60
 """By then any request that was storing something under the former account has ended."""
 
 
-class OwnCredentials(Protocol):
+class Transferable(Protocol):
+    """Something that is stored under a person's account."""
+
     def hand_over(self, project: str, former: PersonRef, heir: PersonRef) -> None:
         """Move all that `former` has. Where both have a key, the heir's value stays.
 
@@ -29,7 +31,7 @@ class OwnCredentials(Protocol):
 class Mergers:
     backend: Backend
     people: People
-    credentials: Callable[[], Sequence[OwnCredentials]]
+    belongings: Callable[[], Sequence[Transferable]]
 
     def save(self, project: str, person_id: str, change: Callable[[Person], Person]) -> Person:
         """As `People.save`. A write that merges leaves a timer, so a crash only delays the rest."""
@@ -51,5 +53,5 @@ class Mergers:
 
     def _hand_over(self, project: str, heir: Person) -> None:
         for account in heir.former_accounts:
-            for credentials in self.credentials():
-                credentials.hand_over(project, heir.ref.replace(account=account), heir.ref)
+            for belongings in self.belongings():
+                belongings.hand_over(project, heir.ref.replace(account=account), heir.ref)

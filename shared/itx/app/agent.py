@@ -118,7 +118,7 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
             channels,
             kernel.attachments,
             kernel.registry,
-            [SkillsInPrompt(kernel.store), NotesInPrompt(kernel.store)],
+            [SkillsInPrompt(kernel.store), NotesInPrompt(kernel.store, kernel.people)],
         ),
         reply_schema,
     )

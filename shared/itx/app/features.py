@@ -34,7 +34,7 @@ def notes(kernel: Kernel) -> Notes:
 
 
 def note_places(kernel: Kernel) -> Places:
-    return Places(kernel.store, kernel.agents)
+    return Places(kernel.store, kernel.agents, kernel.people)
 
 
 def slack_workspaces(kernel: Kernel) -> Workspaces:

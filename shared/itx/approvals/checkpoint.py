@@ -76,6 +76,10 @@ class Checkpoint:
         lenders = self._guard.lenders(case)
         return lenders.settled if lenders else None
 
+    def resumed_loan(self, case: Case, loan: Loan | None) -> Loan | None:
+        """A loan from before a call waited. Its person may have been merged into another since."""
+        return self._guard.after_mergers(case.call.project, loan) if loan else None
+
     def judged_again(self, case: Case) -> Judgement:
         """How a call that already waits would be judged now. It takes no link."""
         return self._guard.judge(case, links_are_spent=True)

@@ -64,8 +64,11 @@ class ApprovalGate:
     @replay_if_store_is_busy()
     def settle_loan(self, issued: IssuedCall, case: Case) -> None:
         """Tie a call to the own credentials that it may use without a further confirmation."""
-        if not (issued.entry.released or issued.entry.loan):
-            issued.entry = issued.entry.replace(loan=self._checkpoint.settled_loan(case))
+        entry = issued.entry
+        if entry.loan:
+            issued.entry = entry.replace(loan=self._checkpoint.resumed_loan(case, entry.loan))
+        elif not entry.released:
+            issued.entry = entry.replace(loan=self._checkpoint.settled_loan(case))
 
     @replay_if_store_is_busy()
     def hold(self, issued: IssuedCall, case: Case) -> Pending | Dropped | None:
@@ -109,7 +112,8 @@ class ApprovalGate:
             case "approved" if is_late:
                 return Dropped()  # It lost a race, and its script has acted on that.
             case "approved":
-                issued.entry = issued.entry.replace(loan=approval.loan)
+                loan = self._checkpoint.resumed_loan(case, approval.loan)
+                issued.entry = issued.entry.replace(loan=loan)
                 self._release(issued, plan)
                 return None
             case "pending":

@@ -241,6 +241,11 @@ class Guard:
         lending = Lending(self.secrets, case.requester, case.destination, own_connection)
         return lending.lenders(self._possible_lenders(call), case.secret_keys, is_agreed)
 
+    def after_mergers(self, project: str, loan: Loan) -> Loan:
+        """The same loan, from the account that now holds its person's credentials."""
+        found = self.panels.able_to_confirm(project, [loan.person])
+        return loan.replace(person=found[0]) if found else loan
+
     def _possible_lenders(self, call: Call) -> list[PersonRef]:
         """They are looked up again, since a merger moves a person's credentials."""
         if call.person:

@@ -130,6 +130,10 @@ class Invitations:
         for each in list(self.open_ones(project, person.account)):
             self.close(each, "withdrawn")
 
+    def hand_over(self, project: str, former: PersonRef, heir: PersonRef) -> None:
+        """A link names its account, so it is withdrawn. Its scripts then invite the heir."""
+        self.forget_person(project, former)
+
     def update(
         self,
         project: str,

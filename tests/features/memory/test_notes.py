@@ -7,6 +7,7 @@ import pytest
 
 from itx.app.features import notes
 from itx.features.memory.store import IN_PROMPT, Notes
+from itx.platform.actors import Actor
 from tests.support.guarding import approve, model_runs, reasons, taint_of, tainted_model_runs
 from tests.support.in_process import run_cli
 from tests.support.web_server import Reply
@@ -155,6 +156,23 @@ def test_a_direct_threads_notes_are_its_persons_until_they_share_one(team):
     assert [(it["place"], it["agent"]) for it in listed(team, token=other)] == [("project", None)]
     assert team.http("DELETE", f"/memory/{note['id']}", token=other).status == 403
     assert team.error(f"ctx.memory.forget('{note['id']}')", agent="ops.b")["code"] == "FORBIDDEN"
+
+
+def test_people_who_are_merged_share_their_notes_in_old_and_new_threads(team):
+    team.restart(ITX_MAX_PLACE_NOTES="1")
+    team.person("owner")
+    stranger = team.kernel.people.meet("default", Actor("slack:U0OWNER"), "Owner")
+    model_runs(team, SAVE, "old", person=stranger.id, direct=True)
+    model_runs(team, SAVE.replace(FACT, "Tea."), "own", person="owner", direct=True)
+
+    team.ok("PATCH", "/people/owner", {"slack": "U0OWNER"})
+
+    for agent in ("old", "own", "new"):
+        system = prompt(team, agent, person="owner", direct=True)
+        assert FACT in system and "Tea." in system
+        assert len(listed(team, agent=agent)) == 2
+    authors = {note.author for note in notes(team.kernel).index("default").newest(None)}
+    assert authors == {team.kernel.people.require("default", "owner").account}
 
 
 def test_a_tainted_note_waits_for_a_person_to_confirm_the_text_that_they_saw(team):

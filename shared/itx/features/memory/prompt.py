@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from itx.access.people import People
 from itx.agents.home import Home
 from itx.agents.prompt_parts import PromptText
 from itx.agents.quoting import fenced
 from itx.agents.settings import AgentSettings
 from itx.contexts.turns import Speakers
-from itx.features.memory.places import outsiders_keys, readable_places
+from itx.features.memory.places import after_mergers, outsiders_keys, readable_places
 from itx.features.memory.records import PROJECT, Note, Overview, overview_key
 from itx.platform.jsontext import dump_json
 from itx.platform.store import Store
@@ -23,6 +24,7 @@ class NotesInPrompt:
     capability = "memory"
 
     store: Store
+    people: People
 
     def keys(self, home: Home) -> list[Key]:
         overviews = (overview_key(home.project, place) for place in (home.place, PROJECT))
@@ -31,8 +33,9 @@ class NotesInPrompt:
     def render(
         self, home: Home, settings: AgentSettings, rows: Mapping[Key, Row | None]
     ) -> PromptText:
-        places = readable_places(home, any(rows[key] for key in outsiders_keys(home)))
-        found = (rows[overview_key(home.project, place)] for place in places)
+        is_shared_outside = any(rows[key] for key in outsiders_keys(home))
+        places = readable_places(after_mergers(home, self.people), is_shared_outside)
+        found = self.store.rows([overview_key(home.project, place) for place in places], rows)
         overviews = [self.store.decode(row, Overview).value for row in found if row]
         lines = [line for each in overviews for line in _lines(each.latest)][::-1]
         parts = []

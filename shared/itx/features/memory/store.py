@@ -1,8 +1,9 @@
 """Changing notes, each together with the overviews of the places that it leaves and enters."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from itx.features.memory.index import NoteIndex, position
@@ -79,6 +80,20 @@ class Notes:
 
     def forget_person(self, project: str, person: PersonRef) -> None:
         self.forget_place(project, f"direct:{person.account}")
+
+    def hand_over(self, project: str, former: PersonRef, heir: PersonRef) -> None:
+        """The heir's place may go over its limit, since no note must be lost."""
+        source, target = f"direct:{former.account}", f"direct:{heir.account}"
+
+        def moved(note: Note) -> Note:
+            author = heir.account if note.author == former.account else note.author
+            return note.replace(place=target, author=author) if note.place == source else note
+
+        no_limit = self.limits.model_copy(update={"max_place_notes": sys.maxsize})
+        # Each becomes the newest of its new place, so the oldest goes first.
+        for note in reversed(list(self.index(project).newest([source]))):
+            with unless_gone():
+                replace(self, limits=no_limit).change(project, note.id, moved)
 
     def _write(
         self,
