@@ -238,3 +238,10 @@ def test_a_private_file_does_not_land_in_a_thread_that_another_made_meanwhile(
     body = {"direct": True, "files": [attached("pay.txt", b"1")]}
     assert local_world.http("POST", "/agents/a/messages", body, token=token).status == 409
     assert paths(local_world) == []
+
+
+def test_an_attached_file_is_read_in_the_encoding_that_it_marks_or_declares(local_world):
+    page = '<!doctype html><meta charset="windows-1251"><p>Иван'
+    prompt_for(local_world, ("a.txt", "".encode("utf-16")), ("a.html", page.encode("cp1251")))
+    read = "Promise.all(['txt', 'html'].map((it) => ctx.workspace.readFile(`inbox/a.${it}`)))"
+    assert local_world.result(read, agent="a") == ["", page]

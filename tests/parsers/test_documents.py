@@ -106,6 +106,14 @@ def test_text_in_a_legacy_encoding_is_refused_until_that_is_named(text, words, e
     assert words in text("a.txt", data, encoding=encoding)
 
 
+@pytest.mark.parametrize(
+    ("words", "encoding"), [("Müller", "ISO-8859-1"), ("Иван", "windows-1251"), ("表", "Shift_JIS")]
+)
+def test_xml_is_read_in_the_encoding_that_it_declares(text, words, encoding):
+    xml = f'<?xml version="1.0" encoding="{encoding}"?>\n<name>{words}</name>'
+    assert text("a.xml", xml.encode(encoding)) == text("a.xml", xml.encode()) == xml
+
+
 def test_a_server_that_says_latin_1_has_named_the_encoding(text):
     named = "text/plain; charset=ISO-8859-1"
     assert text("a", "12 €".encode("cp1252"), content_type=named) == "12 €"
@@ -118,6 +126,7 @@ def test_a_server_that_says_latin_1_has_named_the_encoding(text):
         ("a.txt", "Name\nИван"),
         ("a.eml", "Subject: Name\n\nИван"),
         ("a.eml", "Subject: Иван\n\nName"),
+        ("a.eml", "Content-Type: text/plain; charset=unknown-8bit\n\nИван"),
     ],
 )
 def test_a_preview_or_a_mail_says_when_its_encoding_was_assumed(parsers, name, written):

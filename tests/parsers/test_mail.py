@@ -114,3 +114,12 @@ def test_the_characters_that_windows_adds_to_iso_2022_jp_are_read():
     mail, _ = read_mail(f"{start}\n\n".encode() + content)
 
     assert mail.headers["subject"] == mail.text == "①髙橋\ufffd"
+
+
+def test_an_attachments_charset_says_nothing_of_the_headers():
+    raw = (
+        "Subject: Müller\nContent-Type: multipart/mixed; boundary=b\n\n"
+        "--b\nContent-Type: text/plain; charset=ISO-8859-1\n\nHi\n"
+        "--b\nContent-Type: text/csv; charset=UTF-16LE; name=a.csv\n\n\n--b--"
+    )
+    assert read_mail(raw.encode("latin-1"))[0].headers["subject"] == "Müller"

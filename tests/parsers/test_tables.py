@@ -32,6 +32,8 @@ SAVED = {
     "old Mac line ends": PLAIN.replace("\n", "\r"),
     "bars and padding": PLAIN.replace(",", " | "),
     "a declared separator": f"sep=;\r\n{GERMAN}",
+    "a Markdown fence": f"```csv\n{PLAIN}```\n",
+    "a fence within a chat's answer": f"The sales:\r\n```\r\n{GERMAN}```\r\nThat is all of them.",
     "a title": f"Sales, in euros, 2026\r\n{GERMAN}",
     "a padded title and facts": f"Sales;;;\r\nExported:;01.05.2026;;\r\n;;;\r\n{GERMAN}",
     "empty rows": f"\r\n{HEAD}\r\n{FIRST};;;\r\n{SECOND}\r\n\r\n",
@@ -400,3 +402,11 @@ def test_a_preview_reads_only_the_start_of_a_long_sheet(parsers):
     sheet = "xl/worksheets/sheet1.xml"
     parts[sheet] = parts[sheet].replace("</sheetData>", " " * 11_000_000 + "<row><damaged")
     assert parsers.preview("a.xlsx", zipped(parts)) == 'At least 1 rows:\n["n"]\n[1]'
+
+
+def test_only_a_fence_around_the_table_is_left_out(read):
+    assert read("```\nPrice\n1,5\n2,25\n```").rows == [{"Price": 1.5}, {"Price": 2.25}]
+    assert read("```\n1;2\n3;4\n```", header=2).rows == [{"1": 3, "2": 4}]
+    assert read('Id,Body\n1,"Run\n```\nls\n```\nfirst"').rows == [
+        {"Id": 1, "Body": "Run\n```\nls\n```\nfirst"}
+    ]

@@ -6,6 +6,8 @@ This is apart from `decoding.py`, so that a function which meets no such file ha
 import re
 from typing import NamedTuple
 
+from itx.platform.charsets import widest_encoding
+
 # With more candidates, a short Western file is often taken for Polish, Russian or Hebrew.
 _CANDIDATES = (
     "ascii",
@@ -17,6 +19,11 @@ _CANDIDATES = (
     "utf-32",
     "cp1252",
 )
+_DECLARED = re.compile(
+    rb"""\s*(?:<\?xml[^>]*encoding|(?=<).*?<meta[^>]*charset) *= *["']?([\w.-]+)""",
+    re.IGNORECASE | re.DOTALL,
+)
+_DECLARED_WITHIN_BYTES = 1_024
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 
 ASSUMED = "is not Unicode and names no encoding, so it was read as Windows-1252"
@@ -48,8 +55,17 @@ def saved_text(data: bytes, encoding: str | None = None, errors: str = "strict")
         encoding
         or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_CANDIDATES)["encoding"]
     )
-    text = data.decode(found or "utf-8", errors).lstrip("\ufeff")
-    return SavedText(text, is_assumed=not encoding and found == "Windows-1252")
+    is_unicode_or_named = encoding or found not in ("Windows-1252", None)
+    declared = None if is_unicode_or_named else _declared_in_markup(data)
+    text = data.decode(declared or found or "utf-8", errors).lstrip("\ufeff")
+    return SavedText(text, is_assumed=not (encoding or declared) and found == "Windows-1252")
+
+
+def _declared_in_markup(data: bytes) -> str | None:
+    """The legacy encoding that XML or HTML names. A claim to be Unicode has proved false by now."""
+    found = _DECLARED.match(data[:_DECLARED_WITHIN_BYTES])
+    encoding = widest_encoding(found[1].decode()) if found else None
+    return None if encoding is None or encoding.startswith(("utf", "ascii")) else encoding
 
 
 def page_encoding(data: bytes) -> str | None:

@@ -75,7 +75,8 @@ class Workspace(Builtin):
             return base64.b64encode(content).decode()
         text, is_binary = text_or_base64(content)
         is_plain = not (is_binary or "\0" in text or text.startswith("\ufeff"))
-        if not is_plain and (attached := self._attached_text(call, clean(path), content)):
+        attached = None if is_plain else self._attached_text(call, clean(path), content)
+        if attached is not None:
             return attached
         if is_binary:
             raise ItxError(

@@ -17,6 +17,8 @@ from itx.platform.saved_text import ASSUMED
 # Of two that fit equally, the earlier is taken, since it is less often part of a value.
 _DELIMITERS = "\t;,|"
 _DECLARED = re.compile(r'"?sep=(.)"?\r?\n', re.IGNORECASE)
+_OPENING_FENCE = re.compile(r'(?:[^"\n]*\n){0,10}?(```+ ?\w*) *\r?\n')
+"""After a quote, a fence could be part of a cell."""
 _NO_DELIMITER = "\x1f"
 _TIGHT_COMMA = re.compile(r",(?! )")
 _MAY_BE_NUMBERS = 'If the commas are decimal marks in one column, give { delimiter: ";" }.'
@@ -33,7 +35,7 @@ def read_delimited(name: str, data: bytes, options: TableOptions) -> Grid:
         raise unreadable(name, "is not a workbook, so it has no sheets.")
     saved = read_plain(name, data, options.encoding)
     declared = _DECLARED.match(saved.text)
-    text = saved.text[declared.end() if declared else 0 :].removesuffix("\x1a")
+    text = _unfenced(saved.text[declared.end() if declared else 0 :].removesuffix("\x1a"))
     delimiter = options.delimiter or (declared[1] if declared else _delimiter_of(text))
     rows = _rows(name, text, delimiter)
     if ("'" in text or '="' in text) and _ANY_GUARDED.search(text):
@@ -43,6 +45,14 @@ def read_delimited(name: str, data: bytes, options: TableOptions) -> Grid:
         notes.append(_MAY_BE_NUMBERS)
     height = max(text.count("\n"), text.count("\r")) + (not text.endswith(("\n", "\r")))
     return Grid(rows, height, notes=notes)
+
+
+def _unfenced(text: str) -> str:
+    """Empty the lines of a Markdown fence around the table, so that rows keep their numbers."""
+    if not (opening := _OPENING_FENCE.match(text[:_SAMPLE_CHARS])):
+        return text
+    table, closing, after = text[opening.end(1) :].rpartition("\n```")
+    return f"{text[: opening.start(1)]}{table}\n{after.lstrip('`')}" if closing else text
 
 
 def _rows(name: str, text: str, delimiter: str) -> Iterator[list[str]]:

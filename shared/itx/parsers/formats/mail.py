@@ -12,7 +12,7 @@ from typing import Any
 
 from itx.parsers.formats.documents import html_text
 from itx.parsers.tasks import MailOutline, MailPart
-from itx.platform.charsets import LENIENTLY, declared_encoding
+from itx.platform.charsets import LENIENTLY, declared_encoding, widest_encoding
 from itx.platform.mail_headers import READING_POLICY, header_text
 from itx.platform.saved_text import ASSUMED, saved_text
 
@@ -64,7 +64,7 @@ def _header(message: EmailMessage, name: str) -> str:
 def _parsed(data: bytes) -> EmailMessage:
     """The message, with the headers decoded that its sender wrote raw in a regional charset."""
     message = email.message_from_bytes(data, policy=READING_POLICY)
-    declared = (declared_encoding(part.get_content_charset()) for part in _leaves(message))
+    declared = (declared_encoding(part.get_content_charset()) for part in _bodies(message))
     charset = next(filter(None, declared), None)
     for part in {message, *_leaves(message)}:
         # The last two hold a file's name.
@@ -117,13 +117,20 @@ def _is_body(part: EmailMessage) -> bool:
     return is_text and not (part.is_attachment() or part.get_filename())
 
 
+def _bodies(message: EmailMessage) -> Iterator[EmailMessage]:
+    return filter(_is_body, _leaves(message))
+
+
+def _names_a_charset(part: EmailMessage) -> bool:
+    return widest_encoding(part.get_content_charset() or "ascii") not in (None, "ascii")
+
+
 def _noted_text(message: EmailMessage) -> str:
     """A mail's reader cannot name an encoding, so text of an unknown one is given with a note."""
     headers = (value for key, value in message.raw_items() if key.lower() in _HEADERS)
-    bodies = (part for part in _leaves(message) if _is_body(part))
     undeclared = [
         *(value.encode(errors="surrogateescape") for value in headers),
-        *(_content(it) for it in bodies if it.get_content_charset() in (None, "us-ascii")),
+        *(_content(it) for it in _bodies(message) if not _names_a_charset(it)),
     ]
     doubtful = (data for data in undeclared if not data.isascii())
     if any(saved_text(data, None, "replace").is_assumed for data in doubtful):
