@@ -76,6 +76,18 @@ def test_a_conflict_changes_nothing_until_a_side_is_chosen(local_world, remote):
     assert after == {"a": "ours\n", "b": "theirs\n", "c": "C"}
 
 
+def test_a_chosen_side_is_kept_whole_even_if_the_edits_could_be_merged(local_world, remote):
+    remote.commit(dict.fromkeys("abc", LINES))
+    ours, theirs = LINES.replace("1", "one"), LINES.replace("5", "five")
+    edits = "".join(f"await w.writeFile('{path}', {ours!r});" for path in "ab")
+    result(local_world, CLONE + edits + SAVE, url=remote.url)
+    remote.commit(dict.fromkeys("abc", theirs))
+
+    pull = "await git.pull({ resolve: { a: 'ours', b: 'theirs', c: 'ours' } }); return files()"
+
+    assert result(local_world, FILES + pull) == {"a": ours, "b": theirs, "c": LINES}
+
+
 def test_a_pull_overwrites_no_edit_and_no_untracked_file(local_world, remote):
     remote.commit({"a": "A"})
     mine = dict.fromkeys(["a", "b", "c", "d/x"], "Mine")

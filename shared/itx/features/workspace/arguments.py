@@ -106,7 +106,7 @@ class AtRemote(InRepository, GitCredentials):
 
 
 class Pull(AtRemote):
-    resolve: dict[str, Side] = Field({}, description="Whose file to keep, by conflicting path.")
+    resolve: dict[str, Side] = Field({}, description="Whose whole file to keep, by path.")
 
 
 class Switch(AtRemote):

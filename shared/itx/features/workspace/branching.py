@@ -110,13 +110,17 @@ class Move:
         """The changes that bring our edits into the remote's files."""
         changes: dict[str, TreeEntry | None] = {}
         conflicts = []
-        for path in _differing(base, ours) & _differing(ours, theirs):
+        for path in _differing(ours, theirs):
             old, left, right = base.get(path), ours.get(path), theirs.get(path)
-            if old != right and (both := self._merged_file(old, left, right)):
-                changes[path] = both
-            elif old == right or resolve.get(path) == "ours":
+            only_editor = "theirs" if old == left else "ours" if old == right else None
+            side = resolve.get(path, only_editor)
+            if side == "theirs":
+                continue
+            if side == "ours":
                 changes[path] = left
-            elif path not in resolve:
+            elif both := self._merged_file(old, left, right):
+                changes[path] = both
+            else:
                 conflicts.append(path)
         paths = {path for path, entry in (theirs | changes).items() if entry}
         conflicts += {each for path in paths for each in folders_of(path) if each in paths}

@@ -9,9 +9,7 @@ from itx.features.workspace.branching import Move
 from itx.features.workspace.files import File
 from itx.features.workspace.manifest import Checkout, Commit, Manifest
 from itx.features.workspace.objects import Objects
-from itx.features.workspace.paths import (
-    join,
-)
+from itx.features.workspace.paths import join
 from itx.features.workspace.procedures import GitSource
 from itx.features.workspace.remote import GitRemote, Tip
 from itx.features.workspace.storage import Storage

@@ -10,11 +10,7 @@ from itx.features.workspace.files import LINK, File
 from itx.features.workspace.ignoring import Ignoring
 from itx.features.workspace.manifest import Checkout, Commit, Manifest
 from itx.features.workspace.objects import Objects, TreeEntry
-from itx.features.workspace.paths import (
-    folders_of,
-    is_within,
-    relative,
-)
+from itx.features.workspace.paths import folders_of, is_within, relative
 from itx.features.workspace.storage import Bundle, GitObject, Storage
 from itx.platform.errors import ItxError
 
@@ -80,7 +76,7 @@ class Worktree:
                 staged[path] = file
                 if (file and TreeEntry.of(file)) == self.committed_entries.get(path):
                     del staged[path]
-        return self._with(staged=staged)
+        return self.manifest.with_checkout(self.folder, self.checkout.replace(staged=staged))
 
     def committed(self, call: Call, message: str, author: Author) -> Manifest:
         """The commit takes the call's time, so the same call always makes the same commit."""
@@ -170,9 +166,6 @@ class Worktree:
             return self._storage.content(file) if file and file.mode != LINK else b""
 
         return Ignoring(read)
-
-    def _with(self, **changes: object) -> Manifest:
-        return self.manifest.with_checkout(self.folder, self.checkout.replace(**changes))
 
 
 def _changes(old: dict[str, TreeEntry], new: dict[str, TreeEntry]) -> list[Change]:
