@@ -1,8 +1,10 @@
 import base64
 from email import message_from_bytes
+from types import SimpleNamespace
 
 import pytest
 
+from itx.features.openapi.responses import result_of
 from tests.support.defining import attempts
 from tests.support.openapi import (
     BEARER,
@@ -89,6 +91,25 @@ def test_each_kind_of_response_is_read(world, api):
         "UPSTREAM",
         {"status": 429, "body": {"why": "slow down"}, "retryAfter": "3"},
     ]
+
+
+@pytest.mark.parametrize(
+    ("media_type", "content", "meant"),
+    [
+        (
+            "application/pdf;charset=ISO-8859-1",
+            b"%\xe2",
+            {"type": "application/pdf", "base64": "JeI="},
+        ),
+        ("application/sql; charset=utf-8", b"select", "select"),
+        ("text/csv", "Müller".encode("utf-8-sig"), "Müller"),
+        ("text/csv; charset=ISO-8859-1", "12 €".encode("cp1252"), "12 €"),
+        ("application/json; charset=Windows-31J", '["①"]'.encode("cp932"), ["①"]),
+    ],
+)
+def test_a_responses_charset_is_read_as_servers_mean_it(media_type, content, meant):
+    response = SimpleNamespace(status=200, body=content, header={"content-type": media_type}.get)
+    assert result_of("ctx.shop.getOrder", response, full=False) == meant
 
 
 def test_a_wrong_call_is_explained_and_sends_nothing(world, api):

@@ -162,8 +162,11 @@ class ApiCapability(DefinedCapability):
         options: Options,
     ) -> EgressRequest:
         headers = request.headers | supplied.header
-        for name in ("accept",) * bool(options.accept) + ("content-type",) * bool(request.body):
-            headers[name] = request.headers[name]
+        # The definition's headers win, except for the media types that this call has chosen.
+        if options.accept:
+            headers["accept"] = request.headers["accept"]
+        if request.body:
+            headers["content-type"] = request.headers["content-type"]
         cookies = [f"{escaped(name)}={text}" for name, text in supplied.cookie.items()]
         if cookies := [*filter(None, [headers.get("cookie")]), *cookies, *request.cookies]:
             headers["cookie"] = "; ".join(cookies)

@@ -29,6 +29,7 @@ _MAX_TEXT_CHARS = 2_000
 _USUAL_STYLES = {"path": "simple", "query": "form", "header": "simple", "cookie": "form"}
 _SWAGGER_STYLES = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
 _SET_BY_THE_BODY = ("content-type", "content-length")
+_IN_ANOTHER_FILE = "in another file. Bundle it into one, as `redocly bundle` does"
 
 
 @dataclass(frozen=True)
@@ -185,9 +186,6 @@ def followed(document: Document, value: Json) -> dict[str, Json]:
             raise ItxError("BAD_REQUEST", message)
         found = target | {key: each for key, each in found.items() if key != "$ref"}
     raise ItxError("BAD_REQUEST", f"The document's reference {reference[:200]} leads in a circle.")
-
-
-_IN_ANOTHER_FILE = "in another file. Bundle it into one, as `redocly bundle` does"
 
 
 def mapping(value: Json) -> dict[str, Json]:

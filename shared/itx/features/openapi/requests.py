@@ -76,7 +76,7 @@ def build_request(
     check_method(operation.method, content)
     path = _checked_path(_filled("/" + path.removeprefix("/"), placed))
     url = base + path + (f"?{'&'.join(query)}" if query else "")
-    _refuse_secrets([unquote(url), *headers.values()])
+    _refuse_secrets(unquote(url), list(headers.values()))
     return Request(url, path, headers, cookies, content, has_own_headers)
 
 
@@ -147,9 +147,9 @@ def _usual_accept(operation: Operation) -> str | None:
     return wanted and f"{wanted}, */*;q=0.5"
 
 
-def _refuse_secrets(texts: list[str]) -> None:
+def _refuse_secrets(url: str, headers: list[str]) -> None:
     """Neither a script nor a document may choose which secret goes, or where in the request."""
-    if secrets_in(texts) or any(map(_PLACEHOLDER.search, texts[1:])):
+    if secrets_in([url, *headers]) or any(map(_PLACEHOLDER.search, headers)):
         raise ItxError(
             "BAD_REQUEST",
             "getSecret works only in the `headers` of the API's definition, not in a call's "

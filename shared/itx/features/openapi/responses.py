@@ -6,6 +6,8 @@ from email.message import Message
 
 from itx.access.egress import EgressResponse
 from itx.features.openapi.operations import essence, is_json, is_text
+from itx.platform.charsets import widest_encoding
+from itx.platform.decoding import without_bom
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, dump_json, parse_json
 from itx.platform.texts import clip
@@ -29,16 +31,29 @@ def _parsed(response: EgressResponse) -> Json:
     content, media_type = response.body, response.header("content-type") or ""
     if not content:
         return None
+    if (text := _text(content, media_type)) is None:
+        return {"type": essence(media_type), "base64": base64.b64encode(content).decode()}
+    if is_json(media_type) or not media_type:
+        with suppress(ItxError):
+            return parse_json(text)
+    return text
+
+
+def _text(content: bytes, media_type: str) -> str | None:
+    """None if the content is not text."""
     header = Message()
     header["content-type"] = media_type
     charset = header.get_content_charset()
-    if is_json(media_type) or is_text(media_type) or charset or not media_type:
-        with suppress(LookupError, ValueError):
-            text = content.decode(charset or "utf-8")
-            with suppress(ItxError):
-                return parse_json(text) if is_json(media_type) or not media_type else text
-            return text
-    return {"type": essence(media_type), "base64": base64.b64encode(content).decode()}
+    encoding = widest_encoding(charset or "utf-8")
+    is_textual = is_json(media_type) or is_text(media_type) or not media_type
+    # Java servers add Latin-1 to every type, even a PDF's, and any bytes can be read as that.
+    if encoding and (is_textual or (charset and encoding == "utf-8")):
+        with suppress(UnicodeError):
+            return without_bom(content.decode(encoding))
+        # Latin-1 is read as Windows-1252, which leaves five of its bytes undefined.
+        with suppress(LookupError, UnicodeError):
+            return content.decode(charset or "utf-8")
+    return None
 
 
 def _failure(called: str, response: EgressResponse) -> ItxError:

@@ -42,12 +42,12 @@ def is_upload(value: Json) -> bool:
 
 @dataclass
 class Uploads:
-    """It reads the uploads of one call."""
+    """Reads the uploads of one call."""
 
     files: ContextFiles
     call: Call
     pinned: dict[str, str] = field(default_factory=dict)
-    """The version of each file of the workspace, which its path does not settle."""
+    """The version of each workspace file, so that an approval lapses if the file changes."""
     alias_of: list[str] | None = None
     _size: int = 0
 
