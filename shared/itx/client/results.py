@@ -732,6 +732,7 @@ class OwnClient(Record):
 
 class LastSignIn(Done):
     scopes: list[str]
+    uses_oauth: bool = False
     client_document_url: str | None = None
     client: OwnClient | None = None
 

@@ -207,6 +207,38 @@ def test_connecting_again_uses_the_client_that_was_given_before(
     assert (second["client_id"], second["redirect_uri"]) == ("mine", first["redirect_uri"])
 
 
+def test_connecting_again_signs_in_to_a_server_that_lists_its_tools_to_anyone(
+    local_world, server, issuer, monkeypatch
+):
+    monkeypatch.setattr("itx.features.mcp_client.cli._show_link", browse)
+    guard = server.guard
+    server.guard = lambda request: guard(request) if b"tools/call" in request.body else None
+    connect(local_world, server, even_if_open=True)
+    issuer.access_tokens.clear()
+    issuer.refresh_tokens.clear()
+    assert local_world.error("ctx.srv.write()")["code"] == "OFFLINE"
+
+    command = ["connect", "mcp", "srv", server.url, "--no-browser"]
+    assert run_cli(local_world, *command, through=with_runner).code == 0
+    assert local_world.result("ctx.srv.write()") == "written"
+
+
+@pytest.mark.parametrize("options", [[], ["--per-person"]])
+def test_a_secret_left_in_the_environment_is_not_given_to_a_client_that_has_none(
+    local_world, server, web, monkeypatch, options
+):
+    monkeypatch.setattr("itx.features.mcp_client.cli._show_link", browse)
+    OAuthServer(web, server, registration=False).clients["mine"] = None
+    command = ["connect", "mcp", "srv", server.url, "--no-browser", *options]
+    assert run_cli(local_world, *command, "--client-id", "mine", through=with_runner).code == 0
+
+    monkeypatch.setenv("ITX_OAUTH_CLIENT_SECRET", "another-services")
+    assert run_cli(local_world, *command, through=with_runner).code == 0
+
+    connections = wire(local_world.backend, API_PARTS).connections
+    assert connections.secret_of("default", connections.require("default", "mcp:srv")) is None
+
+
 def test_a_server_that_has_moved_keeps_its_instructions(local_world):
     path = "/mcp-servers/srv"
     local_world.ok("PUT", path, {"url": "https://old.test/mcp", "instructions": "Search first."})

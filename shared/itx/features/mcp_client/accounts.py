@@ -35,9 +35,11 @@ class ServerAccounts:
     def of_grant(self, project: str, name: str, url: str, grant: Grant) -> list[Put]:
         """The writes that make a grant the project's, in place of whatever the server had."""
         client, secret, tokens = grant.parts()
-        own = OwnClient(id=client.client_id, port=grant.port, has_secret=bool(secret))
-        imported = _connection(name, url, client, grant.scopes, own if grant.client else None)
-        imported = imported.replace(is_imported=True)
+        own = None
+        # A grant of format 1 has no port, without which the client's redirect URI is unknown.
+        if grant.client and grant.port is not None:
+            own = OwnClient(id=client.client_id, port=grant.port, has_secret=bool(secret))
+        imported = _connection(name, url, client, grant.scopes, own).replace(is_imported=True)
         stored, row = self.connections.prepare(project, imported, secret)
         return [replace(row, when=None), self.grants.imported(project, stored, tokens)]
 

@@ -55,15 +55,17 @@ def connect_mcp(
     with connect() as client:
         if per_person:
             chosen: dict[str, Json] = {"scopes": " ".join(scope or []).split(), "dynamic": register}
-            offered = client.call(
-                "mcp.offer", **server, **chosen, client_id=client_id, client_secret=secret
-            )
+            if client_id:
+                chosen |= {"client_id": client_id, "client_secret": secret}
+            offered = client.call("mcp.offer", **server, **chosen)
             say(f"Defined {name}. A person's first call asks them to connect {offered['key']}.")
             note(f"Its redirect URI is {offered['redirectUri']}")
             return
         last = client.call("mcp.check", **server)
         own = None if register else last["client"]
         if own and client_id in (None, own["id"]):
+            if not (client_id or own["hasSecret"]):
+                secret = None  # The variable was set for some other client.
             client_id, port = own["id"], port or own["port"]
             if own["hasSecret"] and not secret:
                 raise ItxError(
@@ -78,7 +80,7 @@ def connect_mcp(
             client_secret=secret,
             document_url=None if register else last["clientDocumentUrl"],
             port=port,
-            even_if_open=sign_in,
+            even_if_open=sign_in or last["usesOauth"],
             show_link=None if browser else _show_link,
         ).run()
         client.call("mcp.update", **server, grant=grant and grant.to_json())

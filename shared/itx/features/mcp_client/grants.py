@@ -57,7 +57,12 @@ class Grant(Input):
     )
     client: OAuthClient | None = None
     scopes: list[str] = Field([], max_length=100, description="Those that a person chose, if any.")
-    port: int = Field(0, ge=0, le=65535, description="Of the redirect URI that `client` has.")
+    port: int | None = Field(
+        None,
+        ge=0,
+        le=65535,
+        description="Of `client`'s redirect URI. With it, both are remembered.",
+    )
 
     def parts(self) -> tuple[records.OAuthClient, str | None, Tokens]:
         """Its client, that client's secret, and its tokens."""

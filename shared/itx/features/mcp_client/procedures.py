@@ -85,6 +85,8 @@ class McpConnected(Record):
 class LastSignIn(Done):
     scopes: list[str]
     """These were chosen for this name and URL, so that signing in again asks for no more."""
+    uses_oauth: bool = False
+    """Someone has signed in before, so do so again even if the server lists its tools to anyone."""
     client_document_url: str | None = None
     """The command's Client ID Metadata Document, if this server has an https address."""
     client: OwnClient | None = None
@@ -145,17 +147,17 @@ class McpServerProcedures:
         kept = old if old and old.has_link and not args.dynamic else None
         own = own_client_of(kept)
         wanted = ClientWanted(
-            connections.egress,
-            project,
-            args.url,
-            scopes,
-            self.flow.redirect_uri(project, key),
-            None if args.dynamic else self._document_url(project, key),
-            args.client_id,
-            args.client_secret,
-            kept.client if kept else None,
-            connections.secret_of(project, kept) if kept else None,
-            own is not None,
+            egress=connections.egress,
+            project=project,
+            url=args.url,
+            scopes=scopes,
+            redirect_uri=self.flow.redirect_uri(project, key),
+            document_url=None if args.dynamic else self._document_url(project, key),
+            client_id=args.client_id,
+            client_secret=args.client_secret,
+            old_client=kept.client if kept else None,
+            old_secret=connections.secret_of(project, kept) if kept else None,
+            is_old_own=own is not None,
         )
         client, secret = self.load_discovery()(wanted)
         connections.egress.check_encrypted(client.token_url, "Its token endpoint")
@@ -198,6 +200,7 @@ class McpServerProcedures:
         old = self.accounts.connection(caller.project, args.name, args.url)
         return LastSignIn(
             scopes=old.details["scopes"] if old else [],
+            uses_oauth=old is not None,
             client_document_url=self._document_url(caller.project, COMMAND_LINE),
             # A client for each person's sign-in has another redirect URI than the command's.
             client=own_client_of(old) if old and old.is_imported else None,
@@ -221,6 +224,7 @@ class McpServerProcedures:
     def _definition_to_store(
         self, scope: Scope, args: ConnectMcp, *, clears: bool = False
     ) -> Define | None:
+        """None if the existing definition stays. With `clears`, empty instructions are stored."""
         server = McpServer.parse({"url": args.url, "keepSession": bool(args.keep_session)})
         definition = Define(name=args.name, instructions=args.instructions, mcp=server)
         self.definitions.check(definition)

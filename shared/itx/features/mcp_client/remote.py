@@ -52,7 +52,7 @@ class Remote:
     requester: Requester
     egress: Egress
     access: Callable[[], Revocable] | None = None
-    """It gives the access token, if the server has a connection."""
+    """This gives the access token, if the server uses OAuth."""
     is_personal: bool = False
     """That token is each person's own."""
     session: Session | None = None

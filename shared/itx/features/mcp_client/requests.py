@@ -24,7 +24,7 @@ _LISTS = {LIST_RESOURCES: "resources/list", LIST_TEMPLATES: "resources/templates
 
 class Request(Record):
     member: str
-    """The name by which approval rules know it."""
+    """The name by which approval rules know the request."""
     method: str
     params: dict[str, Json] = {}
     tool: Tool | None = None

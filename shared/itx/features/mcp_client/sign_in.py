@@ -9,6 +9,7 @@ from mcp import Client, MCPError
 from mcp.client import oauth
 
 from itx.features.mcp_client.grants import Grant, OAuthClient
+from itx.features.mcp_client.operations import first_cause
 from itx.platform.errors import ItxError
 
 _ANSWER_SECONDS = 30
@@ -81,9 +82,7 @@ class SignIn:
         return app.auth(self.url, user_id=_USER)
 
     def _explained(self, error: BaseException) -> BaseException:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        match error:
+        match error := first_cause(error):
             case oauth.PreRegistrationRequiredError():
                 return ItxError(
                     "UPSTREAM",
