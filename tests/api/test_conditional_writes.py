@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from itx.contexts.registry import Registry
+from tests.support.web_server import Reply
 
 CONFLICT = (409, "CONFLICT")
 SECRET = {"value": "first-value", "hosts": ["a.test"], "agents": ["ops."]}
@@ -141,3 +142,19 @@ def test_a_merge_keeps_what_another_changed_in_the_capability_meanwhile(
     world.ok(method, path, body)
     (saved,) = (each for each in world.ok("GET", "/caps")["caps"] if each["name"] == "srv")
     assert (saved["private"], saved["instructions"]) == (True, "Later.")
+
+
+def test_a_merge_that_loses_a_race_does_not_fetch_its_document_again(world, web, monkeypatch):
+    web.route("/api.json", Reply(json={"openapi": "3.0.0", "paths": {}}))
+    define = Registry.define
+
+    def after_another(*arguments, **options):
+        monkeypatch.setattr(Registry, "define", define)
+        world.ok("PUT", "/caps/shop", {"mcp": {"url": "https://a.test/mcp"}, "private": True})
+        return define(*arguments, **options)
+
+    monkeypatch.setattr(Registry, "define", after_another)
+    world.ok("PUT", "/caps/shop", {"openapi": {"url": web.url("/api.json")}})
+
+    (saved,) = (each for each in world.ok("GET", "/caps")["caps"] if each["name"] == "shop")
+    assert (saved["kind"], saved["private"], len(web.requests)) == ("openapi", True, 1)

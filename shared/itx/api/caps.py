@@ -22,10 +22,13 @@ from itx.platform.backend import Backend
 from itx.platform.errors import ErrorCode, ItxError
 from itx.platform.expectations import Conditional
 from itx.platform.ids import new_id
-from itx.platform.jsontext import Json
+from itx.platform.jsontext import Json, dump_json
 from itx.platform.rider import preparing
 
 _CHECK_SECONDS = 25
+
+_Prepared = dict[str, Gathered]
+"""What one request has gathered, by spec. After a lost race it need not check or fetch again."""
 
 
 class PutCapability(Define, InContext):
@@ -79,8 +82,9 @@ class CapabilityProcedures:
         """Define or replace a capability, from source, an MCP server or an OpenAPI document. A
         private one stays so unless `private` is false.
         """
+        prepared: _Prepared = {}
         return self.registry.merging(
-            args.scope(caller), lambda scope: self._define(caller, scope, args)
+            args.scope(caller), lambda scope: self._define(caller, scope, args, prepared)
         )
 
     def _define(
@@ -88,12 +92,15 @@ class CapabilityProcedures:
         caller: Caller,
         scope: Scope,
         args: PutCapability,
+        prepared: _Prepared,
         condition: Conditional | None = None,
     ) -> Defined:
         existing = scope.context.definitions.get(args.name)
         if existing and "private" not in args.model_fields_set:
             args = args.replace(private=existing.private)
-        _, gathered = self._prepared(caller, args)
+        if (spec := dump_json(args.spec([]))) not in prepared:
+            _, prepared[spec] = self._prepared(caller, args)
+        gathered = prepared[spec]
         self.definitions.store(
             scope, args, gathered, caller, managed=args.managed, condition=condition
         )
@@ -108,11 +115,12 @@ class CapabilityProcedures:
     def update(self, caller: Caller, given: ChangeCapability) -> Defined:
         """Change some of a capability's fields, defining it if need be."""
         args = given.only(UpdateCapability)
+        prepared: _Prepared = {}
 
         def merge(scope: Scope) -> Defined:
             # The write checks this too. Checking now refuses a stale change before a sandbox runs.
             given.check_against("capability", args.name, scope.context.definitions.get(args.name))
-            return self._define(caller, scope, self._completed(scope, args), given)
+            return self._define(caller, scope, self._completed(scope, args), prepared, given)
 
         return self.registry.merging(given.scope(caller), merge)
 
