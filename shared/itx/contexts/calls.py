@@ -196,7 +196,7 @@ class Call:
 
     def resumable(self) -> AbstractContextManager[AskOnce]:
         """Keep the answers to a read's requests while `TryLater` puts the call off."""
-        key = Key(execution_partition(self.project, self.execution_id), f"answers#{self.id}")
+        key = answers_key(self.project, self.execution_id, self.id)
         return resumable(self.store, key, TryLater, was_put_off=self.was_put_off)
 
     def audit(self, action: str, subject: str, now: float, details: Json = None) -> list[Put]:
@@ -225,6 +225,10 @@ def execution_partition(project: str, execution_id: str) -> str:
 
 def receipt_key(project: str, execution_id: str, call_id: str) -> Key:
     return Key(execution_partition(project, execution_id), f"receipt#{call_id}")
+
+
+def answers_key(project: str, execution_id: str, call_id: str) -> Key:
+    return Key(execution_partition(project, execution_id), f"answers#{call_id}")
 
 
 def reply_key(project: str, execution_id: str, call_id: str) -> Key:

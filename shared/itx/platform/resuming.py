@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 from itx.platform.records import Record
 from itx.platform.store import Store, put
@@ -41,6 +42,16 @@ def resumable(
             if row:
                 store.release(row)
         raise
+    except ItxError:
+        if row:
+            forget_answers(store, key)
+        raise
     if row:
+        forget_answers(store, key)
+
+
+def forget_answers(store: Store, key: Key) -> None:
+    """Delete what a read has stored, once it has ended or will not be tried again."""
+    if row := store.table.get([key])[0]:
         store.write(Delete(key))
         store.release(row)

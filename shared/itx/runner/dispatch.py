@@ -1,6 +1,7 @@
 """Making one call: find its capability, hold it if it must wait, record its intent, run it."""
 
 import threading
+from contextlib import suppress
 
 from pydantic_core import PydanticSerializationError, to_json
 
@@ -9,7 +10,7 @@ from itx.approvals.gate import ApprovalGate
 from itx.approvals.judging import Case
 from itx.connections.gate import ConnectionGate
 from itx.connections.records import NotConnected
-from itx.contexts.calls import Effect, Pending, Plan, RunSource, Sleep, TryLater
+from itx.contexts.calls import Effect, Pending, Plan, RunSource, Sleep, TryLater, answers_key
 from itx.contexts.reach import WITHIN
 from itx.executions.attempt import replay_if_store_is_busy
 from itx.executions.issued import CallResult, Dropped, IssuedCall
@@ -19,6 +20,7 @@ from itx.platform.backend import Backend
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json, check_depth, dump_json, most_depth
 from itx.platform.outcomes import Outcome
+from itx.platform.resuming import forget_answers
 from itx.platform.room import StorageUnavailable
 from itx.runner.call_planner import CallPlanner, Planned, harmless_bug, logged_bug
 from itx.streams.wakes import WorkDeadline
@@ -59,6 +61,16 @@ class Dispatcher:
             return dict(self._writes)
 
     def dispatch(self, issued: IssuedCall) -> CallResult:
+        result = self._dispatch(issued)
+        if issued.entry.put_off_at is not None and isinstance(result, Outcome):
+            # The call may have ended before its capability could delete the pages that it kept.
+            execution = self._planner.execution
+            key = answers_key(execution.project, execution.id, issued.entry.call_id)
+            with suppress(ItxError):  # A busy store must not hide the call's outcome.
+                forget_answers(self._backend.store, key)
+        return result
+
+    def _dispatch(self, issued: IssuedCall) -> CallResult:
         begun = self._journal.latest(issued.entry.call_id)
         if begun and begun.intent:
             return Outcome.failed(_unknown(issued.entry, "the runner stopped while it was open"))
@@ -165,9 +177,10 @@ class Dispatcher:
         """Take back the call's intent. The waits grow, since each try adds to the journal."""
         now = self._backend.clock.now()
         first = min(issued.entry.put_off_at or now, now)
+        issued.entry = issued.entry.replace(put_off_at=first)
         if now + later.seconds > first + later.patience:
             return Outcome.failed(later.error)
-        issued.entry = issued.entry.replace(put_off_at=first, intent=False, writes=False)
+        issued.entry = issued.entry.replace(intent=False, writes=False)
         with self._lock:
             self._writes.pop(issued.entry.call_id, None)
         self._record(issued)

@@ -27,6 +27,10 @@ def prompt_when_called_in(app, slack, thread):
     return app.model.requests[-1].text
 
 
+def has_first_page(app):
+    return any("The deploy failed." in text for text in app.stored_texts())
+
+
 def test_a_short_rate_limit_frees_the_worker_and_no_page_is_read_twice(app, slack, thread):
     slack.plan(REPLIES, as_usual, rate_limited("10"))
     slack.say("<@UBOT> sum this up", thread_ts=thread)
@@ -86,7 +90,48 @@ def test_a_script_parks_between_pages_and_goes_on_where_it_was(app, slack, threa
     app.advance(61)
 
     assert app.execution(parked)["result"] == 10
+    assert not any("answers#" in text for text in app.stored_texts())
     assert [each.get("cursor") for each in slack.called(REPLIES)] == [None, "4", "4", "8", "8"]
+
+
+@pytest.mark.parametrize(
+    "then",
+    [[refusal("fatal")], [rate_limited("60")] * 12],
+    ids=["is refused", "is limited for too long"],
+)
+def test_the_pages_that_a_list_kept_are_deleted_if_it_fails(app, slack, thread, then):
+    slack.plan(REPLIES, as_usual, rate_limited("60"), *then)
+    parked = app.start(f"ctx.slack.{REPLIES}({{ channel: 'C100', ts: '{thread}' }}).ok")
+
+    app.step(app.backend.executions)
+    assert has_first_page(app)
+    for _ in then:
+        app.advance(61)
+
+    assert app.execution(parked)["ok"] is False
+    assert not has_first_page(app)
+
+
+def test_the_pages_are_deleted_if_slack_is_disconnected_meanwhile(app, slack, thread):
+    slack.plan(REPLIES, as_usual, rate_limited("60"))
+    parked = app.start(f"ctx.slack.{REPLIES}({{ channel: 'C100', ts: '{thread}' }})")
+    app.step(app.backend.executions)
+    assert has_first_page(app)
+
+    app.restart(**dict.fromkeys(slack.env, "")).advance(61)
+
+    assert app.execution(parked)["error"]["code"] == "OFFLINE"
+    assert not has_first_page(app)
+
+
+def test_a_list_that_has_both_a_cursor_and_page_numbers_is_read_once(app, slack):
+    def page(item, cursor):
+        places = {"paging": {"page": 1, "pages": 2}, "response_metadata": {"next_cursor": cursor}}
+        return Reply(json={"ok": True, "items": [item], **places})
+
+    slack.plan("reactions.list", page("a", "next"), page("b", ""))
+
+    assert app.result("ctx.slack.reactions.list().items") == ["a", "b"]
 
 
 def test_lists_that_page_by_number_are_whole_too(app, slack):

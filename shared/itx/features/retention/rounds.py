@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from itx.contexts.calls import receipt_key, reply_key
+from itx.contexts.calls import answers_key, receipt_key, reply_key
 from itx.executions.journal import Batch, latest_calls
 from itx.executions.records import Execution, Round
 from itx.executions.rounds import DeletedRounds, deleted_rounds_key, last_deleted_round
@@ -48,7 +48,7 @@ class OldRounds:
             keys = (
                 key_of(execution.project, execution.id, call_id)
                 for call_id in calls
-                for key_of in (receipt_key, reply_key)
+                for key_of in (answers_key, receipt_key, reply_key)
             )
             for batch in batches(keys, MAX_ACTIONS):
                 for found in filter(None, self.store.table.get(batch)):

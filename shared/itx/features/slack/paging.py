@@ -45,13 +45,17 @@ def whole_list(method: str, fetch: Callable[[Page], Page], limits: Limits) -> Pa
         parent = [each["ts"] for each in first["messages"][:1]]
         return {**page, "messages": [it for it in page["messages"] if it["ts"] not in parent]}
 
-    whole = all_pages(first, _following, fetch_later, limits, _ADVICE)
+    following = _next_by_cursor if next_cursor(first) else _next_by_number
+    whole = all_pages(first, following, fetch_later, limits, _ADVICE)
     return whole | {name: {**whole.get(name, {}), "matches": it} for name, it in matches.items()}
 
 
-def _following(page: Page) -> Page | None:
-    if cursor := next_cursor(page):
-        return {"cursor": cursor, "limit": _PAGE_ITEMS}
+def _next_by_cursor(page: Page) -> Page | None:
+    cursor = next_cursor(page)
+    return {"cursor": cursor, "limit": _PAGE_ITEMS} if cursor else None
+
+
+def _next_by_number(page: Page) -> Page | None:
     for holder in (page, *_search_results(page).values()):
         numbers = _Numbered.model_validate(holder).paging
         if numbers.page < numbers.pages:
