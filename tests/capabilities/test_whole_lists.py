@@ -1,7 +1,7 @@
 import pytest
 
 from itx.capabilities.whole_lists import all_pages
-from itx.features.aws.calling import Paging
+from itx.features.aws.paging import Paging
 from itx.platform.settings import Limits
 from itx.streams.events import Draft
 from itx.streams.heads import StreamId

@@ -249,6 +249,26 @@ def test_a_read_for_which_botocore_has_no_paginator_is_whole_too():
     assert pagination_of(find_operation("kinesis", "getRecords"), {}) is None
 
 
+def test_a_page_of_the_same_numbers_is_not_taken_for_a_repeat():
+    pages = {
+        (): {"Timestamps": ["1st"], "Values": [0.0], "NextToken": "a"},
+        ("a",): {"Timestamps": ["2nd"], "Values": [0.0]},
+    }
+
+    whole = read_pages("cloudtrail", "listInsightsMetricData", {}, pages)
+
+    assert whole == {"Timestamps": ["1st", "2nd"], "Values": [0.0, 0.0]}
+
+
+def test_a_limit_counts_whichever_list_holds_the_items():
+    folders = [{"Prefix": "a/"}, {"Prefix": "b/"}]
+    pages = {(2,): {"CommonPrefixes": folders, "IsTruncated": True, "NextContinuationToken": "t"}}
+
+    part = read_pages("s3", "listObjectsV2", {"MaxKeys": 2}, pages)
+
+    assert (part["CommonPrefixes"], part["next"]) == (folders, {"ContinuationToken": "t"})
+
+
 def test_a_log_stream_is_whole_and_in_order_from_either_end():
     def page(events, back, forward):
         return {"events": events, "nextBackwardToken": back, "nextForwardToken": forward}

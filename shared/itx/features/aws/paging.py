@@ -129,8 +129,10 @@ class Paging:
         return {} if all(asked.get(name) == token for name, token in tokens.items()) else tokens
 
     def _has_enough(self, result: Page) -> bool:
-        items = jmespath.search(self._listed("result_key")[0], result) if self._enough else None
-        return isinstance(items, list) and len(items) >= (self._enough or 0)
+        if not self._enough:
+            return False
+        found = (jmespath.search(path, result) for path in self._listed("result_key"))
+        return any(isinstance(items, list) and len(items) >= self._enough for items in found)
 
     def _joined(self, earlier: Page, page: Page) -> Page:
         for path in self._listed("result_key"):
@@ -140,8 +142,7 @@ class Paging:
                 holder = reduce(lambda outer, key: outer.setdefault(key, {}), parents, page)
                 if self._config.get("is_backward"):
                     holder[last] = _sum(new or [], old)
-                # Beside its items, a page may repeat a list such as the columns' definitions.
-                elif not (self._config.get("may_repeat_lists") and old == new):
+                elif not (self._config.get("may_repeat_lists") and _is_repeat(old, new)):
                     holder[last] = _sum(old, new)
         page |= {name: earlier[name] for name in self._listed("from_first_page") if name in earlier}
         return page
@@ -149,6 +150,11 @@ class Paging:
     def _listed(self, key: str) -> list[str]:
         found = self._config.get(key, [])
         return [found] if isinstance(found, str) else found
+
+
+def _is_repeat(old: Json, new: Json) -> bool:
+    """A page may repeat a list such as the columns' definitions. Equal numbers are new data."""
+    return old == new and not any(isinstance(each, int | float) for each in old)
 
 
 def _sum(old: Json, new: Json) -> Json:
