@@ -112,9 +112,11 @@ with open_local_backend(Path({str(tmp_path)!r}), {slack.env!r}) as backend:
 """)
     unneeded = {
         "aws_lambda_powertools",
+        "itx.access.hosts",
         "itx.agents.channel",
         "itx.agents.replies",
         "itx.app.kernel",
+        "itx.platform.aws.function",
     }
     unneeded |= {"itx.approvals", "itx.contexts.registry", "itx.executions.executions"}
     assert not loaded & (LOADED_ON_FIRST_USE | unneeded)

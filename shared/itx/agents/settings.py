@@ -6,7 +6,6 @@ from typing import Any, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from itx.access.hosts import parse_host_pattern
 from itx.agents.usage import HOLDERS, Holder
 from itx.contexts.contexts import Grants
 from itx.models.model import MAX_FALLBACK_MODELS, ModelName, ReasoningEffort, Temperature
@@ -61,7 +60,12 @@ class AgentSettings(Input):
     @field_validator("trusted")
     @classmethod
     def _names_or_hosts(cls, trusted: list[str] | None) -> list[str] | None:
-        for each in trusted or ():
+        if not trusted:
+            return trusted
+        # The import is late, because a cold start that only stores a message has no use for it.
+        from itx.access.hosts import parse_host_pattern
+
+        for each in trusted:
             try:
                 if not re.fullmatch(r"\w{1,64}", each, re.ASCII):
                     parse_host_pattern(each)

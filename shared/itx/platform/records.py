@@ -1,6 +1,7 @@
 """The base of every typed value that is stored or crosses a boundary."""
 
 from collections.abc import Collection
+from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import (
@@ -51,7 +52,7 @@ class Record(BaseModel):
 
     model_config = ConfigDict(
         frozen=True,
-        alias_generator=to_camel,
+        alias_generator=cache(to_camel),
         validate_by_name=True,
         serialize_by_alias=True,
         # A cold start pays only for the schemas that it uses.

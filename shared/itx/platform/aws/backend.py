@@ -5,20 +5,19 @@ from functools import partial
 
 from itx.platform.aws.blobs import S3Blobs
 from itx.platform.aws.clients import Clients
-from itx.platform.aws.function import LambdaFunction
 from itx.platform.aws.names import ResourceNames
 from itx.platform.aws.queue import SqsQueue
 from itx.platform.aws.secrets import SecretEnvironment, SecretsManagerKeys
 from itx.platform.aws.table import DynamoTable
 from itx.platform.backend import Backend
 from itx.platform.clock import Clock, SystemClock
+from itx.platform.function import Function
 
 
 def aws_backend(env: Mapping[str, str], clock: Clock | None = None) -> Backend:
     clock = clock or SystemClock()
     names = ResourceNames.from_env(env)
     clients = Clients(env)
-    parser, bucket = names.parser_function, partial(names.bucket_name, clients)
     return Backend(
         table=DynamoTable(clients, names.table),
         blobs=S3Blobs(clients, names),
@@ -27,5 +26,14 @@ def aws_backend(env: Mapping[str, str], clock: Clock | None = None) -> Backend:
         executions=SqsQueue(clients, names.executions_queue, "ITX_EXECUTIONS_QUEUE"),
         env=SecretEnvironment(env, clients, names, clock),
         clock=clock,
-        parser=LambdaFunction(clients, parser, bucket) if parser else None,
+        parser=_parser(clients, names),
     )
+
+
+def _parser(clients: Clients, names: ResourceNames) -> Function | None:
+    """The import is late, because `webhooks` and `tick` have no parser."""
+    if not names.parser_function:
+        return None
+    from itx.platform.aws.function import LambdaFunction
+
+    return LambdaFunction(clients, names.parser_function, partial(names.bucket_name, clients))
