@@ -53,7 +53,7 @@ function removeUnlisted(): void {
   for (const name of Object.getOwnPropertyNames(globalThis)) {
     if (kept.has(name)) continue;
     removed[name] = Object.getOwnPropertyDescriptor(globalThis, name)!;
-    // In a module this throws if it fails, so a guest with a global too many runs no script.
+    // Strict mode throws if this fails, so a guest with a global too many runs no script.
     delete globals[name];
   }
 }
