@@ -144,3 +144,21 @@ def test_a_text_of_several_lines_is_shown_as_text(project, visit):
 
     shown = page.locator(".approval .arguments pre").last
     expect(shown).to_contain_text('"text": │ Dear "Acme", │ │ The <b>invoice</b> is paid.')
+
+
+def test_a_plan_lays_out_texts_as_a_card_does_and_no_line_wraps_past_its_mark(project, visit):
+    text = r"`Dear ${name},\n${'word '.repeat(80)}`"
+    held(project, f"for (const name of ['Ann', 'Bo']) await ctx.state.set('k', {{ text: {text} }})")
+
+    page = visit("approvals")
+
+    planned = page.locator(".plan li code").last
+    expect(planned).to_contain_text('{ "text": │ Dear Bo, │ word word')
+    for shown in (planned, page.locator(".approval .arguments pre").last):
+        first, *wrapped = shown.locator(".marked").last.evaluate("""(line) => {
+          const range = new Range();
+          range.selectNodeContents(line);
+          return [...new Map([...range.getClientRects()].reverse().map((it) => [it.y, it.x]))]
+            .sort(([a], [b]) => a - b).map(([, x]) => x);
+        }""")
+        assert wrapped and min(wrapped) > first + 30

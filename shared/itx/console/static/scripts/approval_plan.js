@@ -1,11 +1,12 @@
 /** A plan: the held calls that a script is expected to make, to be read and approved at once. */
 
 import { fill, h } from "../core/dom.js";
-import { callName, count, visible } from "../core/format.js";
+import { callName, count } from "../core/format.js";
 import { onceSteady } from "../ui/clicks.js";
 import { button } from "../ui/controls.js";
 import { callout } from "../ui/feedback.js";
 import { callFacts, factList } from "./approval_facts.js";
+import { plannedArguments } from "./arguments.js";
 
 const STRIKING = "A call that you untick is denied.";
 
@@ -55,14 +56,12 @@ export class PlanView {
     return h("div.plan-group", heading, factList(callFacts(group)), h("ol", rows));
   }
 
-  /** The arguments are never folded, since one press approves them all. */
   #call({ number, args, approvalId }, { certain, isYours }) {
     const box = h("input", { type: "checkbox", "aria-label": `Approve call ${number}` });
     box.checked = certain && isYours;
     box.disabled = !box.checked || approvalId === this.approvalId;
     if (box.checked) this.#boxes.set(number, box);
-    const text = visible(args.map((each) => JSON.stringify(each)).join(", "));
-    return h("li", h("label", box, h("small", `${number}`)), h("code", text));
+    return h("li", h("label", box, h("small", `${number}`)), plannedArguments(args));
   }
 }
 

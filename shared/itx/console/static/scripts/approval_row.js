@@ -5,8 +5,8 @@ import { callName, capital, moment, relative } from "../core/format.js";
 import { keepPolling } from "../core/polling.js";
 import { button, field, select, time } from "../ui/controls.js";
 import { problem, status } from "../ui/feedback.js";
-import { argument } from "../ui/markup.js";
 import { approvalFacts, AUDIENCES, progress, SCOPES } from "./approval_facts.js";
+import { argument } from "./arguments.js";
 
 const WATCH_QUORUM_MS = 5000;
 const WATCH_PLAN_MS = 1000;

@@ -4,16 +4,13 @@
  */
 
 import { fill, h } from "../core/dom.js";
-import { count, exactJson, visible } from "../core/format.js";
+import { count, exactJson } from "../core/format.js";
 import { request } from "../core/http.js";
 import { scrollable } from "./focus.js";
 
 // The limits of POST /console/render.
 const MAX_TEXTS = 100;
 const MAX_CHARS = 60_000;
-const STRING = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"/.source;
-/** A line of indented JSON whose value is a string: its margin, its name if any, and the value. */
-const STRING_VALUE = new RegExp(`(?<=^|\\n)( *)(?:(${STRING}:) )?(${STRING}),?(?=\\n|$)`, "g");
 // A megabyte of text takes a browser a while to lay out, so the rest waits for a click.
 const SHOWN_AT_FIRST = 20_000;
 // A narrow column would break `eu-central-1` at its dashes.
@@ -90,7 +87,7 @@ function dressed(selector, text, language) {
   return element;
 }
 
-function shortened(text, build, length = SHOWN_AT_FIRST) {
+export function shortened(text, build, length = SHOWN_AT_FIRST) {
   if (text.length <= length) return build(text);
   const onclick = () => element.replaceWith(build(text));
   const label = `Show all ${count(text.length, "character")}`;
@@ -116,21 +113,6 @@ export function code(text, language) {
   const build = (shown) =>
     scrollable(language ? dressed("pre.code", shown, language) : h("pre.code", shown));
   return shortened(text, build);
-}
-
-/** A held call's argument: JSON, but a text of several lines is laid out as text. */
-export function argument(value) {
-  const spread = JSON.stringify(value ?? null, null, 2);
-  const blocks = spread.replace(STRING_VALUE, asBlock);
-  return blocks === spread ? json(value) : code(visible(blocks.replace(/^\n/, "")));
-}
-
-/** Each line is marked, so that none can pass for another field. */
-function asBlock(whole, margin, name, written) {
-  const lines = JSON.parse(written).split("\n");
-  if (lines.length === 1) return whole;
-  const escaped = (line) => line.split('"').map((it) => JSON.stringify(it).slice(1, -1)).join('"');
-  return margin + (name ?? "") + lines.map((line) => `\n${margin}  │ ${escaped(line)}`).join("");
 }
 
 export function json(value) {
