@@ -38,7 +38,8 @@ def test_a_start_without_room_names_the_cause(tmp_path, limit, is_new):
         with open_local_backend(tmp_path / ".itx", {}):
             pass
     ended = subprocess.run(
-        [sys.executable, "-m", "itx", "serve", "--port", "0"],
+        # Without -B, Python would leave cut-off .pyc files, which break every later import.
+        [sys.executable, "-B", "-m", "itx", "serve", "--port", "0"],
         cwd=tmp_path,
         capture_output=True,
         text=True,
@@ -101,6 +102,16 @@ def test_an_agent_can_be_stopped_on_a_full_disk(local_world, monkeypatch):
     local_world.settle()
     assert local_world.execution(parked)["error"]["code"] == "CANCELLED"
     assert local_world.agent("a")["status"] == "idle"
+
+
+def test_a_script_can_be_stopped_from_its_approval_on_a_full_disk(local_world, monkeypatch):
+    local_world.ok("PUT", "/approval-rules", {"rules": [{"path": "state.set"}]})
+    held = local_world.run("ctx.state.set('k', 1)", agent="a")
+    path = f"/approvals/{held['approvals'][0]['approvalId']}/stop"
+    set_free(monkeypatch, MB)
+    assert local_world.http("POST", "/agents/b/messages", NOTE).status == 503
+    local_world.ok("POST", path, headers={"idempotency-key": "stop"})
+    assert local_world.execution(held["executionId"])["error"]["code"] == "CANCELLED"
 
 
 def test_agents_can_be_listed_for_the_first_time_on_a_full_disk(local_world, monkeypatch):

@@ -175,6 +175,7 @@ class ApprovalProcedures:
         capability="approvals",
         keyed=True,
         audit="approvalId",
+        stops=True,
     )
     def stop(self, caller: Caller, args: OneApproval) -> Approval:
         """Cancel the script that asked for an approval, and end the turn of its agent."""
