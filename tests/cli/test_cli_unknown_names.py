@@ -9,6 +9,7 @@ from tests.support.in_process import run_cli
         ("presets", "set", "p", "--capability", "stream", "--capability", "state"),
         ("agents", "settings", "a", "--set", '{"capabilities": ["stream", "state"]}'),
         ("presets", "set", "p", "--settings", '{"grants": {"capabilities": ["stream"]}}'),
+        ("presets", "set", "p", "--settings", '{"trusted": ["a.test", "B0123456789", "stream"]}'),
     ],
 )
 def test_a_capability_that_is_not_there_is_refused_unless_it_comes_later(local_world, command):

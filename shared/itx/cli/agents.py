@@ -187,15 +187,25 @@ def tail(
 
 
 def _refuse_unknown_capabilities(client: "JsonClient", settings: dict[str, Any]) -> None:
-    """A list replaces the old one, so a misspelt name would take a capability from its agents."""
-    names: list[str] = []
-    for part in (settings, settings.get("grants")):
-        match part:  # The server refuses any other shape, and says why.
-            case {"capabilities": list(listed)}:
-                names += [each for each in listed if isinstance(each, str) and each != "*"]
+    """A list replaces the old one, so a misspelt name would drop the one that was meant."""
+    from itx.agents.settings import capabilities_among
+
+    names = [
+        *_names_in(settings, "capabilities"),
+        *_names_in(settings.get("grants"), "capabilities"),
+        *capabilities_among(_names_in(settings, "trusted")),
+    ]
     if problems := unknown_capabilities(client, names):
         advice = "Nothing was changed. If it is yet to be defined, add --later."
         raise ItxError("BAD_REQUEST", " ".join([*problems, advice]))
+
+
+def _names_in(fields: object, field: str) -> list[str]:
+    """Anything but a list of names is passed over, since the server refuses it and says why."""
+    listed = fields.get(field) if isinstance(fields, dict) else None
+    if not isinstance(listed, list):
+        return []
+    return [each for each in listed if isinstance(each, str) and each != "*"]
 
 
 def _row(agent: dict[str, Any]) -> dict[str, Any]:
