@@ -9,6 +9,7 @@ from itx.executions.journal import read_journal
 from itx.executions.records import Execution
 from itx.platform.actors import RUNTIME
 from itx.platform.errors import unless_gone
+from itx.platform.ids import NAME
 from itx.platform.store import Store
 
 _ASK = ["agents", "ask"]
@@ -27,6 +28,8 @@ class Delegates:
             if call.ruled_path != _ASK or call.outcome or not call.args:
                 continue
             name = str(call.args[0])
+            if not NAME.fullmatch(name):  # A call can be held for approval before this is checked.
+                continue
             with unless_gone():
                 if self._works_only_for(self.agents.thread(project, name).state, execution):
                     self.agents.stop(project, name, actor, f"stop:{execution.id}")

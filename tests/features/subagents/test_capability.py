@@ -223,3 +223,16 @@ def test_a_sub_agent_goes_on_while_another_script_waits_for_it(local_world):
         world.ok("POST", f"/executions/{execution}/cancel")
         world.settle()
         assert len(world.questions()) == still_open
+
+
+def test_a_script_can_be_cancelled_while_it_asks_a_name_that_no_agent_can_have(local_world):
+    world = local_world
+    world.ok("PUT", "/approval-rules", {"rules": [{"path": "agents.ask"}]})
+    asking = world.run('ctx.agents.ask("The Helper", "Find out.")', agent="a")["executionId"]
+    assert len(world.approvals()) == 1
+
+    world.ok("POST", "/agents/a/stop")
+    world.settle()
+
+    assert world.execution(asking)["error"]["code"] == "CANCELLED"
+    assert world.agent("a")["status"] == "idle"
