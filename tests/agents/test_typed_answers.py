@@ -178,3 +178,15 @@ def test_a_plain_message_does_not_join_a_turn_of_anothers_own(local_world):
     local_world.send("a", "second")
     local_world.settle()
     assert local_world.said("a") == ["One.", "Two."]
+
+
+def test_a_typed_turn_that_resumes_in_a_paused_agent_fails_with_the_reason(local_world):
+    world = local_world
+    world.ok("PUT", "/presets/all", {"prefix": "", "limits": {"dailyTokens": 100}})
+    world.model.say(script("await ctx.sleep(9e6)"))
+    asked = world.send("a", "How many?", schema=COUNT)
+    world.send("a", "Still there?")
+    world.settle()
+    world.advance(11)
+    world.advance(9_000)
+    assert settled(world)[-1] == (asked, "LIMIT_EXCEEDED")

@@ -43,17 +43,19 @@ def notice(state: AgentState, text: str, error: Failure) -> MessageSent:
 
 
 def unanswered_notice(state: AgentState, question: TypedQuestion) -> MessageSent:
-    why = "The turn was interrupted."
+    error = _why_unanswered(state)
+    text = f"I could not answer. {error.message}"
+    return MessageSent(text=text, kind="notice", error=error, in_reply_to=question.offset)
+
+
+def _why_unanswered(state: AgentState) -> Failure:
     if state.archived:
-        why = "The thread is archived."
-    elif state.ending == "stopped":
-        why = "The agent was stopped."
-    return MessageSent(
-        text=f"I could not answer. {why}",
-        kind="notice",
-        error=Failure(code="CANCELLED", message=why),
-        in_reply_to=question.offset,
-    )
+        return Failure(code="CANCELLED", message="The thread is archived.")
+    if state.ending == "stopped":
+        return Failure(code="CANCELLED", message="The agent was stopped.")
+    if state.paused:
+        return Failure(code="LIMIT_EXCEEDED", message=state.paused)
+    return Failure(code="CANCELLED", message="The turn was interrupted.")
 
 
 def _is_json(text: str) -> bool:
