@@ -3,6 +3,7 @@ import io
 import pytest
 
 from itx.agents.agents import Agents
+from itx.agents.arrivals import MAX_MESSAGE_FILES
 from itx.client.thread_files import export_lines, import_file
 from itx.platform.room import StorageUnavailable
 from tests.support.in_process import client_of
@@ -238,3 +239,11 @@ def test_a_private_file_does_not_land_in_a_thread_that_another_made_meanwhile(
     body = {"direct": True, "files": [attached("pay.txt", b"1")]}
     assert local_world.http("POST", "/agents/a/messages", body, token=token).status == 409
     assert paths(local_world) == []
+
+
+def test_the_most_files_fit_in_one_write_with_a_first_message_of_many_words(world):
+    words = " ".join("abcdefghijklmnopqrstuvw")
+    files = [attached(f"{n}.txt", b"x") for n in range(MAX_MESSAGE_FILES)]
+    body, headers = {"text": words, "files": files}, {"idempotency-key": "once"}
+    sent = world.ok("POST", "/agents/a/messages", body, headers=headers)
+    assert len(sent["files"]) == MAX_MESSAGE_FILES

@@ -2,6 +2,7 @@
 
 import pytest
 
+from itx.agents.budgets import Budgets
 from tests.support.model_server import Reply
 
 
@@ -20,3 +21,14 @@ def test_a_broken_reply_uses_up_the_budget_and_is_reported(local_world, through_
     assert local_world.said("a")[-1].startswith("I have paused.")
     (reported,) = local_world.ok("GET", "/usage")["usage"]
     assert reported["outputTokens"] == local_world.agent("a")["usage"]["outputTokens"] > 5_000
+
+
+def test_a_failure_to_count_a_broken_reply_does_not_end_the_retries(local_world, monkeypatch):
+    def fail(*_):
+        raise OSError("The table is busy.")
+
+    monkeypatch.setattr(Budgets, "spend", fail)
+    local_world.model.say(Reply("Hal", stop="error"), "Whole.")
+    local_world.send("a", "Hi")
+    local_world.settle()
+    assert local_world.said("a") == ["Whole."]

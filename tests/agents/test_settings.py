@@ -1,5 +1,10 @@
+import pytest
+
 from itx.agents.agents import Opening
 from itx.agents.events import AgentCreated
+from itx.agents.seeding import make_ready
+from itx.streams.streams import WriteConflict
+from tests.support.model_server import script
 
 
 def test_longer_prefixes_win_over_shorter_and_an_agents_own_settings_over_both(local_world):
@@ -61,3 +66,35 @@ def test_a_deleted_preset_leaves_its_agents_scripts_nothing(local_world, web):
 
     world.ok("PUT", "/presets/strict", {"capabilities": ["state"]})
     assert world.result("ctx.state.list()", agent="a") == []
+
+
+@pytest.mark.parametrize("by_model", [True, False])
+def test_a_script_that_has_yet_to_start_has_only_what_its_preset_now_allows(local_world, by_model):
+    world, code = local_world, "return ctx.state.list()"
+    world.ok("PUT", "/presets/all", {"prefix": "", "debounceMs": 0})
+    world.model.say(script(code) if by_model else "Hi.")
+    world.model.respond = lambda _: "Ok."
+    world.send("a", "Go.")
+    while world.step(world.backend.turns):
+        pass
+    if not by_model:
+        world.start(f"async (ctx) => {{ {code} }}", agent="a")
+
+    world.ok("PUT", "/presets/all", {"prefix": "", "capabilities": ["debug"]})
+    world.settle()
+
+    (done,) = world.payloads("a", "itx/execution-completed")
+    assert not done["ok"] and done["error"]["code"] == "NOT_FOUND"
+
+
+def test_a_worker_with_old_settings_does_not_give_back_what_was_taken_away(local_world):
+    world, kernel = local_world, local_world.kernel
+    world.run("1", agent="a")
+    read_before = kernel.agents.thread("default", "a")
+    world.ok("PUT", "/agents/a/settings", {"capabilities": ["debug"]})
+
+    with pytest.raises(WriteConflict):
+        make_ready(kernel.store, kernel.registry, read_before, read_before.submit)
+
+    scope = kernel.registry.scope("default", read_before.state.context_id)
+    assert not scope.admits("fetch")

@@ -124,7 +124,7 @@ class AgentLease:
         elif delay <= LONGEST_HOLD_SECONDS and self.has_room(delay):
             self._backend.clock.sleep(seconds)
             if seconds == delay:
-                return True  # So does the commit of the task that is now due.
+                return True  # The commit of the task that is now due fails in that case too.
         else:
             return False
         self._thread.cursor.refresh()

@@ -219,11 +219,13 @@ class Agents:
         self._executions.check_script(request.code)
 
         def decision(thread: Thread) -> None:
-            scope = self._ready(thread, opening).scope
+            ready = self._ready(thread, opening)
             with self._unless_repeated(thread, request.execution_id):
                 thread.check_room_for_script()
-            asked = request.replace(turn=thread.turn_here(request.its_turn, scope.lineage))
-            prepared = self._executions.prepare(fork or scope, asked, cause, thread.head.offset)
+            asked = request.replace(turn=thread.turn_here(request.its_turn, ready.scope.lineage))
+            prepared = self._executions.prepare(
+                fork or ready.scope, asked, cause, thread.head.offset, ready.settings_tag
+            )
             # The runner has the work; the agent's worker has none until it completes.
             thread.commit([prepared.draft], prepared.actions, thread.head.due_at, thread.head.lease)
             send_wake(self._backend, prepared.wake)

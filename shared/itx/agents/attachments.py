@@ -112,9 +112,8 @@ class Attachments:
         folder: str = FOLDER,
     ) -> AttachedFile:
         """Store a file's pictures, and with `content` the file too, once for each key."""
-        return self.add_all(stream, head, [self.stage(head, key, file, pictures, content, folder)])[
-            0
-        ]
+        staged = self.stage(head, key, file, pictures, content, folder)
+        return self.add_all(stream, head, [staged])[0]
 
     def add_all(self, stream: StreamId, head: Head, staged: Sequence[Staged]) -> list[AttachedFile]:
         def write(files: list[AttachedFile], rows: list[Put]) -> list[AttachedFile]:

@@ -273,9 +273,11 @@ class ChannelJobs:
             taint=self._thread.head.taint if reading.command.guarded else None,
         )
         self._thread.check_room_for_script()
-        scope = self._ready().scope
-        asked = asked.replace(turn=self._thread.turn_here(asked.its_turn, scope.lineage))
-        return self._executions.prepare(scope, asked, new_id("cause"), self._thread.head.offset)
+        ready, thread = self._ready(), self._thread
+        asked = asked.replace(turn=thread.turn_here(asked.its_turn, ready.scope.lineage))
+        return self._executions.prepare(
+            ready.scope, asked, new_id("cause"), thread.head.offset, ready.settings_tag
+        )
 
 
 def _note_of_lost_files(event: Event, error: ItxError) -> list[Draft]:

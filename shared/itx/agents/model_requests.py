@@ -2,8 +2,9 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
@@ -290,20 +291,19 @@ class ModelRequests:
             return ItxError(
                 "INTERNAL", "The request to the model failed. The server's log says why."
             )
-        try:
-            if usage := _usage_of(reply):
+        if usage := _usage_of(reply):
+            with _counting(payer):
                 self._budgets.spend(payer, usage)  # It is paid for even if never recorded.
-        except Exception:  # Dropping the reply would have it paid for twice.
-            logger.exception("Could not count a request against the budget of %s", payer.project)
         return reply
 
     def _count_broken_reply(self, model: str, payer: Payer, usage: Usage) -> None:
         """A reply that broke off is billed too. This runs on the request's thread."""
-        self._budgets.spend(payer, usage)
+        with _counting(payer):
+            self._budgets.spend(payer, usage)
         cost = self._models.cost_micros(model, usage)
         used = e.UsageRecorded(source="broken-reply", model=model, usage=usage, cost_micros=cost)
         items = self._budgets.itemise(payer, model, usage, cost)
-        with unless_gone():
+        with _counting(payer), unless_gone():
             self._agents.append(
                 payer.project, self._thread.name, lambda _: [used.draft()], actions=items
             )
@@ -421,11 +421,11 @@ class ModelRequests:
     def _effect(
         self, parsed: ParsedReply, request: OpenRequest, flight: _InFlight
     ) -> e.MessageSent | list[Draft] | Prepared:
-        thread = self._thread
+        thread, ready = self._thread, flight.ready
         answer = partial(e.MessageSent, kind="answer", request_id=request.id)
         match parsed:
             case Script(code, purpose):
-                turn = thread.turn_here(thread.state.turn, flight.ready.scope.lineage)
+                turn = thread.turn_here(thread.state.turn, ready.scope.lineage)
                 asked = ExecutionRequested(
                     execution_id=new_id("exe"),
                     code=code,
@@ -438,7 +438,11 @@ class ModelRequests:
                 try:
                     thread.check_room_for_script()
                     return self._executions.prepare(
-                        flight.ready.scope, asked, flight.payer.cause, thread.head.offset
+                        ready.scope,
+                        asked,
+                        flight.payer.cause,
+                        thread.head.offset,
+                        ready.settings_tag,
                     )
                 except ItxError as error:
                     return [_feedback(f"Your script was not run. {error.message}")]
@@ -452,6 +456,15 @@ class ModelRequests:
             case Feedback(text):
                 return [_feedback(text)]
         return []
+
+
+@contextmanager
+def _counting(payer: Payer) -> Iterator[None]:
+    """A failure to count tokens is only logged. Failing the request would waste those tokens."""
+    try:
+        yield
+    except Exception:
+        logger.exception("Could not count a request against the budget of %s", payer.project)
 
 
 def _corrections_in_a_row(state: AgentState) -> int:

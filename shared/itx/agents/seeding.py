@@ -16,10 +16,11 @@ from itx.contexts.registry import Registry
 from itx.contexts.scope import Scope
 from itx.executions.pausing import Pause, pause_key
 from itx.platform.ids import new_id
-from itx.platform.store import Store
-from itx.platform.table import Action, Key, Row
+from itx.platform.store import Store, unchanged
+from itx.platform.table import Action, Check, ConditionFailed, Key, Row
 from itx.streams.announcements import Listeners, listeners_key
 from itx.streams.events import Draft
+from itx.streams.streams import WriteConflict
 
 Commit = Callable[[Sequence[Draft], Sequence[Action]], object]
 
@@ -34,6 +35,8 @@ class Ready:
     scope: Scope
     settings: AgentSettings
     project: ProjectSettings
+    settings_tag: str | None
+    """The tag of the row that `project` was read from."""
     secrets_stamp: str | None
     secret_senders: frozenset[str]
     """The names of the built-in capabilities through which a script can send a secret."""
@@ -84,7 +87,7 @@ def make_ready(
         )
         scope = Scope((context, *scope.chain))
     elif seeded(scope.context) != scope.context:
-        registry.update(scope.context, seeded)
+        _update_unless_stale(registry, scope.context, seeded, thread)
         scope = registry.scope(thread.project, state.context_id)
     while notes := _changed_notes(registry, scope, thread.state, further):
         commit(notes[:_NOTES_PER_WRITE], [])
@@ -96,6 +99,7 @@ def make_ready(
         scope,
         settings,
         project,
+        stored.tag if stored else None,
         stamp.tag if stamp else None,
         senders,
         store.decode(pause, Pause).value if pause else Pause(),
@@ -105,6 +109,17 @@ def make_ready(
         Home.of(root, project),
         further,
     )
+
+
+def _update_unless_stale(
+    registry: Registry, context: Context, change: Callable[[Context], Context], thread: Thread
+) -> None:
+    """Settings from an old reading of the thread must not undo what newer ones took away."""
+    as_read = Check(thread.cursor.stream.head_key, unchanged(thread.cursor.stored))
+    try:
+        registry.update(context, change, as_read)
+    except ConditionFailed:
+        raise WriteConflict from None
 
 
 def apply_settings(

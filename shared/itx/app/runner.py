@@ -9,6 +9,7 @@ from itx.access.egress import ClosedEgress, Egress
 from itx.access.vault import BlankVault
 from itx.agents.explainer import Explainer
 from itx.agents.seeding import apply_settings
+from itx.agents.settings import settings_key
 from itx.app.api_parts import API_PARTS
 from itx.app.consuming import Worker, queue_handler
 from itx.app.features import mcp_sessions
@@ -93,6 +94,7 @@ def workers(kernel: Kernel) -> dict[str, Worker]:
         kernel.sandboxes,
         kernel.people,
         partial(_with_settings, kernel),
+        settings_key,
         unattended_actors=(SCHEDULE, WEBHOOK),
     )
     explainer = Explainer(kernel.backend, kernel.agents, kernel.guard, kernel.sandboxes)

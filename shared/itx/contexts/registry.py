@@ -130,16 +130,18 @@ class Registry:
         while ids := [link.key.sort for link in islice(links, _CHILDREN_A_READ)]:
             yield from self._load(context.project, ids).values()
 
-    def update(self, context: Context, change: Callable[[Context], Context]) -> None:
+    def update(self, context: Context, change: Callable[[Context], Context], *also: Action) -> None:
+        """Raises ConditionFailed if a condition among `also` fails."""
         for _ in retry_on_conflict(f"the context {context.id}"):
             stored, current = self._current(context)
             changed = change(current)
             try:
                 if changed != current:
-                    self._store.write(put(context.key, changed, when=unchanged(stored)))
+                    self._store.write(put(context.key, changed, when=unchanged(stored)), *also)
                 return
-            except ConditionFailed:
-                continue
+            except ConditionFailed as failure:
+                if any(action.key in failure.keys for action in also):
+                    raise
 
     def merging(self, scope: Scope, merge: Callable[[Scope], T]) -> T:
         """Run `merge`, which calls `define`, again on a fresh scope each time it loses a race."""

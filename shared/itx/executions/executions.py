@@ -62,7 +62,12 @@ class Executions:
         self.stream_waits = StreamWaits(backend.store, streams)
 
     def prepare(
-        self, scope: Scope, request: ExecutionRequested, cause: str, position: int = 0
+        self,
+        scope: Scope,
+        request: ExecutionRequested,
+        cause: str,
+        position: int = 0,
+        settings_tag: str | None = None,
     ) -> Prepared:
         """The one way in which a script comes to run. `position` orders an agent's lane."""
         self.check_script(request.code)
@@ -87,6 +92,7 @@ class Executions:
             began_with=request.taint,
             taint=request.taint,
             indexed=True,
+            settings_tag=settings_tag,
             parent_span=active_ref(),
             excerpt=script.excerpt,
             due_at=now + GRACE_SECONDS,

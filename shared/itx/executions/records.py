@@ -112,6 +112,8 @@ class Execution(Record):
     """That, or else the first untrusted thing that it has taken in since."""
     indexed: bool = False
     """Its audit entry is in the indexes. One that began in format 1 is not."""
+    settings_tag: str | None = None
+    """The version of the project's settings that its context had taken in when it was asked for."""
     excerpt: str | None = None
     """How its script begins, so that a list reads no script. Format 1 has none."""
 

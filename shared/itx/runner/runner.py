@@ -32,7 +32,7 @@ from itx.platform.errors import ItxError
 from itx.platform.metrics import Metric, measure
 from itx.platform.outcomes import Outcome
 from itx.platform.store import Stored, retry_on_conflict
-from itx.platform.table import ConditionFailed
+from itx.platform.table import ConditionFailed, Key
 from itx.runner.forecaster import ForecastRequest
 from itx.runner.frame import Frame
 from itx.runner.live_run import HANDOVER_SECONDS, LiveRun
@@ -56,6 +56,8 @@ class Runner:
     people: People
     apply_settings: Callable[[Scope], Scope]
     """Gives a scope under its agents' present settings."""
+    settings_key: Callable[[str], Key]
+    """Gives the key of the row that holds a project's presets."""
     unattended_actors: Collection[str] = ()
     """The kinds of actor whose failures are logged as errors, since nobody waits for them."""
 
@@ -78,8 +80,8 @@ class Runner:
         if any(self._is_held(stored.value) for stored in lane):
             return False
         due = [stored for stored in in_lane_order(lane) if self._is_due(stored.value)]
-        for earlier, stored in enumerate(due):
-            if earlier:
+        for index, stored in enumerate(due):
+            if index > 0:  # The project may have been paused while the last script ran.
                 pause = read_pause(store, project)
             # The execution keeps its timer, by which the end of the pause finds it.
             if pause.paused and not stored.value.cancelled_by:
@@ -222,16 +224,18 @@ class Runner:
             )
         if refusal := self._refusal_of_person(execution):
             raise refusal
-        scope, (row, rules) = self.registry.scope_with(
-            execution.project,
+        project = execution.project
+        scope, (row, rules, settings) = self.registry.scope_with(
+            project,
             execution.context,
-            [execution.script_key, rules_key(execution.project)],
+            [execution.script_key, rules_key(project), self.settings_key(project)],
         )
         if row is None:
             raise Superseded
         run.use_rules(self.backend.store.decode(rules, RuleSet).value if rules else RuleSet())
         script = self.backend.store.decode(row, Script).value
-        if execution.attempt > 1:  # A grant may have been withdrawn while the script was parked.
+        # A grant may have been withdrawn while the script was being written, queued or parked.
+        if execution.attempt > 1 or execution.settings_tag != (settings.tag if settings else None):
             scope = self.apply_settings(scope)
         opening = Opening.of(execution, script, scope)
         return Frame(run, opening.site, opening.program, opening.taint)
