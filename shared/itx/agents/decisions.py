@@ -127,7 +127,7 @@ def decide(state: AgentState, now: float) -> Iterator[Task]:
         yield Request(state.pending_request)
     if abandoned := state.abandoned_questions:
         yield FailTyped(abandoned[0])
-    if state.asks and (state.archived or not state.replace(waiting=[]).in_turn):
+    if state.asks and (state.archived or state.asks_have_ended):
         yield Answer(state.asks)
     elif state.waiting and _turn_has_come(state, now):
         yield Take(state.waiting[0])

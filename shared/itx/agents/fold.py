@@ -60,7 +60,7 @@ _INTERRUPTED = "You were interrupted here, and that turn has ended. Answer only 
 
 
 def agent_fold(channel_kinds: Sequence[str]) -> Fold[AgentState]:
-    return Fold(AgentState, partial(fold, channel_kinds=channel_kinds), version=7)
+    return Fold(AgentState, partial(fold, channel_kinds=channel_kinds), version=8)
 
 
 def fold(state: AgentState, event: Event, channel_kinds: Sequence[str] = ()) -> AgentState:
@@ -410,7 +410,7 @@ def _execution_completed(state: AgentState, done: ExecutionCompleted, event: Eve
 
 
 def _message_sent(state: AgentState, sent: e.MessageSent, event: Event) -> AgentState:
-    if sent.kind != "result" and state.asks:
+    if sent.kind != "result" and state.asks and not _is_of_own_turn(state, sent):
         state = state.replace(answer=sent.text)
     if sent.in_reply_to is not None:
         rest = [each for each in state.typed_questions if each.offset != sent.in_reply_to]
@@ -418,6 +418,12 @@ def _message_sent(state: AgentState, sent: e.MessageSent, event: Event) -> Agent
     if sent.kind == "message":
         state = _has_spoken(state, sent.execution_id)
     return _deliver(state, event)
+
+
+def _is_of_own_turn(state: AgentState, sent: e.MessageSent) -> bool:
+    """Whether it was said in a turn that one message has to itself."""
+    scripts = (each.own_turn for each in state.executions if each.id == sent.execution_id)
+    return sent.in_reply_to is not None or next(scripts, state.own_turn) is not None
 
 
 def _has_spoken(state: AgentState, execution_id: str | None) -> AgentState:

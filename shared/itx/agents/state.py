@@ -305,6 +305,12 @@ class AgentState(Record):
         )
 
     @property
+    def asks_have_ended(self) -> bool:
+        """Whether the turn that `asks` wait for is over. A turn of its own is another caller's."""
+        shared = [each for each in self.executions if each.own_turn is None]
+        return not self.replace(executions=shared, typed_questions=[], waiting=[]).in_turn
+
+    @property
     def capabilities(self) -> frozenset[str]:
         return frozenset(name for name, note in self.notes.items() if note.instructions is not None)
 

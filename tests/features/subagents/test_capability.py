@@ -236,3 +236,18 @@ def test_a_script_can_be_cancelled_while_it_asks_a_name_that_no_agent_can_have(l
 
     assert world.execution(asking)["error"]["code"] == "CANCELLED"
     assert world.agent("a")["status"] == "idle"
+
+
+@pytest.mark.parametrize("fields", [{"schema": {"type": "integer"}}, {"ownTurn": True}])
+def test_an_ask_neither_waits_for_nor_gets_the_answer_of_a_turn_of_its_own(local_world, fields):
+    world = local_world
+    world.model.say(NAP, "For the script.", "7")
+    world.send("a", "How many?", **fields)
+    world.settle()
+    asking = world.start('ctx.agents.get("a").ask("Who is there?")')
+    world.settle()
+    world.advance(11)
+    assert world.execution(asking)["result"] == "For the script."
+
+    world.advance(3_600)
+    assert world.said("a") == ["For the script.", "7"]
