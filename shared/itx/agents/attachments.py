@@ -111,7 +111,7 @@ class Attachments:
         content: tuple[bytes, Taint | None] | None = None,
         folder: str = FOLDER,
     ) -> AttachedFile:
-        """Store a file's pictures, and with `content` the file too, once for each key."""
+        """Store one file's pictures, and with `content` the file too, once for each key."""
         staged = self.stage(head, key, file, pictures, content, folder)
         return self.add_all(stream, head, [staged])[0]
 

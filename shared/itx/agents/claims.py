@@ -28,7 +28,7 @@ class Claims:
     reserved_names: Sequence[re.Pattern[str]]
     """The forms of the names that the runtime gives to agents."""
     prefixes: Callable[[str], Iterable[str]]
-    """It gives the starts of the names of the agents that get a feature's credential."""
+    """Gives the name prefixes of a project's agents that get a feature's credential."""
     has_token: Callable[[str, str], bool]
     """Whether a project has minted a token for an agent, which need not exist yet."""
 

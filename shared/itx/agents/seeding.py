@@ -102,7 +102,7 @@ def make_ready(
         stored.tag if stored else None,
         stamp.tag if stamp else None,
         senders,
-        store.decode(pause, Pause).value if pause else Pause(),
+        Pause.in_row(store, pause),
         Listeners.in_row(store, listeners),
         root.state.route.channel if root.state.route else None,
         project.closest_preset(root.name, root.state.created.preset),

@@ -1,6 +1,7 @@
 """Pausing a project: its scripts and model requests wait, with their timers, until it resumes."""
 
 from dataclasses import dataclass
+from typing import Self
 
 from itx.platform.actors import Actor, Named
 from itx.platform.backend import Backend
@@ -8,7 +9,7 @@ from itx.platform.clock import iso_time
 from itx.platform.ids import new_id
 from itx.platform.room import making_room
 from itx.platform.store import Store, put, retry_on_conflict, unchanged
-from itx.platform.table import ConditionFailed, Key
+from itx.platform.table import ConditionFailed, Key, Row
 from itx.streams.audit import AuditEntry
 from itx.streams.timers import wake_project
 
@@ -19,6 +20,10 @@ class Pause(Named):
     """Who last paused or resumed the project."""
     at: str | None = None
     reason: str | None = None
+
+    @classmethod
+    def in_row(cls, store: Store, row: Row | None) -> Self:
+        return store.decode(row, cls).value if row else cls()
 
 
 def read_pause(store: Store, project: str) -> Pause:

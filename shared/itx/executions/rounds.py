@@ -34,7 +34,7 @@ def last_deleted_round(store: Store, execution: Execution) -> int:
 
 
 def haste_after(execution: Execution) -> float:
-    """A fresh start counts one, and time parked takes from the count. Being busy earns nothing."""
+    """Each fresh start adds one to this count. Time spent parked lowers it; busy time does not."""
     earned = execution.round.parked_seconds / _EARNED_EVERY_SECONDS
     return max(execution.round.haste + 1 - earned, 0)
 

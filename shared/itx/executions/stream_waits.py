@@ -77,7 +77,7 @@ class StreamWaits:
                 self._end(row.value, Check(stored.key, stored.tag))
 
     def drop_idle_watch(self, watched: Watched) -> bool:
-        """If nobody waits any more, leave the stream as if nobody ever had."""
+        """If no script waits any more, remove the watch, and any head that only held it."""
         for _ in retry_on_conflict(f"the stream {watched.stream.path}"):
             old = self.watched_head(watched)
             if old is None or any(self.store.table.query(watched.partition, limit=1)):

@@ -37,7 +37,7 @@ def context_tokens(model_id: str) -> int:
 
 
 def is_application_profile(model_id: str) -> bool:
-    """Such an ARN, unlike every other id, does not name its model."""
+    """A profile's ARN, unlike every other id, does not name its model."""
     return _APPLICATION_PROFILE in model_id
 
 

@@ -76,7 +76,7 @@ class Runner:
         if not ids:
             return False
         lane, (row,) = self.executions.get_many_with(project, ids, [pause_key(project)])
-        pause = store.decode(row, Pause).value if row else Pause()
+        pause = Pause.in_row(store, row)
         if any(self._is_held(stored.value) for stored in lane):
             return False
         due = [stored for stored in in_lane_order(lane) if self._is_due(stored.value)]
