@@ -3,6 +3,7 @@ import io
 import pytest
 
 from itx.agents.agents import Agents
+from itx.agents.arrivals import MAX_MESSAGE_FILES
 from itx.client.thread_files import export_lines, import_file
 from itx.platform.room import StorageUnavailable
 from tests.support.in_process import client_of
@@ -245,3 +246,11 @@ def test_an_attached_file_is_read_in_the_encoding_that_it_marks_or_declares(loca
     prompt_for(local_world, ("a.txt", "".encode("utf-16")), ("a.html", page.encode("cp1251")))
     read = "Promise.all(['txt', 'html'].map((it) => ctx.workspace.readFile(`inbox/a.${it}`)))"
     assert local_world.result(read, agent="a") == ["", page]
+
+
+def test_the_most_files_fit_in_one_write_with_a_first_message_of_many_words(world):
+    words = " ".join("abcdefghijklmnopqrstuvw")
+    files = [attached(f"{n}.txt", b"x") for n in range(MAX_MESSAGE_FILES)]
+    body, headers = {"text": words, "files": files}, {"idempotency-key": "once"}
+    sent = world.ok("POST", "/agents/a/messages", body, headers=headers)
+    assert len(sent["files"]) == MAX_MESSAGE_FILES
