@@ -87,7 +87,7 @@ def test_each_member_connects_once_and_acts_as_themselves_and_a_viewer_reads_no_
         world.settle()
 
     assert team.opened == [(ADA, "login"), (BOB, "search"), (ADA, "private"), (BOB, "private")]
-    assert team.questions() == [ADA, f"Approval needed: ctx.fetch. <@{BOB}>", BOB]
+    assert team.questions() == [f"D{ADA}", f"Approval needed: ctx.fetch. <@{BOB}>", f"D{BOB}"]
 
     viewer, everyone = world.person("auditor", "viewer"), world.ok("GET", "/agents")["agents"]
     seen = {

@@ -15,6 +15,9 @@ class Rooms:
     def check_id(self, channel_id):
         pass
 
+    def look_up_readers(self, project, address):
+        pass
+
     def home_of(self, agent):
         return "a room" if agent.startswith("room.") else None
 

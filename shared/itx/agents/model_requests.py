@@ -292,18 +292,18 @@ class ModelRequests:
                 "INTERNAL", "The request to the model failed. The server's log says why."
             )
         if usage := _usage_of(reply):
-            with _counting(payer):
+            with counting(payer):
                 self._budgets.spend(payer, usage)  # It is paid for even if never recorded.
         return reply
 
     def _count_broken_reply(self, model: str, payer: Payer, usage: Usage) -> None:
         """A reply that broke off is billed too. This runs on the request's thread."""
-        with _counting(payer):
+        with counting(payer):
             self._budgets.spend(payer, usage)
         cost = self._models.cost_micros(model, usage)
         used = e.UsageRecorded(source="broken-reply", model=model, usage=usage, cost_micros=cost)
         items = self._budgets.itemise(payer, model, usage, cost)
-        with _counting(payer), unless_gone():
+        with counting(payer), unless_gone():
             self._agents.append(
                 payer.project, self._thread.name, lambda _: [used.draft()], actions=items
             )
@@ -456,15 +456,6 @@ class ModelRequests:
             case Feedback(text):
                 return [_feedback(text)]
         return []
-
-
-@contextmanager
-def _counting(payer: Payer) -> Iterator[None]:
-    """A failure to count tokens is only logged. Failing the request would waste those tokens."""
-    try:
-        yield
-    except Exception:
-        logger.exception("Could not count a request against the budget of %s", payer.project)
 
 
 def _corrections_in_a_row(state: AgentState) -> int:

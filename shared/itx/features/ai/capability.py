@@ -10,7 +10,7 @@ from typing import Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from itx.agents.agents import Agents
-from itx.agents.budgets import Budgets, Payer
+from itx.agents.budgets import Budgets, Payer, counting
 from itx.agents.events import UsageRecorded
 from itx.agents.reply_markdown import after_leading_thoughts
 from itx.agents.reply_schema import Mismatch, ParseSchema, ReplySchema
@@ -225,7 +225,8 @@ class Ai(Builtin):
         return reply
 
     def _count_unused(self, job: _Job, usage: Usage) -> None:
-        with unless_gone():  # The agent's deletion may be what ended the call.
+        # The agent's deletion may be what ended the call.
+        with counting(job.payer), unless_gone():
             self._count(job, usage, None)
 
     def _count(self, job: _Job, usage: Usage, idempotency_key: str | None) -> None:

@@ -63,8 +63,13 @@ def disconnect(as_json: a.AsJson = False) -> None:
 def check(as_json: a.AsJson = False) -> None:
     """Check the bot token and its scopes with Slack."""
     found = connect().call("slack.check")
+    if not found["connected"]:
+        found["problems"] = [
+            "This project has no Slack app. Set ITX_SLACK_BOT_TOKEN and ITX_SLACK_APP_TOKEN in the "
+            "server's .env and restart it, or run `itx slack connect`."
+        ]
     show(found, as_json)
-    if found["problems"] or not found["connected"]:
+    if found["problems"]:
         raise typer.Exit(1)
 
 

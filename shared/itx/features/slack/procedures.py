@@ -148,11 +148,7 @@ class WorkspaceProcedures:
         """Ask Slack whether the bot token works and has every scope that agents need."""
         workspace = self.workspaces.of_project(caller.project)
         if workspace is None:
-            advice = (
-                "This project has no Slack app. Set ITX_SLACK_BOT_TOKEN and ITX_SLACK_APP_TOKEN "
-                "in the server's .env and restart it, or run `itx slack connect`."
-            )
-            return Diagnosis(connected=False, problems=[advice])
+            return Diagnosis(connected=False)
         if not workspace.bot_token:
             return Diagnosis(connected=True, problems=["ITX_SLACK_BOT_TOKEN is not set."])
         try:

@@ -1,4 +1,4 @@
-// Written by `python -m scripts.generate_guest` from a377f2a265e02f41.
+// Written by `python -m scripts.generate_guest` from dff8f8ca22ddd4d9.
 // engine.ts
 var { core, Console } = Reflect.get(Deno, Reflect.get(Deno, "internal"));
 var SCRIPT_URL = "itx:script";
