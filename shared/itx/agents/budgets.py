@@ -1,7 +1,9 @@
 """Counting model requests and tokens against the allowance of an input and the daily budgets."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from itx.agents.seeding import Ready
@@ -15,6 +17,8 @@ from itx.platform.clock import iso_time
 from itx.platform.errors import ItxError
 from itx.platform.records import Record
 from itx.platform.table import Action, Increment, Key, Row
+
+logger = logging.getLogger(__name__)
 
 _DAY = 24 * 3600
 # Longer than a script can sleep, since it may cause more work when it wakes.
@@ -193,3 +197,12 @@ def _used_up(budget: DailyBudget, holders: Holders) -> str:
         f"{who} daily budget of {budget.daily_tokens:,} tokens. It starts again at 00:00 UTC, or "
         f"an admin can raise {which} with `itx budgets set`."
     )
+
+
+@contextmanager
+def counting(payer: Payer) -> Iterator[None]:
+    """A failure to count tokens is only logged. Failing the request would waste those tokens."""
+    try:
+        yield
+    except Exception:
+        logger.exception("Could not count a request against the budget of %s", payer.project)

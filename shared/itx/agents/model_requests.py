@@ -2,9 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
@@ -14,7 +13,7 @@ from itx.agents import events as e
 from itx.agents.agent_lease import AT_ONCE, NO_TIME, AgentLease, NextLook
 from itx.agents.agents import Agents
 from itx.agents.batches import Batch, inbox_has_room, read_backlog
-from itx.agents.budgets import Budgets, Payer
+from itx.agents.budgets import Budgets, Payer, counting
 from itx.agents.channel_jobs import Channels, draft_shower
 from itx.agents.compaction import MAX_RETRIES, Compaction, conversation_room, retry_shorter
 from itx.agents.decisions import request_time
