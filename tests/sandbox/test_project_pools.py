@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from itx.platform.settings import Limits
+from itx.sandbox import pool as pool_module
 from itx.sandbox import project_pools
 from itx.sandbox.project_pools import ProjectPools
 
@@ -37,3 +38,18 @@ def test_a_script_stands_below_the_server_and_outside_its_process_group(pools):
         own = os.getpriority(os.PRIO_PROCESS, 0)
         assert os.getpriority(os.PRIO_PROCESS, guest.pid) == min(own + 5, 19)
         assert os.getpgid(guest.pid) == guest.pid
+
+
+def test_a_burst_of_scripts_stands_lower_only_beside_another_project(pools, monkeypatch):
+    monkeypatch.setattr(pool_module, "_BURST_SECONDS", 600)
+
+    def niceness_once_the_spares_are_used():
+        for _ in range(5):
+            pools.of("busy").open().close()
+        with pools.of("busy").open() as guest:
+            return os.getpriority(os.PRIO_PROCESS, guest.pid)
+
+    own = os.getpriority(os.PRIO_PROCESS, 0)
+    assert niceness_once_the_spares_are_used() == min(own + 5, 19)
+    pools.of("quiet")
+    assert niceness_once_the_spares_are_used() == min(own + 15, 19)

@@ -22,6 +22,8 @@ _REFILL_DELAY_SECONDS = 0.03
 _MAX_INSPECTIONS = 2
 # Scripts that follow each other this closely come faster than one core can start processes.
 _BURST_SECONDS = 0.1
+# Where other pools want the cores too, a pool's sandboxes stand this much lower during a burst.
+_BURST_NICENESS = 10
 
 
 class SandboxPool:
@@ -41,6 +43,9 @@ class SandboxPool:
         self._is_refill_queued = False
         self._waiting = 0
         self._opened_at = -math.inf
+        self._is_burst = False
+        self.shares_cores = False
+        """Other projects are running scripts, from pools of their own."""
 
     def of(self, project: str) -> "SandboxPool":
         """The pool for one run of a project's script."""
@@ -50,8 +55,8 @@ class SandboxPool:
         """A process that has run nothing and will serve nobody else. The caller closes it."""
         with self._lock:
             now = time.monotonic()
-            is_burst, self._opened_at = now - self._opened_at < _BURST_SECONDS, now
-        process = self._take_spare(is_burst) or self._when_ready(self._start(), is_burst)
+            self._is_burst, self._opened_at = now - self._opened_at < _BURST_SECONDS, now
+        process = self._take_spare() or self._when_ready(self._start())
         self.refill_soon()
         return Guest(process)
 
@@ -105,28 +110,30 @@ class SandboxPool:
         for spare in spares:
             spare.close()
 
-    def _take_spare(self, is_burst: bool) -> Process | None:
+    def _take_spare(self) -> Process | None:
         while True:
             with self._lock:
                 if not self._spares:
                     return None
                 spare = self._spares.popleft()
             with suppress(ItxError):
-                if self._when_ready(spare, is_burst).is_alive():
+                if self._when_ready(spare).is_alive():
                     return spare
             spare.close()
 
     def _start(self) -> Process:
-        return Process(self._limits, self._niceness)
+        stands_back = self._is_burst and self.shares_cores
+        return Process(self._limits, self._niceness + (_BURST_NICENESS if stands_back else 0))
 
-    def _when_ready(self, process: Process, is_burst: bool) -> Process:
+    def _when_ready(self, process: Process) -> Process:
         """In a burst, the next script's process starts meanwhile, if there is a core for it."""
         if process.is_ready:
             return process
         try:
             with self._lock:
                 self._waiting += 1
-                if is_burst and self._waiting < (os.cpu_count() or 1) and self._is_short():
+                has_core = not self.shares_cores and self._waiting < (os.cpu_count() or 1)
+                if self._is_burst and has_core and self._is_short():
                     with suppress(ItxError):  # The next `open` will meet the same failure.
                         self._spares.append(self._start())
             process.await_ready()

@@ -37,8 +37,9 @@ class ProjectPools(SandboxPool):
             for idle in [each for each, at in self._used_at.items() if now - at > _IDLE_SECONDS]:
                 del self._used_at[idle]
                 self._pools.pop(idle).close()
-            if project in self._pools:
-                return self._pools[project]
+            if pool := self._pools.get(project):
+                pool.shares_cores = len(self._pools) > 1
+                return pool
             if len(self._pools) < _MOST_PROJECTS and not self._closed:
                 pool = SandboxPool(self._limits, _SPARES_EACH, self._refiller, _NICENESS)
                 self._pools[project] = pool
