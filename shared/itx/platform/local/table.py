@@ -117,15 +117,16 @@ class SqliteTable(SqliteReader):
     def _apply(self, actions: Sequence[Action]) -> None:
         if failed := [action.key for action in actions if not self._holds(action)]:
             raise ConditionFailed(failed)
+        if puts := [action for action in actions if isinstance(action, Put)]:
+            # Each statement hands the interpreter to another thread, while every writer waits.
+            self._writer.execute(
+                f"INSERT INTO rows VALUES {', '.join(['(?, ?, ?, NULL, ?, ?)'] * len(puts))}"
+                " ON CONFLICT DO UPDATE SET tag = excluded.tag, counts = NULL,"
+                " expires_at = excluded.expires_at, data = excluded.data",
+                [value for it in puts for value in (*it.key, it.tag, it.expires_at, it.data)],
+            )
         for action in actions:
             match action:
-                case Put(key, data, tag, _, expires_at):
-                    self._writer.execute(
-                        "INSERT INTO rows VALUES (?, ?, ?, NULL, ?, ?) ON CONFLICT DO UPDATE"
-                        " SET tag = excluded.tag, counts = NULL,"
-                        " expires_at = excluded.expires_at, data = excluded.data",
-                        (*key, tag, expires_at, data),
-                    )
                 case Delete(key):
                     self._writer.execute("DELETE FROM rows WHERE pk = ? AND sk = ?", key)
                 case Increment():
