@@ -42,6 +42,12 @@ class Crowd:
     seconds: list[float]
     """The length of each agent's turn."""
     peak_bytes: int
+    server_cpu: float
+    sandbox_cpu: float
+
+    @property
+    def cpu(self) -> str:
+        return f"server {self.server_cpu:.1f} s, sandboxes {self.sandbox_cpu:.1f} s"
 
     def row(self, backend: str) -> Row:
         p50, p99 = (percentile(self.seconds, percent) for percent in (50, 99))
@@ -67,6 +73,7 @@ def measure(folder: Path) -> list[Row]:
     return [
         local.row("SQLite"),
         p50.row("That p50, against the last release's", _RELEASE, most=0.5),
+        Row(work="Where the CPU goes", result=f"{local.cpu}. {_RELEASE}: {old.cpu}"),
         on_aws.row("ministack"),
     ]
 
@@ -93,9 +100,12 @@ def crowd(folder: Path, agents: int, *options: str, has_guard: bool = True, **en
             preset = {"prefix": "", "trusted": [web.host]}
             served.api.put("/presets/crowd", json=preset).raise_for_status()
         _wait_until_idle(served, [_begin(served, "warm-up")[0]])
+        server = psutil.Process(served.process.pid)
+        before = server.cpu_times()
         with _memory_of(served.process.pid) as memory, ThreadPoolExecutor(agents) as people:
             began = dict(people.map(partial(_begin, served), names))
             _wait_until_idle(served, names)
+        used = [late - early for early, late in zip(before, server.cpu_times(), strict=True)]
         found, seconds = [], []
         for name in names:
             events = served.api.get(f"/agents/{name}/events", params={"limit": 200}).json()[
@@ -106,7 +116,7 @@ def crowd(folder: Path, agents: int, *options: str, has_guard: bool = True, **en
             seconds.append(epoch_seconds(events[-1]["createdAt"]) - began[name])
         if found:
             print(*found, served.output, sep="\n", file=sys.stderr)
-    return Crowd(len(found), seconds, max(memory))
+    return Crowd(len(found), seconds, max(memory), sum(used[:2]), sum(used[2:4]))
 
 
 def _begin(served: Any, name: str) -> tuple[str, float]:
