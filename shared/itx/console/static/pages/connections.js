@@ -3,7 +3,7 @@
 import { h } from "../core/dom.js";
 import { relative } from "../core/format.js";
 import { appliedWarning, named, untilApplied, withOwners } from "../ui/applied.js";
-import { button, chips, field, input, select, time, VERBATIM, words } from "../ui/controls.js";
+import { button, chips, field, input, secretInput, select, time, words } from "../ui/controls.js";
 import { confirmDanger, openDialog } from "../ui/dialog.js";
 import { emptyState, toast } from "../ui/feedback.js";
 import * as formats from "../ui/formats.js";
@@ -163,8 +163,6 @@ function settingsFields(connection) {
   const fixed = { value: key, readonly: Boolean(key), placeholder: "GITHUB", required: true };
   const service = select(PROVIDERS, { name: "provider", value: key ? provider ?? "" : "github" });
   const known = { placeholder: "The service's own" };
-  // Not a password field, which a browser would offer to save, or fill with the console's token.
-  const secret = h("input.masked", { name: "clientSecret", ...VERBATIM });
   return [
     h(
       "div.pairs",
@@ -174,7 +172,7 @@ function settingsFields(connection) {
     h(
       "div.pairs",
       field("Client id", input("clientId", { value: oauth?.clientId, required: true })),
-      field("Client secret", secret, key && "Leave it empty to keep it."),
+      field("Client secret", secretInput("clientSecret"), key && "Leave it empty to keep it."),
     ),
     h(
       "div.pairs",

@@ -4,12 +4,12 @@ import { conditionalEdit } from "../core/changes.js";
 import { h } from "../core/dom.js";
 import { capital } from "../core/format.js";
 import { appliedWarning, named, untilApplied, withOwners } from "../ui/applied.js";
-import { button, field, input, select } from "../ui/controls.js";
+import { field, input, select } from "../ui/controls.js";
 import { confirmDanger, openDialog } from "../ui/dialog.js";
 import { emptyState } from "../ui/feedback.js";
 import * as formats from "../ui/formats.js";
 import { page } from "../ui/page.js";
-import { settingsTable } from "../ui/settings_table.js";
+import { addButton, rowTools, settingsTable } from "../ui/settings_table.js";
 import { showToken } from "./tokens.js";
 
 const ROLES = [
@@ -78,13 +78,11 @@ export function peoplePage(api) {
     Email: ({ email }) => email,
     Slack: ({ slack }) => slack && h("code", slack),
     "": (person) =>
-      h(
-        "span.tools",
-        person.role && api.can("tokens.create") &&
-          button("New token", () => mint(person), { kind: "quiet" }),
-        button("Change", () => edit(person), { kind: "quiet" }),
-        button("Delete", () => remove(person), { kind: "quiet" }),
-      ),
+      rowTools({
+        "New token": person.role && api.can("tokens.create") && (() => mint(person)),
+        Change: () => edit(person),
+        Delete: () => remove(person),
+      }),
   };
   const how = "Whoever speaks to an agent in Slack appears here, with no role until you give one.";
   const empty = emptyState("people", "No people yet", h("p", how));
@@ -98,7 +96,7 @@ export function peoplePage(api) {
   return page({
     title: "People",
     summary: "Who uses the project, and what each may do.",
-    actions: button("Add a person", () => edit(), { kind: "primary", iconName: "plus" }),
+    actions: addButton("Add a person", () => edit()),
   }, people);
 }
 

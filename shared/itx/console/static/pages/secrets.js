@@ -4,7 +4,7 @@ import { h } from "../core/dom.js";
 import { relative } from "../core/format.js";
 import { go } from "../core/router.js";
 import { appliedMark, appliedWarning, withOwners } from "../ui/applied.js";
-import { chips, field, input, time, VERBATIM, words } from "../ui/controls.js";
+import { chips, field, input, secretInput, time, words } from "../ui/controls.js";
 import { confirmDanger, openDialog } from "../ui/dialog.js";
 import { emptyState } from "../ui/feedback.js";
 import * as formats from "../ui/formats.js";
@@ -31,8 +31,7 @@ export function secretsPage(api, { query }) {
   function edit(secret) {
     const named = { value: secret?.key, readonly: Boolean(secret), placeholder: "GITHUB_TOKEN" };
     const hosts = { value: secret?.hosts.join(", "), placeholder: "api.github.com" };
-    // Not a password field, which a browser would offer to save, or fill with the console's token.
-    const value = h("input.masked", { name: "value", required: true, ...VERBATIM });
+    const value = secretInput("value", { required: true });
     openDialog({
       title: secret ? `Replace ${secret.key}` : "Add a secret",
       content: [

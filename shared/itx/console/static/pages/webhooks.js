@@ -10,6 +10,7 @@ import {
   copyButton,
   field,
   input,
+  secretInput,
   select,
   shownBy,
   words,
@@ -184,7 +185,6 @@ function form(webhook, preset) {
   showHints();
 
   const name = { required: true, readonly: Boolean(webhook), ...formats.name("github-issues") };
-  const secret = input("secret", { type: "password", autocomplete: "new-password" });
   const events = input("events", { value: webhook?.events?.join(", "), ...EVENTS });
   const fold = (title, names, ...fields) =>
     h(
@@ -197,7 +197,7 @@ function form(webhook, preset) {
     field("Name", text("name", name)),
     field("Sender", verify),
     shownBy(verify, ...options),
-    field("Secret", secret, secretHint),
+    field("Secret", secretInput("secret"), secretHint),
     field("Only these events", events, eventsHint),
     field("Agent", text("agent", formats.name("triage"))),
     field(

@@ -74,6 +74,11 @@ export function input(name, attributes = {}) {
   return h("input", { name, ...VERBATIM, ...attributes });
 }
 
+/** Not a password field, which a browser would offer to save, or fill with the console's token. */
+export function secretInput(name, attributes) {
+  return h("input.masked", { name, ...VERBATIM, ...attributes });
+}
+
 /** A box for a script. */
 export function codeArea(name, attributes) {
   return h("textarea.source", { name, rows: 6, ...VERBATIM, ...attributes });
