@@ -19,7 +19,7 @@ from tests.support.clock import ManualClock
 from tests.support.model_server import ModelServer, script
 
 MOST = 1.3
-_SAMPLES = 11
+_SAMPLES = 41
 _QUIET = "dont-trigger-request"
 
 
