@@ -240,6 +240,8 @@ class AgentState(Record):
     @property
     def abandoned_questions(self) -> list[TypedQuestion]:
         """The messages with a schema whose turns have ended without an answer."""
+        if not self.typed_questions:  # Every commit asks, and there may be 1,000 open scripts.
+            return []
         going_on = {each.own_turn for each in self._models_scripts}
         if self.model_is_asked:
             going_on.add(self.own_turn)
