@@ -69,7 +69,12 @@ def test_a_script_from_the_editor_can_be_approved_and_cancelled_there(project, v
     page.get_by_label("Script", exact=True).fill(code)
     page.get_by_role("button", name="Run").click()
 
-    page.get_by_role("button", name="Approve").click()
+    approve = page.get_by_role("button", name="Approve")
+    expect(approve).to_be_visible()
+    # The card reads its calls again every few seconds, which must leave the buttons alone.
+    with page.expect_response(lambda response: "/calls" in response.url):
+        page.evaluate("dispatchEvent(new Event('approvals-changed'))")
+    approve.click()
     expect(page.locator(".call").last).to_contain_text("ctx.sleep")
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator(".script .status")).to_have_text("Cancelled")

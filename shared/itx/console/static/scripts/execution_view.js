@@ -22,7 +22,7 @@ export function executionView(api, execution, onPause = () => {}) {
       ? await api.list("executions.calls", "calls", { executionId }, MAX_CALLS_READ)
       : shown;
     const held = items.filter((call) => call.approval);
-    for (const { approval } of held) group.add({ ...approval, args: null });
+    for (const { approval } of held) group.add(fromCall(approval));
     const isShort = Boolean(next && latest.approvals?.length);
     group.element.hidden = !(held.length || isShort);
     fill(more, isShort && uncounted(api));
@@ -35,6 +35,15 @@ export function executionView(api, execution, onPause = () => {}) {
   card.requested({ ...execution, enqueued: true });
   addEventListener("approvals-changed", () => card.refresh(), { signal: api.signal });
   return h("div.stack", card.element, unconnected, group.element);
+}
+
+/**
+ * A call's copy of its approval lacks the arguments, the plan and what the reader may do. So a row
+ * that is still pending reads the approval itself, and no later copy may blank what it has read.
+ */
+function fromCall(approval) {
+  const { approvalId, path, status, order } = approval;
+  return status === "pending" ? { approvalId, path, status, order } : { ...approval, args: null };
 }
 
 function awaited(api, { key, person }) {
