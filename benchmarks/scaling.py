@@ -159,6 +159,7 @@ def _turn(world: Any) -> None:
     expect("The search's success", "Ask the DBA" in world.model.requests[-1].last, True)
 
 
+# A thread's job is repeated until each sample holds a snapshot, or the median would leave it out.
 CASES = {
     "unread": Case("A message to a thread with {} unread", 200, _messages, _message, 32),
     "files": Case("Ten writes and a read in a workspace of {} files", 400, _files, _file),
@@ -167,8 +168,8 @@ CASES = {
     "audit": Case("Two searches among {} audit entries", 200, _trail, _audit, 5),
     "archived": Case("Listing the archived among {} agents", 100, _agents(True), _listing(True), 5),
     "active": Case("Listing the active among {} archived", 100, _agents(False), _listing(False), 5),
-    "parked": Case("An agent's next script with {} parked", 20, _parked, _script, 4),
-    "crowded": Case("The same near the limit, with {} parked", 90, _parked, _script, 4),
+    "parked": Case("An agent's next script with {} parked", 20, _parked, _script, 7),
+    "crowded": Case("The same near the limit, with {} parked", 90, _parked, _script, 7),
     "notes": Case("A turn that searches {} notes", 100, _notes, _turn, 2, factor=100, most=1.2),
 }
 

@@ -1,5 +1,6 @@
 """Given these events, expect this state."""
 
+import json
 from operator import attrgetter
 
 import pytest
@@ -342,7 +343,8 @@ IGNORED = [
 def test_the_state_that_follows_from_events(events, expected):
     state = given(*events)
     assert {key: VIEWS.get(key, attrgetter(key))(state) for key in expected} == expected
-    assert AgentState.model_validate(state.to_json()) == state, "A snapshot would differ."
+    stored = json.loads(state.model_dump_json())
+    assert AgentState.model_validate(stored) == state, "A snapshot would differ."
 
 
 @pytest.mark.parametrize("event", IGNORED, ids=attrgetter("type"))

@@ -1,6 +1,7 @@
 import pytest
 
 from itx.platform.records import Record
+from itx.platform.store import Store
 from itx.platform.table import Delete, Put
 from itx.streams.cursor import SNAPSHOT_EVERY, Cursor, Fold
 from itx.streams.events import Draft
@@ -19,12 +20,14 @@ class Reader:
     """Joins the payloads, and notes which events it had to fold."""
 
     def __init__(self, backend):
-        self.store, self.streams = backend.store, Streams(backend)
+        self.backend, self.streams = backend, Streams(backend)
         self.folded = []
 
     def open(self, version=1):
+        """Each has a store of its own, as another process would, and so parses what is stored."""
         self.folded.clear()
-        return Cursor(self.store, self.streams, LOG, Fold(Text, self._apply, version))
+        store = Store(self.backend.table, self.backend.blobs)
+        return Cursor(store, self.streams, LOG, Fold(Text, self._apply, version))
 
     def _apply(self, state, event):
         self.folded.append(event.offset)
@@ -54,6 +57,14 @@ def test_a_reader_folds_only_what_follows_the_snapshot(reader):
     reader.streams.append(LOG, [Draft("note", "e")])
     cursor.refresh()
     assert reader.folded[3:] == [LENGTH + 1]
+
+
+def test_a_process_does_not_parse_the_snapshot_that_it_wrote(backend):
+    fold = Fold(Text, lambda state, event: Text(text=state.text + event.payload), 1)
+    writer = Cursor(backend.store, Streams(backend), LOG, fold)
+    commit(writer, "a" * SNAPSHOT_EVERY)
+    commit(writer, "")
+    assert Cursor(backend.store, Streams(backend), LOG, fold).state is writer.state
 
 
 def test_a_snapshot_that_is_missing_or_unreadable_only_costs_a_longer_read(reader, backend):

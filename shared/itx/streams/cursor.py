@@ -1,18 +1,20 @@
 """A stream folded into state, from a snapshot and the tail, and decisions committed on it."""
 
+import json
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, reduce
-from typing import Generic, TypeVar
+from functools import reduce
+from typing import Generic, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
+from itx.platform.parsed_cache import ParsedCache
 from itx.platform.records import Record
 from itx.platform.store import Store, Stored, put
-from itx.platform.table import Action, Key, Put, Row
+from itx.platform.table import Action, Put, Row
 from itx.streams import gaps
 from itx.streams.events import Draft, Event
 from itx.streams.heads import Head, StreamId
@@ -41,15 +43,13 @@ class _Snapshot(Record):
     edition: int = 0
 
 
-@lru_cache(maxsize=16)
-def _parsed(
-    store: Store, key: Key, data: str, state_type: type[Record], version: int
-) -> _Snapshot | None:
-    """A busy stream's snapshot is read many times before it changes, and a state is immutable."""
-    snapshot = store.decode(Row(key, data), _Snapshot).value
-    if snapshot.version != version:
-        return None
-    return snapshot.replace(state=state_type.model_validate(snapshot.state))
+class _Parsed(NamedTuple):
+    snapshot: _Snapshot | None
+    size: int
+
+
+_RECENT: ParsedCache[_Parsed] = ParsedCache(lambda it: it.size)
+"""A busy stream's snapshot is read many times before it changes, and a state is immutable."""
 
 
 class Cursor(Generic[S]):
@@ -93,8 +93,7 @@ class Cursor(Generic[S]):
         """Append a preview at the offset that it was made at, or raise as `Streams.commit` does."""
         snapshot = None
         if self.head.offset - self._snapshot_offset >= SNAPSHOT_EVERY:
-            taken = self._snapshot(self.head, self.state)
-            snapshot = self._store.fit(put(self.stream.snapshot_key, taken))
+            snapshot = self._snapshot(self.head, self.state)
             actions = [*actions, snapshot]
         self.stored = self._streams.commit(self.stream, self.stored, head, drafts, events, actions)
         if snapshot:
@@ -111,7 +110,7 @@ class Cursor(Generic[S]):
     ) -> None:
         """Delete or empty some past events, given the state that the stream then folds to."""
         head = self.head.replace(edition=self.head.edition + 1)
-        snapshot = self._store.fit(put(self.stream.snapshot_key, self._snapshot(head, state)))
+        snapshot = self._snapshot(head, state)
         edits = [self._store.fit(put(head.event_key(each.offset), each)) for each in changed]
         old = self._store.table.get([head.event_key(it.offset) for it in (*deleted, *changed)])
         writes = [snapshot, *edits, *gaps.deletion(self._store, head, deleted), *actions]
@@ -142,21 +141,37 @@ class Cursor(Generic[S]):
             self.state = reduce(self._fold.apply, tail, self.state)
         self.stored, self.head = stored, head
 
-    def _snapshot(self, head: Head, state: S) -> _Snapshot:
-        return _Snapshot(
+    def _snapshot(self, head: Head, state: S) -> Put:
+        """A state can be large, so it is written in one pass, and its writer never parses it."""
+        snapshot = _Snapshot(
             version=self._fold.version,
             incarnation=head.incarnation,
             offset=head.offset,
-            state=state.to_json(),
+            state=state,
             edition=head.edition,
         )
+        text = snapshot.model_dump_json()
+        write = self._store.fit(Put(self.stream.snapshot_key, text))
+        self._remembered(write.data, lambda: _Parsed(snapshot, len(text)))
+        return write
+
+    def _remembered(self, data: str, parse: Callable[[], _Parsed]) -> _Snapshot | None:
+        key = (self._store, self.stream, self._fold.state_type, self._fold.version, data)
+        return _RECENT.get(key, parse).snapshot
+
+    def _parse(self, row: Row) -> _Parsed:
+        text = self._store.text_of(row.data) or ""
+        snapshot = _Snapshot.model_validate(json.loads(text))
+        if snapshot.version != self._fold.version:
+            return _Parsed(None, len(row.data))
+        state = self._fold.state_type.model_validate(snapshot.state)
+        return _Parsed(snapshot.replace(state=state), len(text))
 
     def _restore(self, head: Head) -> None:
-        if self._snapshot_row is None:
+        if (row := self._snapshot_row) is None:
             return
-        row, fold = self._snapshot_row, self._fold
         try:
-            snapshot = _parsed(self._store, row.key, row.data, fold.state_type, fold.version)
+            snapshot = self._remembered(row.data, lambda: self._parse(row))
             # The two rows are not read atomically, so the snapshot can be ahead of the head.
             if (
                 snapshot

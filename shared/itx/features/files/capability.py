@@ -14,7 +14,6 @@ from itx.contexts.files import ContextFiles, StoredFile
 from itx.contexts.methods import method
 from itx.contexts.reach import WITHIN
 from itx.features.files.arguments import Pages, TableQuery, TextQuery
-from itx.features.files.cache import ParsedCache
 from itx.features.files.paging import page_of_table, page_of_text
 from itx.features.files.viewing import Viewer
 from itx.parsers.parsers import Parsers, Table
@@ -22,6 +21,7 @@ from itx.parsers.tasks import ReadText
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 from itx.platform.outcomes import Outcome
+from itx.platform.parsed_cache import ParsedCache
 from itx.platform.settings import Limits
 
 _READ, _WRITE = ["workspace", "readFile"], ["workspace", "writeFile"]

@@ -1,4 +1,4 @@
-"""What was last parsed, so that a file is parsed once however many pages are read from it."""
+"""What was last parsed, so that a file or a snapshot is parsed once however often it is read."""
 
 import threading
 from collections import OrderedDict
@@ -26,7 +26,7 @@ class ParsedCache(Generic[T]):
     def get(self, key: Hashable, parse: Callable[[], T]) -> T:
         with self._lock:
             parsing = self._parsing.setdefault(key, threading.RLock())
-        # Pages that are asked for at once wait for the first.
+        # Callers that ask at once wait for the first.
         with parsing:
             with self._lock:
                 if key in self._entries:
