@@ -411,3 +411,29 @@ def test_an_approved_post_follows_its_303_to_a_host_it_did_not_name(w, web, othe
     assert approve(w, tainted(w, code)[0]) == []
 
     assert (paths(web), paths(other)) == (["/jobs"], [] if names_the_host else ["/result"])
+
+
+@pytest.mark.parametrize("was_waiting", [True, False])
+def test_a_permit_does_not_approve_the_redirects_of_the_calls_that_it_covers(
+    w, web, other, was_waiting
+):
+    web.route("/unseen", redirect(other.url("/private"), 303))
+    seen, unseen = (f'fetch("{web.url(it)}", {{ method: "POST" }})' for it in ("/seen", "/unseen"))
+    both = f"Promise.all([{seen}, {unseen}])" if was_waiting else f"{seen}; await {unseen}"
+    held = tainted(w, f"await {both}")
+    first = next(each for each in held if "/seen" in str(each))
+
+    assert (len(held), approve(w, first, scope="script")) == (1 + was_waiting, [])
+    assert (sorted(paths(web)), paths(other)) == (["/seen", "/unseen"], [])
+    assert "was not followed" in w.model.requests[-1].text
+
+
+def test_a_permit_does_not_approve_a_redirect_that_a_rule_holds(w, web):
+    rule = {"path": "fetch", "if": "args[0].endsWith('/held')"}
+    w.ok("PUT", "/approval-rules", {"rules": [rule]})
+    web.route("/unseen", redirect(web.url("/held"), 307))
+    calls = (f'fetch("{web.url(it)}", {{ method: "POST" }})' for it in ("/seen", "/unseen"))
+    held = tainted(w, f"await Promise.all([{', '.join(calls)}])")
+
+    assert approve(w, next(each for each in held if "/seen" in str(each)), scope="script") == []
+    assert sorted(paths(web)) == ["/seen", "/unseen"]

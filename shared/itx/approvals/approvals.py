@@ -119,6 +119,11 @@ class Approval(Named):
         return self.consent is not None and self.consent.plan_id is not None
 
     @property
+    def was_seen(self) -> bool:
+        """A person approved this very call, by itself or in a plan."""
+        return self.status == "approved" and not (self.consent and self.consent.is_unseen)
+
+    @property
     def accounts(self) -> set[str]:
         """The people whose own credentials it uses, or may."""
         return {each.person.account for each in ([self.loan] if self.loan else self.lenders)}
@@ -355,7 +360,7 @@ class Approvals:
         """Approve a call which a permit or a confirmation has come to cover while it waited."""
 
         def change(stored: Stored[Approval]) -> Approval:
-            consent = Consent(by_operator=False)
+            consent = Consent(by_operator=False, is_unseen=True)
             approval = stored.value.replace(approved_by=[actor], loan=loan, consent=consent)
             return self._close(project, replace(stored, value=approval), "approved", actor)
 

@@ -103,7 +103,7 @@ class Checkpoint:
             self._trail.note_written()
         target = case.plan.target
         url = reach.url if reach else target and target.url
-        self._flights[call.id] = _Flight(case, url, issued.entry.released)
+        self._flights[call.id] = _Flight(case, url, issued.was_seen)
 
     @replay_if_store_is_busy()
     def after(self, issued: IssuedCall, case: Case, outcome: Outcome | None) -> None:

@@ -21,6 +21,8 @@ class Consent(Record):
     """The plan that was approved with the call, or as a part of which the call was."""
     struck: list[int] = []
     """The numbers of the calls that were struck out of it."""
+    is_unseen: bool = False
+    """Nobody decided on this call. A permit or a confirmation came to cover it while it waited."""
 
 
 THIS_CALL = Consent()

@@ -78,10 +78,11 @@ class ApprovalGate:
             return None
         issued.target = plan.target
         if issued.entry.released:
+            given = self._approval(issued)
             # A call that was put off is planned again, and what it pinned may have changed.
-            given = self._approval(issued) if issued.entry.put_off_at else None
-            if given and (changed := _changed(given, plan)):
+            if given and issued.entry.put_off_at and (changed := _changed(given, plan)):
                 raise _lapsed(given, case, changed)
+            issued.was_seen = bool(given and given.was_seen)
             return None
         project = issued.site.scope.project
         begun = self._journal.latest(issued.entry.call_id)
@@ -114,6 +115,7 @@ class ApprovalGate:
             case "approved":
                 loan = self._checkpoint.resumed_loan(case, approval.loan)
                 issued.entry = issued.entry.replace(loan=loan)
+                issued.was_seen = approval.was_seen
                 self._release(issued, plan)
                 return None
             case "pending":
@@ -198,7 +200,7 @@ class ApprovalGate:
             return
         # An approval covers a redirect only if the same rule held the first request.
         first = issued.target
-        if not (first and rule.may_hold(first, subject) and self._approval(issued)):
+        if not (first and rule.may_hold(first, subject) and issued.was_seen):
             raise ItxError(
                 "DENIED",
                 "The request was redirected to an address that needs approval, and was not "

@@ -227,6 +227,7 @@ class Consent(Record):
     by_operator: bool = True
     plan_id: str | None = None
     struck: list[int] = []
+    is_unseen: bool = False
 
 
 class PlanCall(Record):

@@ -107,6 +107,8 @@ class IssuedCall:
     target: HttpTarget | None = None
     is_permitted: bool = False
     """It would have asked, but for a permit."""
+    was_seen: bool = False
+    """A person approved this very call. One that a permit released was not seen."""
     abandoned: threading.Event = field(default_factory=threading.Event)
     taint: Taint | None = None
     """Its script's taint when it issued the call, which is the same in every replay."""
