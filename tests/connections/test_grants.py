@@ -7,7 +7,10 @@ from itx.access.egress import EgressRequest
 from itx.access.secrets import Requester
 from itx.app import runner
 from itx.app.wiring import wire
+from itx.connections.grants import Grants
+from itx.connections.invitations import Invitations
 from itx.connections.providers import PROVIDERS
+from tests.support.interleaving import once_after
 from tests.support.model_server import script
 from tests.support.oauth_service import CLIENT, asked_by
 from tests.support.refusals import refused
@@ -230,6 +233,26 @@ def test_deleting_a_person_or_a_connection_deletes_the_tokens(local_world, servi
     assert holders() == ["bob"]
     world.ok("DELETE", "/connections/SVC")
     assert holders() == []
+
+
+def test_a_connection_that_is_deleted_meanwhile_gains_no_grant(world, service, web, monkeypatch):
+    def delete():
+        world.ok("DELETE", "/connections/SVC")
+
+    service.set_up(world, per="project")
+    link = world.ok("POST", "/connections/SVC/connect")["url"]
+    code = service.follow(world, link, "team")
+    # A deletion closes the links only after its first write.
+    once_after(monkeypatch, Grants, "slot", delete)
+    monkeypatch.setattr(Invitations, "withdraw_all", lambda *_, **__: None)
+    confirmed = world.http("POST", "/connections/SVC/confirm", {"code": code})
+    assert confirmed.error == (404, "NOT_FOUND")
+
+    service.set_up(world, per="project", oauth={"authorizeUrl": None})
+    once_after(monkeypatch, Grants, "seal", delete)
+    with refused("NOT_FOUND"):
+        me(world, web)
+    assert not list(world.kernel.connections.grants_under("default", "SVC"))
 
 
 @pytest.mark.parametrize(

@@ -201,11 +201,14 @@ class Definitions:
         by_script: bool = False,
     ) -> None:
         deleted = [self.links.withdrawal(scope.context, name)]
-        for kind in self.registry.catalogue.kinds.values():
+        kinds = self.registry.catalogue.kinds.values()
+        for kind in kinds:
             deleted += kind.deleted_on_revoke(scope, name)
         self.registry.revoke(
             scope, name, actor, [*deleted, *actions], managed=managed, by_script=by_script
         )
+        for kind in kinds:
+            kind.after_revoke(scope, name)
 
     def as_defined(
         self,

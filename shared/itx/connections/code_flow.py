@@ -129,7 +129,7 @@ class CodeFlow:
                 action="connections.confirm",
                 subject=slot.key,
             )
-            return [self.grants.given(slot, was.returned.sealed), *audit.rows(slot.project)]
+            return [*self.grants.given(slot, was.returned.sealed), *audit.rows(slot.project)]
 
         self.invitations.update(slot.project, invitation.name, change, connected)
         return slot if is_right else None

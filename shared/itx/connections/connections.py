@@ -15,6 +15,7 @@ from itx.connections.records import (
     Grant,
     OAuthClient,
     OAuthConnection,
+    Slot,
     connection_key,
     grant_key,
 )
@@ -24,7 +25,7 @@ from itx.platform.errors import ItxError
 from itx.platform.ids import new_id
 from itx.platform.quota import Quota
 from itx.platform.store import Stored, put, retry_on_conflict, unchanged
-from itx.platform.table import Action, ConditionFailed, Delete, Put
+from itx.platform.table import Action, Check, ConditionFailed, Delete, Put
 
 if TYPE_CHECKING:
     from itx.connections.protocol import AuthorizationServer
@@ -104,10 +105,19 @@ class Connections:
     def removal(self, project: str, key: str) -> list[Delete]:
         """The actions that delete a feature's connection within another write.
 
-        Any grants that do not fit in the write stay behind, and no longer work.
+        Any grants that do not fit in the write no longer work, and are left for `tidy`.
         """
         grants = islice(self.grants_under(project, key), _GRANTS_IN_A_WRITE)
         return [Delete(connection_key(project, key)), *(Delete(each.key) for each in grants)]
+
+    def still_there(self, slot: Slot) -> Check:
+        """The condition for a write that makes a grant, lest it outlive its connection."""
+        key = connection_key(slot.project, slot.key)
+        stored = self.backend.store.get(key, OAuthConnection)
+        if stored is None or stored.value.generation != slot.connection.generation:
+            message = f"The connection {slot.key} has just been changed or deleted."
+            raise ItxError("NOT_FOUND", message)
+        return Check(key, stored.tag)
 
     def grants_under(
         self, project: str, key: str, after: str | None = None

@@ -20,7 +20,7 @@ from itx.connections.records import (
 )
 from itx.platform.actors import PersonRef
 from itx.platform.backend import Backend
-from itx.platform.errors import ItxError
+from itx.platform.errors import ItxError, unless_gone
 from itx.platform.ids import new_id
 from itx.platform.jsontext import dump_json
 from itx.platform.rider import preparing
@@ -84,11 +84,11 @@ class Grants:
     def seal(self, slot: Slot, tokens: Tokens) -> str:
         return self.vault.seal(slot.project, slot.label, dump_json(tokens.to_json()))
 
-    def given(self, slot: Slot, sealed: str) -> Put:
+    def given(self, slot: Slot, sealed: str) -> list[Action]:
         """The write that makes these tokens the slot's grant, in place of any other."""
         old = self.get(slot)
         grant = self._new(slot, sealed).replace(follows_an_ended=bool(old and old.has_ended))
-        return put(slot.row, grant)
+        return [put(slot.row, grant), self.connections.still_there(slot)]
 
     def imported(self, project: str, connection: OAuthConnection, tokens: Tokens) -> Put:
         """The write that gives the project a grant which was obtained elsewhere."""
@@ -107,7 +107,8 @@ class Grants:
     def hand_over(self, project: str, former: PersonRef, heir: PersonRef) -> None:
         for each in self.connections.all(project):
             if each.per == "person":
-                self._move(Slot(project, each, former), Slot(project, each, heir))
+                with unless_gone():
+                    self._move(Slot(project, each, former), Slot(project, each, heir))
 
     def _move(self, source: Slot, target: Slot) -> None:
         """The tokens are moved and not copied, since a refresh token may work only once."""
@@ -124,6 +125,7 @@ class Grants:
                 sealed = self.seal(target, self._open(source, grant))
                 moved = grant.replace(person=target.person, sealed=sealed, lease=None)
                 actions.append(put(target.row, moved, unchanged(replaced)))
+                actions.append(self.connections.still_there(target))
             with suppress(ConditionFailed):
                 store.write(*actions)
                 return
@@ -145,8 +147,10 @@ class Grants:
                 holder="", process=self.backend.process_id, expires_at=now + _LEASE_SECONDS
             )
             claimed = grant.replace(lease=lease) if can_renew else grant.replace(has_ended=True)
+            is_new = stored is None or stored.value.id != grant.id
+            checks = [self.connections.still_there(slot)] if is_new else []
             try:
-                store.write(put(slot.row, claimed, unchanged(stored)))
+                store.write(put(slot.row, claimed, unchanged(stored)), *checks)
             except ConditionFailed:
                 continue
             if can_renew and (token := self._renew(slot, claimed, tokens)):

@@ -141,7 +141,7 @@ class Invitations:
         change: Callable[[Invitation | None], Invitation | None],
         also: Callable[[Invitation], Sequence[Action]] = lambda _: (),
     ) -> Invitation | None:
-        """`also` is given the invitation as it was, and its actions take no conditions."""
+        """`also` is given the invitation as it was, and is called again if a condition fails."""
         for _ in retry_on_conflict("the link"):
             stored = self.stored(project, name)
             old = stored.value if stored else None

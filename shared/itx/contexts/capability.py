@@ -189,6 +189,9 @@ class DefinitionKind(ABC):
         """
         return []
 
+    def after_revoke(self, scope: Scope, name: str) -> None:
+        """Delete what did not fit in the revoke's write, or was stored while that was prepared."""
+
 
 @dataclass
 class Catalogue:

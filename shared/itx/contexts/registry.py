@@ -25,7 +25,7 @@ from itx.platform.expectations import Conditional
 from itx.platform.jsontext import Json
 from itx.platform.quota import Quota
 from itx.platform.store import Store, Stored, put, retry_on_conflict, unchanged
-from itx.platform.table import Action, ConditionFailed, Delete, Expect, Key, Put, Row
+from itx.platform.table import Action, Check, ConditionFailed, Delete, Expect, Key, Put, Row
 from itx.streams.events import Payload
 from itx.streams.streams import Streams
 
@@ -144,7 +144,7 @@ class Registry:
                     raise
 
     def merging(self, scope: Scope, merge: Callable[[Scope], T]) -> T:
-        """Run `merge`, which calls `define`, again on a fresh scope each time it loses a race."""
+        """Run `merge` again on a fresh scope each time its `define` or `write_for` loses a race."""
         races = retry_on_conflict("the capability")
         while True:
             if next(races):
@@ -214,6 +214,22 @@ class Registry:
         )
         self._record(context, change, event, [body, *actions])
         return definition
+
+    def write_for(self, scope: Scope, name: str, actions: Sequence[Action]) -> None:
+        """Write rows that belong to a definition in `scope`, and not once it has been changed.
+
+        It must be called within `merging`.
+        """
+        context = scope.context
+        stored, current = self._current(context)
+        if current.definitions.get(name) != context.definitions.get(name):
+            raise _DefinitionChanged
+        try:
+            self._store.write(Check(context.key, unchanged(stored)), *actions)
+        except ConditionFailed as failure:
+            if failure.keys != {context.key}:
+                raise
+            raise _DefinitionChanged from None
 
     def revoke(
         self,

@@ -18,6 +18,7 @@ from itx.features.mcp_client.sign_in import SignIn
 from itx.features.mcp_client.tools import Tool
 from tests.support.applying import with_runner
 from tests.support.in_process import run_cli
+from tests.support.interleaving import once_after
 from tests.support.mcp_server import McpServer, text
 from tests.support.oauth_server import OAuthServer
 from tests.support.refusals import refused
@@ -163,6 +164,23 @@ def test_revoking_the_definition_deletes_its_grant(local_world, server, issuer):
     connect(local_world, server)
     local_world.ok("DELETE", "/caps/srv")
     assert local_world.http("DELETE", "/mcp-servers/srv/grant").error == (404, "NOT_FOUND")
+
+
+def test_a_grant_is_never_stored_without_its_definition(world, server, issuer, monkeypatch):
+    connect(world, server)
+    once_after(monkeypatch, ServerAccounts, "of_grant", lambda: world.ok("DELETE", "/caps/srv"))
+    connect(world, server)
+
+    assert world.ok("GET", "/applied")["defined"] == ["srv"]
+    assert world.result("ctx.srv.write()") == "written"
+
+
+def test_a_revoke_deletes_a_grant_that_came_while_it_ran(world, server, issuer, monkeypatch):
+    world.ok("PUT", "/mcp-servers/srv", {"url": server.url})
+    once_after(monkeypatch, ServerAccounts, "removal", lambda: connect(world, server))
+    world.ok("DELETE", "/caps/srv")
+
+    assert issuer.issued and not list(world.kernel.connections.grants_under("default", "mcp:srv"))
 
 
 def test_only_an_operator_connects_and_disconnects(local_world, server, issuer):

@@ -62,6 +62,9 @@ class ServerAccounts:
         old = Delete(_format_1_key(project, name))
         return [old, *self.connections.removal(project, key_of(name))]
 
+    def tidy(self, project: str, name: str) -> None:
+        self.connections.tidy(project, key_of(name))
+
     @preparing()
     def _moved_from_format_1(self, project: str, name: str) -> OAuthConnection | None:
         """The old row goes in the same write, so two processes cannot both move it."""

@@ -240,3 +240,7 @@ class McpKind(DefinitionKind):
     def deleted_on_revoke(self, scope: Scope, name: str) -> list[Delete]:
         accounts = self.kept.servers.accounts
         return accounts.removal(scope.project, name) if scope.is_project else []
+
+    def after_revoke(self, scope: Scope, name: str) -> None:
+        if scope.is_project:
+            self.kept.servers.accounts.tidy(scope.project, name)

@@ -190,8 +190,8 @@ class McpServerProcedures:
         if definition:
             self.definitions.store(scope, definition, Gathered(definition.spec([])), caller, rows)
         else:
-            self.accounts.connections.backend.store.write(*rows)
-        self.accounts.connections.tidy(caller.project, key_of(name))
+            self.registry.write_for(scope, name, rows)
+        self.accounts.tidy(caller.project, name)
 
     @procedure("mcp.check", "POST /mcp-servers/{name}/check", keyed=True)
     def check_server(self, caller: Caller, args: ConnectMcp) -> LastSignIn:
