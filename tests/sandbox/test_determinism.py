@@ -5,6 +5,7 @@ import hashlib
 import hmac
 import uuid
 
+import pytest
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
@@ -95,9 +96,13 @@ def test_repeatable_cryptography_works_and_the_rest_is_refused(run):
     assert all("is randomised" in refusal for refusal in refusals)
 
 
-def test_a_script_that_freezes_the_globals_still_has_the_http_classes(run):
-    code = """async () => {
-        Object.freeze(globalThis);
-        return await new Response("12345678901234567890").json();
-    }"""
-    assert run(code).result == "12345678901234567890"
+@pytest.mark.parametrize("the_globals", ["globalThis", "(function () { return this; })()"])
+def test_a_script_that_freezes_the_globals_still_has_the_http_classes(run, the_globals):
+    code = f"""async () => {{
+        Object.freeze({the_globals});
+        const {{ headers }} = new Request("https://a.test", {{ method: "PUT", body: new FormData() }});
+        const response = new Response("12345678901234567890");
+        const isSeeded = headers.get("content-type").includes("boundary=----itx");
+        return [await response.json(), response.constructor === Response, isSeeded];
+    }}"""
+    assert run(code).result == ["12345678901234567890", True, True]

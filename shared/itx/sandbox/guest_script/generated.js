@@ -1,4 +1,4 @@
-// Written by `python -m scripts.generate_guest` from dff8f8ca22ddd4d9.
+// Written by `python -m scripts.generate_guest` from bb9506f431260e77.
 // engine.ts
 var { core, Console } = Reflect.get(Deno, Reflect.get(Deno, "internal"));
 var SCRIPT_URL = "itx:script";
@@ -20,11 +20,9 @@ var NAMES = [
   "Request",
   "Response"
 ];
-var { defineProperty, get, getOwnPropertyDescriptor, set } = Reflect;
-var originals = NAMES.map((name) => ({
-  __proto__: null,
-  ...getOwnPropertyDescriptor(globalThis, name)
-}));
+var { defineProperty, getOwnPropertyDescriptor } = Reflect;
+var loaders = NAMES.map((name) => getOwnPropertyDescriptor(globalThis, name).get);
+var classes = /* @__PURE__ */ Object.create(null);
 var changes = [];
 var areLoaded = false;
 function hasHttpClasses() {
@@ -35,21 +33,33 @@ function changeHttpClasses(change) {
   else changes.push(change);
 }
 function loadHttpClasses() {
-  if (areLoaded) return globalThis;
+  if (areLoaded) return;
   areLoaded = true;
-  for (let index = 0; index < NAMES.length; index++) {
-    defineProperty(globalThis, NAMES[index], originals[index]);
-  }
+  for (let index = 0; index < NAMES.length; index++) place(NAMES[index], loaders[index]());
   for (let index = 0; index < changes.length; index++) changes[index]();
-  return globalThis;
 }
 function loadHttpClassesOnUse() {
   for (const name of NAMES) {
     defineProperty(globalThis, name, {
-      get: () => get(loadHttpClasses(), name),
-      set: (value) => set(loadHttpClasses(), name, value)
+      get() {
+        loadHttpClasses();
+        return classes[name];
+      },
+      set(value) {
+        loadHttpClasses();
+        place(name, value);
+      }
     });
   }
+}
+function place(name, value) {
+  classes[name] = value;
+  const property = {
+    __proto__: null,
+    value,
+    writable: true
+  };
+  defineProperty(globalThis, name, property);
 }
 
 // restart.ts
@@ -641,9 +651,9 @@ function hideInternalFrames() {
   function prepare2(error, frames) {
     const lines = frames.filter((frame) => frame.getFileName() === SCRIPT_URL).filter((frame) => frame.getLineNumber() > 1).slice(0, MAX_FRAMES).map((frame) => {
       const name = frame.getFunctionName();
-      const place = `${SCRIPT_NAME}:${frame.getLineNumber() - 1}:${frame.getColumnNumber()}`;
+      const place2 = `${SCRIPT_NAME}:${frame.getLineNumber() - 1}:${frame.getColumnNumber()}`;
       return `
-    at ${name ? `${name} (${place})` : place}`;
+    at ${name ? `${name} (${place2})` : place2}`;
     });
     return Error.prototype.toString.call(error) + lines.join("");
   }
@@ -924,8 +934,8 @@ function refusal(name, { limit }) {
 }
 function lossRefusal(name, { message, trail }) {
   const [position, ...keys] = trail;
-  const place = keys.map((key) => typeof key === "number" ? `[${key}]` : `.${key}`).join("");
-  const argument = `argument ${Number(position) + 1}${place && `, at ${cut(place, 200)},`}`;
+  const place2 = keys.map((key) => typeof key === "number" ? `[${key}]` : `.${key}`).join("");
+  const argument = `argument ${Number(position) + 1}${place2 && `, at ${cut(place2, 200)},`}`;
   return new ItxError("BAD_REQUEST", `ctx.${name} was not called: ${argument} is ${message}`);
 }
 function size(bytes) {
@@ -1376,13 +1386,13 @@ function missingOperand(code, blamed) {
   }
 }
 function parserProblem(error, source) {
-  const place = /:(\d+):(\d+)\s*$/.exec(error.message);
-  if (!place) return engineProblem(compileError(source) ?? error, source);
+  const place2 = /:(\d+):(\d+)\s*$/.exec(error.message);
+  if (!place2) return engineProblem(compileError(source) ?? error, source);
   const message = error.message.split("\n")[0].replace(/^SyntaxError: /, "").replace(/\. Expected .{60,}| at file:.*/, "");
   return {
     message,
-    line: Number(place[1]) - 1,
-    column: Number(place[2])
+    line: Number(place2[1]) - 1,
+    column: Number(place2[2])
   };
 }
 function engineProblem({ message }, source) {

@@ -1,13 +1,11 @@
 /** Deno compiles these classes on their first use. Many scripts have none, so changes wait for it. */
 
 const NAMES = ["FormData", "Request", "Response"];
-const { defineProperty, get, getOwnPropertyDescriptor, set } = Reflect;
+const { defineProperty, getOwnPropertyDescriptor } = Reflect;
 
-// With a prototype, these would take on what a script has since added to `Object.prototype`.
-const originals = NAMES.map((name) => ({
-  __proto__: null,
-  ...getOwnPropertyDescriptor(globalThis, name),
-}));
+const loaders = NAMES.map((name) => getOwnPropertyDescriptor(globalThis, name)!.get!);
+/** A script that has frozen the globals is left with the accessors, which then answer from here. */
+const classes: Record<string, unknown> = Object.create(null);
 const changes: (() => void)[] = [];
 let areLoaded = false;
 
@@ -22,21 +20,31 @@ export function changeHttpClasses(change: () => void): void {
   else changes.push(change);
 }
 
-export function loadHttpClasses(): typeof globalThis {
-  if (areLoaded) return globalThis;
+export function loadHttpClasses(): void {
+  if (areLoaded) return;
   areLoaded = true;
-  for (let index = 0; index < NAMES.length; index++) {
-    defineProperty(globalThis, NAMES[index], originals[index]);
-  }
+  for (let index = 0; index < NAMES.length; index++) place(NAMES[index], loaders[index]());
   for (let index = 0; index < changes.length; index++) changes[index]();
-  return globalThis;
 }
 
 export function loadHttpClassesOnUse(): void {
   for (const name of NAMES) {
     defineProperty(globalThis, name, {
-      get: () => get(loadHttpClasses(), name),
-      set: (value) => set(loadHttpClasses(), name, value),
+      get() {
+        loadHttpClasses();
+        return classes[name];
+      },
+      set(value) {
+        loadHttpClasses();
+        place(name, value);
+      },
     });
   }
+}
+
+function place(name: string, value: unknown): void {
+  classes[name] = value;
+  // With a prototype, this would take on what a script has added to `Object.prototype`.
+  const property = { __proto__: null, value, writable: true };
+  defineProperty(globalThis, name, property);
 }

@@ -38,7 +38,7 @@ let script: Runnable | undefined;
 /** This is done once, however often the script is started. */
 function prepare(start: Start): Runnable {
   Object.assign(limits, start.limits);
-  // A script that has the global object could freeze it, after which they could not be loaded.
+  // A script that names the global object may define or delete these, which loading would undo.
   if (start.code.includes("globalThis")) loadHttpClasses();
   if (behaviour.keepsLongIntegers) replaceJsonReaders();
   if (behaviour.refusesLossyArguments) refusePromisesAsText();
