@@ -40,8 +40,10 @@ class CapabilityNames(NamedTuple):
     defined: Collection[str]
 
     @classmethod
-    def of(cls, registry: Registry, project: str) -> "CapabilityNames":
-        return cls(registry.catalogue.builtins, registry.scope(project).context.definitions)
+    def of(cls, registry: Registry, project: str, context: str | None = None) -> "CapabilityNames":
+        chain = registry.scope(project, context).chain
+        defined = {name for each in chain for name in each.definitions}
+        return cls(registry.catalogue.builtins, defined)
 
     def problem_with(self, name: str) -> str | None:
         """A name that is merely unknown is no problem, since it may be defined later."""

@@ -113,7 +113,8 @@ class SettingsProcedures:
 
     def _save_settings(self, caller: Caller, args: SetSettings, *, keep: bool) -> SettingsInfo:
         state = self.agents.thread(caller.project, caller.agent_name(args.agent)).state
-        names, root = CapabilityNames.of(self.registry, caller.project), state.created.root
+        context = state.context_id or state.created.parent_context
+        names, root = CapabilityNames.of(self.registry, caller.project, context), state.created.root
 
         def problems(settings: AgentSettings) -> list[FieldProblem]:
             return [

@@ -152,7 +152,7 @@ def agent_settings(
     fields = a.changes(fields, unset, _SETTINGS)
     if fields:
         if not later:
-            _refuse_unknown_capabilities(client, fields)
+            _refuse_unknown_capabilities(client, fields, agent)
         answer = client.call("agents.updateSettings", **{**fields, "agent": agent})
     else:
         answer = client.call("agents.getSettings", agent=agent)
@@ -186,7 +186,9 @@ def tail(
             show_event(event)
 
 
-def _refuse_unknown_capabilities(client: "JsonClient", settings: dict[str, Any]) -> None:
+def _refuse_unknown_capabilities(
+    client: "JsonClient", settings: dict[str, Any], agent: str | None = None
+) -> None:
     """A list replaces the old one, so a misspelt name would drop the one that was meant."""
     from itx.agents.settings import capabilities_among
 
@@ -195,7 +197,7 @@ def _refuse_unknown_capabilities(client: "JsonClient", settings: dict[str, Any])
         *_names_in(settings.get("grants"), "capabilities"),
         *capabilities_among(_names_in(settings, "trusted")),
     ]
-    if problems := unknown_capabilities(client, names):
+    if problems := unknown_capabilities(client, names, agent):
         advice = "Nothing was changed. If it is yet to be defined, add --later."
         raise ItxError("BAD_REQUEST", " ".join([*problems, advice]))
 

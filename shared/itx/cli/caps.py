@@ -8,6 +8,7 @@ from itx.cli import arguments as a
 from itx.cli.connection import connect
 from itx.cli.groups import listing_group
 from itx.cli.output import confirm_done, note, table
+from itx.platform.errors import unless_gone
 from itx.platform.spelling import suggestion
 
 if TYPE_CHECKING:
@@ -145,14 +146,33 @@ def header_argument(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
-def unknown_capabilities(client: "JsonClient", names: list[str] | None) -> list[str]:
-    """A sentence for each name that the project lacks. The API accepts such names."""
+def unknown_capabilities(
+    client: "JsonClient", names: list[str] | None, agent: str | None = None
+) -> list[str]:
+    """A sentence for each name that the project, and the agent, lack. The API accepts those."""
     if not names:
         return []
     project = client.call("applied.get")
     known = [*project["builtins"], *project["defined"]]
+    if agent and not set(names) <= set(known):
+        known += _defined_for(client, agent)
     return [
         f"The project has no capability {name}.{suggestion(name, known)}"
         for name in names
         if name not in known
     ]
+
+
+def _defined_for(client: "JsonClient", agent: str) -> list[str]:
+    """The names in an agent's context and those above it. An agent that is yet to be has none."""
+    names: list[str] = []
+    with unless_gone():
+        found = client.call("agents.get", agent=agent)
+        # A sub-agent gets its context only when it first works.
+        if (context_id := found["contextId"]) is None and found["parent"]:
+            return _defined_for(client, found["parent"])
+        while context_id:
+            context = client.call("contexts.get", context=context_id)
+            names += context["defines"]
+            context_id = context["parent"]
+    return names
