@@ -19,6 +19,12 @@ _CANDIDATES = (
     "utf-32",
     "cp1252",
 )
+# Japanese programs write a mail's headers in Shift_JIS whatever its body has.
+_IN_HEADERS = {
+    "utf-8": ("cp1252", "cp932"),
+    "iso2022_jp_ext": ("cp932", "euc_jp"),
+    "euc_jis_2004": ("cp932", "euc_jp"),
+}
 _DECLARED = re.compile(
     rb"""\s*(?:<\?xml[^>]*encoding|(?=<).*?<meta[^>]*charset) *= *["']?([\w.-]+)""",
     re.IGNORECASE | re.DOTALL,
@@ -78,3 +84,20 @@ def page_encoding(data: bytes) -> str | None:
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         prefer_superset=True,
     )["encoding"]
+
+
+def header_encoding(data: bytes, body_encoding: str | None) -> str | None:
+    """The encoding of a mail's raw header. None if it could only be assumed to be Windows-1252."""
+    import chardet
+    from chardet.registry import lookup_encoding
+
+    if data.isascii():
+        return "iso2022_jp_ext"  # It is written in seven bits, and reads ASCII as it is.
+    named = body_encoding and lookup_encoding(body_encoding)
+    likely = _IN_HEADERS.get(named or "utf-8", (str(named),))
+    found = chardet.detect(
+        data, include_encodings=("utf-8", *likely), no_match_encoding=None, compat_names=False
+    )["encoding"]
+    if found and found == named:
+        return body_encoding
+    return None if found == "cp1252" else found

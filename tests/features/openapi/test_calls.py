@@ -104,6 +104,7 @@ def test_each_kind_of_response_is_read(world, api):
         ("application/sql; charset=utf-8", b"select", "select"),
         ("text/csv", "Müller".encode("utf-8-sig"), "Müller"),
         ("text/csv; charset=ISO-8859-1", "12 €".encode("cp1252"), "12 €"),
+        ("text/csv; charset=ISO-8859-1", "”".encode(), {"type": "text/csv", "base64": "4oCd"}),
         ("application/json; charset=Windows-31J", '["①"]'.encode("cp932"), ["①"]),
     ],
 )

@@ -50,9 +50,6 @@ def _text(content: bytes, media_type: str) -> str | None:
     if encoding and (is_textual or (charset and encoding == "utf-8")):
         with suppress(UnicodeError):
             return without_bom(content.decode(encoding))
-        # Latin-1 is read as Windows-1252, which leaves five of its bytes undefined.
-        with suppress(LookupError, UnicodeError):
-            return content.decode(charset or "utf-8")
     return None
 
 

@@ -14,12 +14,11 @@ from itx.parsers.formats.documents import html_text
 from itx.parsers.tasks import MailOutline, MailPart
 from itx.platform.charsets import LENIENTLY, declared_encoding, widest_encoding
 from itx.platform.mail_headers import READING_POLICY, header_text
-from itx.platform.saved_text import ASSUMED, saved_text
+from itx.platform.saved_text import ASSUMED, header_encoding, saved_text
 
 _HEADERS = ("from", "to", "cc", "bcc", "reply-to", "date", "subject")
 _HEADERS_IN_TEXT = ("From", "To", "Cc", "Date", "Subject")
 _BODY_TYPES = ("text/plain", "text/html")
-_KANA = re.compile("[\u3041-\u30f6]")
 _SOFT_BREAK = re.compile(r"(?<!^--) \n(?![>\n]) ?", re.MULTILINE)
 """The line before a signature, and the breaks before quoted lines, are not soft."""
 
@@ -80,18 +79,8 @@ def _parsed(data: bytes) -> EmailMessage:
 def _decoded(header: str, body_charset: str | None) -> str:
     """The header stays as it is if nothing tells its charset."""
     data = header.encode(errors="surrogateescape")
-    if data.isascii():
-        return data.decode("iso2022_jp_ext", LENIENTLY) if b"\x1b$" in data else header
-    with suppress(UnicodeError):
-        return data.decode()
-    # Japanese programs write Shift_JIS whatever the body has, and other text does not read as kana.
-    with suppress(UnicodeError):
-        if _KANA.search(text := data.decode("cp932")):
-            return text
-    for encoding in ("euc_jp", "cp932") if body_charset == "iso2022_jp_ext" else (body_charset,):
-        with suppress(UnicodeError):
-            return data.decode(encoding or "ascii")
-    return header
+    encoding = header_encoding(data, body_charset)
+    return data.decode(encoding, LENIENTLY) if encoding else header
 
 
 def _printable(text: str) -> str:
