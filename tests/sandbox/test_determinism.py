@@ -100,7 +100,8 @@ def test_repeatable_cryptography_works_and_the_rest_is_refused(run):
 def test_a_script_that_freezes_the_globals_still_has_the_http_classes(run, the_globals):
     code = f"""async () => {{
         Object.freeze({the_globals});
-        const {{ headers }} = new Request("https://a.test", {{ method: "PUT", body: new FormData() }});
+        const body = new FormData();
+        const {{ headers }} = new Request("https://a.test", {{ method: "PUT", body }});
         const response = new Response("12345678901234567890");
         const isSeeded = headers.get("content-type").includes("boundary=----itx");
         return [await response.json(), response.constructor === Response, isSeeded];

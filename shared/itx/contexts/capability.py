@@ -191,6 +191,7 @@ class DefinitionKind(ABC):
 
     def after_revoke(self, scope: Scope, name: str) -> None:
         """Delete what did not fit in the revoke's write, or was stored while that was prepared."""
+        return
 
 
 @dataclass
