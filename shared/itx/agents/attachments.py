@@ -101,18 +101,8 @@ class Attachments:
     def check_room(self, head: Head, files: int, size: int) -> None:
         self._grown(self.backend.store.read(_tally_key(head), _Tally), files, size)
 
-    def add(
-        self,
-        stream: StreamId,
-        head: Head,
-        key: str,
-        file: AttachedFile,
-        pictures: list[Picture],
-        content: tuple[bytes, Taint | None] | None = None,
-        folder: str = FOLDER,
-    ) -> AttachedFile:
-        """Store one file's pictures, and with `content` the file too, once for each key."""
-        staged = self.stage(head, key, file, pictures, content, folder)
+    def add(self, stream: StreamId, head: Head, staged: Staged) -> AttachedFile:
+        """Add one file to the thread, once for each key."""
         return self.add_all(stream, head, [staged])[0]
 
     def add_all(self, stream: StreamId, head: Head, staged: Sequence[Staged]) -> list[AttachedFile]:
@@ -131,7 +121,10 @@ class Attachments:
         content: tuple[bytes, Taint | None] | None = None,
         folder: str = FOLDER,
     ) -> Staged:
-        """Store the blobs. If no commit follows, they lie unused until the thread is deleted."""
+        """Store a file's pictures as blobs, and with `content` the file too.
+
+        If no commit follows, they lie unused until the thread is deleted.
+        """
         # The names come from the key, so a try that follows a crash writes over the same blobs.
         drawn = {digest(key, str(index)): each for index, each in enumerate(pictures)}
         blobs = {name: each.data for name, each in drawn.items()}

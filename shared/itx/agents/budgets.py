@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from itx.agents.events import UsageRecorded
 from itx.agents.seeding import Ready
 from itx.agents.settings import EACH, DailyBudget, ProjectSettings
 from itx.agents.thread import Thread
@@ -14,9 +15,11 @@ from itx.models.model import Usage
 from itx.platform.actors import PersonRef
 from itx.platform.backend import Backend
 from itx.platform.clock import iso_time
-from itx.platform.errors import ItxError
+from itx.platform.errors import ItxError, unless_gone
 from itx.platform.records import Record
 from itx.platform.table import Action, Increment, Key, Row
+from itx.streams.heads import StreamId
+from itx.streams.streams import Streams
 
 logger = logging.getLogger(__name__)
 
@@ -57,8 +60,9 @@ class _Counts(Record):
 
 
 class Budgets:
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, streams: Streams) -> None:
         self._backend = backend
+        self._streams = streams
         self._table = backend.table
 
     def likely_keys(self, thread: Thread) -> list[Key]:
@@ -129,6 +133,21 @@ class Budgets:
         )
         family = self._tokens(self._day(payer.project, payer.family), usage.total_tokens)
         return [itemised(payer.project, used, payer.holders), *([family] if payer.family else [])]
+
+    def record(self, payer: Payer, used: UsageRecorded, idempotency_key: str | None = None) -> None:
+        """Count a request that has no other event to carry its usage."""
+        self.spend(payer, used.usage)
+        items = self.itemise(payer, used.model or "", used.usage, used.cost_micros)
+        if payer.agent:
+            stream = StreamId.of_agent(payer.project, payer.agent)
+            self._streams.append(stream, [used.draft(idempotency_key)], items)
+        else:
+            self._backend.store.write(*items)
+
+    def write_off(self, payer: Payer, used: UsageRecorded) -> None:
+        """Count a reply that broke off. The agent's deletion may be what ended it."""
+        with counting(payer), unless_gone():
+            self.record(payer, used)
 
     def used_today(self, project: str) -> int:
         (row,) = self._table.get([self._day(project, None)])

@@ -34,7 +34,7 @@ from itx.models.model import Cancelled, ModelReply, ModelRequest, Usage
 from itx.platform.actors import AGENT, RUNTIME, Actor, PersonRef
 from itx.platform.backend import Backend
 from itx.platform.clock import is_ahead, iso_time
-from itx.platform.errors import ItxError, unless_gone
+from itx.platform.errors import ItxError
 from itx.platform.ids import new_id
 from itx.platform.outcomes import Failure
 from itx.platform.table import Action
@@ -297,15 +297,9 @@ class ModelRequests:
 
     def _count_broken_reply(self, model: str, payer: Payer, usage: Usage) -> None:
         """A reply that broke off is billed too. This runs on the request's thread."""
-        with counting(payer):
-            self._budgets.spend(payer, usage)
         cost = self._models.cost_micros(model, usage)
         used = e.UsageRecorded(source="broken-reply", model=model, usage=usage, cost_micros=cost)
-        items = self._budgets.itemise(payer, model, usage, cost)
-        with counting(payer), unless_gone():
-            self._agents.append(
-                payer.project, self._thread.name, lambda _: [used.draft()], actions=items
-            )
+        self._budgets.write_off(payer, used)
 
     def _complete(
         self, request: OpenRequest, flight: _InFlight, reply: ModelReply | ItxError

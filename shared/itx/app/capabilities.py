@@ -137,7 +137,6 @@ def _of_features(kernel: Kernel, heavy: HeavyParts, workspace: Workspace) -> lis
             heavy.reply_schema,
             kernel.agents,
             kernel.budgets,
-            kernel.streams,
             kernel.backend.limits,
         ),
         Aws(heavy.aws_catalogue, partial(heavy.aws_planner, kernel.backend)),

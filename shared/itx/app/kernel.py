@@ -81,7 +81,7 @@ class Kernel:
         self.answering = Answering(backend, self.streams, self.agents, self.questions)
         self.stopper = Stopper(self.agents, self.executions, self.canceller)
         self.directory = Directory(self.store, self.executions)
-        self.budgets = Budgets(backend)
+        self.budgets = Budgets(backend, self.streams)
         self.projects = Projects(backend)
         self.people = People(backend)
         self.procedures = ProcedureTable(self.store, self.clock, lambda: load_procedures(self))

@@ -19,7 +19,7 @@ from itx.platform.errors import ItxError
 from itx.platform.ids import digest
 from itx.platform.jsontext import Json
 from itx.platform.outcomes import Outcome
-from itx.platform.resuming import AskOnce, resumable
+from itx.platform.resuming import AskOnce, keeping_answers
 from itx.platform.store import Store
 from itx.platform.table import ConditionFailed, Expect, Key, Put
 from itx.platform.taint import Taint
@@ -195,9 +195,12 @@ class Call:
                 raise
 
     def resumable(self) -> AbstractContextManager[AskOnce]:
-        """Keep the answers to a read's requests while `TryLater` puts the call off."""
+        """Keep the answers to a read's requests while `TryLater` puts the call off.
+
+        The dispatcher deletes them once the call has an outcome.
+        """
         key = answers_key(self.project, self.execution_id, self.id)
-        return resumable(self.store, key, TryLater, was_put_off=self.was_put_off)
+        return keeping_answers(self.store, key, TryLater, was_put_off=self.was_put_off)
 
     def audit(self, action: str, subject: str, now: float, details: Json = None) -> list[Put]:
         """The entry for a setting that the call changes. Write it with the call's receipt."""

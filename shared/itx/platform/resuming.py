@@ -21,6 +21,22 @@ class _Answers(Record):
 def resumable(
     store: Store, key: Key, put_off_by: type[Exception], *, was_put_off: bool
 ) -> Iterator[AskOnce]:
+    """As `keeping_answers`, for a read whose answers nothing else will delete."""
+    try:
+        with keeping_answers(store, key, put_off_by, was_put_off=was_put_off) as ask_once:
+            yield ask_once
+    except ItxError:
+        if was_put_off:
+            forget_answers(store, key)
+        raise
+    if was_put_off:
+        forget_answers(store, key)
+
+
+@contextmanager
+def keeping_answers(
+    store: Store, key: Key, put_off_by: type[Exception], *, was_put_off: bool
+) -> Iterator[AskOnce]:
     """If `put_off_by` is raised, store the answers so far for the next try.
 
     A read that began again from its first request could meet the same rate limit for ever.
@@ -42,12 +58,6 @@ def resumable(
             if row:
                 store.release(row)
         raise
-    except ItxError:
-        if row:
-            forget_answers(store, key)
-        raise
-    if row:
-        forget_answers(store, key)
 
 
 def forget_answers(store: Store, key: Key) -> None:

@@ -63,7 +63,6 @@ class Dispatcher:
     def dispatch(self, issued: IssuedCall) -> CallResult:
         result = self._dispatch(issued)
         if issued.entry.put_off_at is not None and isinstance(result, Outcome):
-            # The call may have ended before its capability could delete the pages that it kept.
             execution = self._planner.execution
             key = answers_key(execution.project, execution.id, issued.entry.call_id)
             with suppress(ItxError):  # A busy store must not hide the call's outcome.

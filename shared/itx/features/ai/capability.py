@@ -10,7 +10,7 @@ from typing import Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from itx.agents.agents import Agents
-from itx.agents.budgets import Budgets, Payer, counting
+from itx.agents.budgets import Budgets, Payer
 from itx.agents.events import UsageRecorded
 from itx.agents.reply_markdown import after_leading_thoughts
 from itx.agents.reply_schema import Mismatch, ParseSchema, ReplySchema
@@ -33,13 +33,11 @@ from itx.models.model import (
     Temperature,
     Usage,
 )
-from itx.platform.errors import ItxError, unless_gone
+from itx.platform.errors import ItxError
 from itx.platform.jsontext import Json
 from itx.platform.records import Input
 from itx.platform.settings import Limits
 from itx.platform.texts import clip
-from itx.streams.heads import StreamId
-from itx.streams.streams import Streams
 
 CALL_SECONDS = 110
 _MAX_ATTEMPTS = 3
@@ -132,7 +130,6 @@ class Ai(Builtin):
     parse_schema: ParseSchema
     agents: Agents
     budgets: Budgets
-    streams: Streams
     limits: Limits
 
     def plan(self, call: Call) -> Plan:
@@ -219,27 +216,17 @@ class Ai(Builtin):
                     "Ask for less, or give the work to a sub-agent.",
                 ) from None
             raise
-        self._count(job, reply.usage, f"{job.call.id}:{attempt}")
+        self.budgets.record(job.payer, self._used(job, reply.usage), f"{job.call.id}:{attempt}")
         if reply.stop_reason != "end":
             raise ItxError("UPSTREAM", _UNFINISHED[reply.stop_reason], _answer(job.model, reply))
         return reply
 
     def _count_unused(self, job: _Job, usage: Usage) -> None:
-        # The agent's deletion may be what ended the call.
-        with counting(job.payer), unless_gone():
-            self._count(job, usage, None)
+        self.budgets.write_off(job.payer, self._used(job, usage))
 
-    def _count(self, job: _Job, usage: Usage, idempotency_key: str | None) -> None:
-        call = job.call
-        self.budgets.spend(job.payer, usage)
+    def _used(self, job: _Job, usage: Usage) -> UsageRecorded:
         cost = self.load_models().cost_micros(job.model, usage)
-        items = self.budgets.itemise(job.payer, job.model, usage, cost)
-        if call.scope.agent:
-            used = UsageRecorded(source="ai", model=job.model, usage=usage, cost_micros=cost)
-            stream = StreamId.of_agent(call.project, call.scope.agent)
-            self.streams.append(stream, [used.draft(idempotency_key)], items)
-        else:
-            call.store.write(*items)
+        return UsageRecorded(source="ai", model=job.model, usage=usage, cost_micros=cost)
 
     def _settings(self, call: Call) -> tuple[Payer, AgentSettings]:
         if call.scope.agent is None:

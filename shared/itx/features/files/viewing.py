@@ -44,7 +44,8 @@ class Viewer:
                 first_page=wanted.page,
                 pages=drawn.pages,
             )
-            shown = self.attachments.add(stream, head.value, call.id, about, drawn.pictures)
+            staged = self.attachments.stage(head.value, call.id, about, drawn.pictures)
+            shown = self.attachments.add(stream, head.value, staged)
         # The model sees the file even if the script is cancelled, so the event carries its taint.
         taint = call.taint or file.taint
         viewed = FileViewed(execution_id=call.execution_id, file=shown, taint=taint)

@@ -87,7 +87,7 @@ class MailReader:
             raise ItxError("NOT_FOUND", "The thread has been deleted.")
         key = f"gmail:{hashlib.sha256(content).hexdigest()}:{name}"
         about = AttachedFile(name=name, size=len(content))
-        saved = self.attachments.added(head.value, key) or self.attachments.add(
-            stream, head.value, key, about, [], (content, call.taint)
-        )
+        if (saved := self.attachments.added(head.value, key)) is None:
+            staged = self.attachments.stage(head.value, key, about, [], (content, call.taint))
+            saved = self.attachments.add(stream, head.value, staged)
         return str(saved.path)
