@@ -1,6 +1,10 @@
 import threading
 import time
+from types import SimpleNamespace
 
+import pytest
+
+from itx.platform import fair_lock
 from itx.platform.fair_lock import FairLock, current_owner
 
 
@@ -22,3 +26,43 @@ def test_an_owner_waits_for_one_turn_of_another_and_not_for_its_whole_queue():
         thread.join()
     with lock:
         assert order == ["a0", "b3", "c5", "a1", "b4", "a2"]
+
+
+@pytest.mark.parametrize("was_handed_the_lock", [False, True])
+def test_a_waiter_that_is_interrupted_leaves_the_lock_usable(monkeypatch, was_handed_the_lock):
+    lock = FairLock()
+
+    class InterruptedTurn:
+        is_taken = False
+
+        def acquire(self):
+            if self.is_taken:
+                if was_handed_the_lock:
+                    lock.__exit__()
+                raise KeyboardInterrupt
+            self.is_taken = True
+
+        def release(self):
+            pass
+
+    lock.__enter__()
+    monkeypatch.setattr(fair_lock, "threading", SimpleNamespace(Lock=InterruptedTurn))
+    with pytest.raises(KeyboardInterrupt):
+        lock.__enter__()
+    if not was_handed_the_lock:
+        lock.__exit__()
+    assert not lock._is_held and not lock._waiting
+
+
+def test_an_agents_model_request_writes_in_its_projects_turn(local_world, monkeypatch):
+    owners, enter = {}, FairLock.__enter__
+
+    def note_owner(lock):
+        owners[threading.current_thread().name] = current_owner.get()
+        enter(lock)
+
+    monkeypatch.setattr(FairLock, "__enter__", note_owner)
+    local_world.model.say("Here.")
+    local_world.send("a", "Go.")
+    local_world.settle()
+    assert owners["agent-job"] == "default"

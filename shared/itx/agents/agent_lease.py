@@ -12,6 +12,7 @@ from itx.agents.state import AgentState
 from itx.agents.thread import Summary, Thread
 from itx.agents.turn_spans import TurnSpans
 from itx.platform.backend import Backend
+from itx.platform.fair_lock import current_owner
 from itx.platform.ids import new_id
 from itx.platform.jsontext import Json
 from itx.platform.table import Action
@@ -101,6 +102,7 @@ class AgentLease:
         future: Future[T] = Future()
 
         def run() -> None:
+            current_owner.set(self._thread.project)
             try:
                 future.set_result(job())
             except BaseException as error:

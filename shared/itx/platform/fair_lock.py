@@ -19,10 +19,16 @@ class FairLock:
             if not self._is_held:
                 self._is_held = True
                 return
-            turn = threading.Lock()
+            owner, turn = current_owner.get(), threading.Lock()
             turn.acquire()
-            self._waiting.setdefault(current_owner.get(), deque()).append(turn)
-        turn.acquire()
+            self._waiting.setdefault(owner, deque()).append(turn)
+        try:
+            turn.acquire()
+        except BaseException:
+            # A signal can end the main thread's wait, and nobody would pass its turn on.
+            if not self._withdraw(owner, turn):
+                self.__exit__()
+            raise
 
     def __exit__(self, *_: object) -> None:
         """Hand the lock to the owner that has waited longest, who then goes to the back."""
@@ -35,3 +41,13 @@ class FairLock:
             turns.popleft().release()
             if turns:
                 self._waiting[owner] = turns
+
+    def _withdraw(self, owner: str, turn: threading.Lock) -> bool:
+        """False if it is too late, because the lock has been handed to this turn."""
+        with self._guard:
+            if turn not in self._waiting.get(owner, ()):
+                return False
+            self._waiting[owner].remove(turn)
+            if not self._waiting[owner]:
+                del self._waiting[owner]
+            return True
