@@ -11,6 +11,7 @@ import pytest
 from itx.platform.errors import ItxError
 from itx.platform.settings import Limits
 from itx.sandbox import isolation
+from itx.sandbox import process as process_module
 from itx.sandbox.protocol import read_report
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs glibc and /proc")
@@ -53,6 +54,15 @@ def test_an_endless_loop_times_out_and_keeps_its_logs(run, guest_with):
     error = stopped(run, "console.log('before'); for (;;);", guest)
     assert (error.code, guest.logs) == ("TIMEOUT", ["before"])
     assert "ITX_MAX_SCRIPT_CPU_SECONDS" in error.message
+
+
+def test_waiting_for_a_core_is_no_stall(run, guest_with, monkeypatch):
+    monkeypatch.setattr(process_module, "_WALL_PER_CPU_SECOND", 0)
+    monkeypatch.setattr(process_module, "_WALL_MARGIN_SECONDS", 0)
+    monkeypatch.setattr(isolation, "seconds_without_core", lambda pid: 0, raising=False)
+    assert "stalled" in stopped(run, "1", guest_with(max_calls=1)).message
+    monkeypatch.setattr(isolation, "seconds_without_core", lambda pid: 3600)
+    assert run("1", guest_with(max_calls=1)).result == 1
 
 
 def test_cpu_is_summed_over_steps_and_waiting_is_free(run, guest_with):

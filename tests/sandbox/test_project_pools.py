@@ -41,7 +41,8 @@ def test_a_script_stands_below_the_server_and_outside_its_process_group(pools):
 
 
 def test_a_burst_of_scripts_stands_lower_only_beside_another_project(pools, monkeypatch):
-    monkeypatch.setattr(pool_module, "_BURST_SECONDS", 600)
+    monkeypatch.setattr(pool_module, "_FLOOD_SECONDS", 600)
+    monkeypatch.setattr(pool_module, "_FLOOD_PROCESSES", 2)
 
     def niceness_once_the_spares_are_used():
         for _ in range(5):
@@ -53,3 +54,12 @@ def test_a_burst_of_scripts_stands_lower_only_beside_another_project(pools, monk
     assert niceness_once_the_spares_are_used() == min(own + 5, 19)
     pools.of("quiet")
     assert niceness_once_the_spares_are_used() == min(own + 15, 19)
+
+
+def test_a_few_scripts_at_once_keep_their_priority(pools, monkeypatch):
+    monkeypatch.setattr(pool_module, "_BURST_SECONDS", 600)
+    pools.of("busy")
+    own = os.getpriority(os.PRIO_PROCESS, 0)
+    for _ in range(6):
+        with pools.of("quiet").open() as guest:
+            assert os.getpriority(os.PRIO_PROCESS, guest.pid) == min(own + 5, 19)

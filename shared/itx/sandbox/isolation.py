@@ -99,6 +99,14 @@ def cpu_seconds(pid: int) -> float | None:
         return None
 
 
+def seconds_without_core(pid: int) -> float:
+    """How long a process's main thread has waited for a core, or 0 if the system does not tell."""
+    try:
+        return int(Path(f"/proc/{pid}/schedstat").read_bytes().split()[1]) / 1e9
+    except (OSError, IndexError):
+        return 0
+
+
 def _within_inherited(kind: int, most: int) -> int:
     _, inherited = resource.getrlimit(kind)
     return most if inherited == resource.RLIM_INFINITY else min(most, inherited)

@@ -22,8 +22,12 @@ _REFILL_DELAY_SECONDS = 0.03
 _MAX_INSPECTIONS = 2
 # Scripts that follow each other this closely come faster than one core can start processes.
 _BURST_SECONDS = 0.1
-# Where other pools want the cores too, a pool's sandboxes stand this much lower during a burst.
-_BURST_NICENESS = 10
+# A pool that has opened this many processes in this time is flooded. One script that calls a
+# capability opens two at once, so a burst alone is no flood.
+_FLOOD_PROCESSES = 10
+_FLOOD_SECONDS = 2
+# Where other pools want the cores too, a pool's sandboxes stand this much lower during a flood.
+_FLOOD_NICENESS = 10
 
 
 class SandboxPool:
@@ -42,7 +46,7 @@ class SandboxPool:
         self._refiller = refiller or ThreadPoolExecutor(1, thread_name_prefix="sandbox-refill")
         self._is_refill_queued = False
         self._waiting = 0
-        self._opened_at = -math.inf
+        self._opened_at = deque([-math.inf] * _FLOOD_PROCESSES, _FLOOD_PROCESSES)
         self._is_burst = False
         self.shares_cores = False
         """Other projects are running scripts, from pools of their own."""
@@ -55,7 +59,8 @@ class SandboxPool:
         """A process that has run nothing and will serve nobody else. The caller closes it."""
         with self._lock:
             now = time.monotonic()
-            self._is_burst, self._opened_at = now - self._opened_at < _BURST_SECONDS, now
+            self._is_burst = now - self._opened_at[-1] < _BURST_SECONDS
+            self._opened_at.append(now)
         process = self._take_spare() or self._when_ready(self._start())
         self.refill_soon()
         return Guest(process)
@@ -122,8 +127,8 @@ class SandboxPool:
             spare.close()
 
     def _start(self) -> Process:
-        stands_back = self._is_burst and self.shares_cores
-        return Process(self._limits, self._niceness + (_BURST_NICENESS if stands_back else 0))
+        stands_back = self.shares_cores and time.monotonic() - self._opened_at[0] < _FLOOD_SECONDS
+        return Process(self._limits, self._niceness + (_FLOOD_NICENESS if stands_back else 0))
 
     def _when_ready(self, process: Process) -> Process:
         """In a burst, the next script's process starts meanwhile, if there is a core for it."""

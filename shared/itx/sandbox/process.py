@@ -172,7 +172,9 @@ class Process:
         allowed = self.limits.max_script_cpu_seconds
         if used > allowed:
             raise limit_error("cpu", self.limits)
-        if self._busy_seconds > allowed * _WALL_PER_CPU_SECOND + _WALL_MARGIN_SECONDS:
+        overdue = self._busy_seconds - allowed * _WALL_PER_CPU_SECOND - _WALL_MARGIN_SECONDS
+        # A guest of low priority may get a hundredth of a core, and that is not its fault.
+        if overdue > 0 and overdue > isolation.seconds_without_core(self.pid):
             raise limit_error("wall", self.limits)
 
     def _exit_error(self) -> ItxError:
