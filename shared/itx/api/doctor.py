@@ -160,6 +160,8 @@ class DoctorProcedures:
                 return "pending", "No answer yet. Check that it is reachable and not overloaded."
             case "waiting":
                 self.canceller.cancel(caller.project, execution.execution_id, caller.actor)
+                if part == "model" and not execution.approvals:
+                    return "failed", "It asks for a wait, as at a rate limit. Try again in a while."
                 return "skipped", "An approval rule holds the call that this check makes."
         if execution.error:
             return "failed", execution.error.message

@@ -139,6 +139,7 @@ def _of_features(kernel: Kernel, heavy: HeavyParts, workspace: Workspace) -> lis
             kernel.budgets,
             kernel.streams,
             kernel.backend.limits,
+            kernel.clock,
         ),
         Aws(heavy.aws_catalogue, partial(heavy.aws_planner, kernel.backend)),
         Files(

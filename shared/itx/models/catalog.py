@@ -46,6 +46,7 @@ class Models:
         connect: Callable[[Endpoint], Provider],
         present_env: Callable[[], Mapping[str, str]] | None = None,
     ) -> None:
+        self.clock = clock
         self._set_up = partial(_Setup, clock=clock, connect=connect)
         self._present_env = present_env or (lambda: env)
         self._latest = env, self._set_up(env)

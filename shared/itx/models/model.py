@@ -91,6 +91,8 @@ class ModelRequest(Record):
     temperature: Temperature | None = None
     has_fallback: bool = False
     """Another model can take the request, so a long wait for this one is not worth it."""
+    may_put_off: bool = False
+    """The caller can wait without a worker, so it wants `ModelBusy` in place of a long wait."""
 
     @property
     def image_count(self) -> int:
@@ -142,6 +144,14 @@ class Cancelled(ItxError):
 
 class ModelError(ItxError):
     """A failure that no retry will help. Its message is for the user, and never holds a key."""
+
+
+class ModelBusy(ModelError):
+    """The request may succeed after `seconds`, which is too long to keep a worker for."""
+
+    def __init__(self, error: ItxError, seconds: float) -> None:
+        super().__init__(error.code, error.message, error.details)
+        self.seconds = seconds
 
 
 class PromptTooLong(ModelError):

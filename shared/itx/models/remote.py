@@ -17,6 +17,7 @@ from itx.models.growing_reply import GrowingReply
 from itx.models.model import (
     Cancelled,
     Message,
+    ModelBusy,
     ModelError,
     ModelReply,
     ModelRequest,
@@ -46,7 +47,7 @@ logger = logging.getLogger(__name__)
 
 
 _MAX_RETRY_AFTER_SECONDS = 120
-_MAX_WAIT_WITH_FALLBACK_SECONDS = 3
+_SHORT_WAIT_SECONDS = 3
 _MAX_UNREACHABLE_SECONDS = 6
 _KEPT_CONCESSIONS = 64
 _CANCEL_CHECK_SECONDS = 0.05
@@ -223,9 +224,11 @@ class RemoteModel:
             raise ModelError(error.code, message, error.details) from None
         delay = max(asked, waits[attempt - 1] * random.uniform(0.75, 1.25))
         if request.has_fallback and (
-            delay > _MAX_WAIT_WITH_FALLBACK_SECONDS or isinstance(failure, TimedOut | Stalled)
+            delay > _SHORT_WAIT_SECONDS or isinstance(failure, TimedOut | Stalled)
         ):
             raise error from None
+        if request.may_put_off and delay > _SHORT_WAIT_SECONDS:
+            raise ModelBusy(error, delay) from None
         # A retry is pointless unless it has as long as the attempt that it repeats.
         if delay + took >= seconds_left:
             raise error from None

@@ -5,7 +5,7 @@ import pytest
 from itx.agents.json_schema import Schema
 from itx.agents.reply_schema import Mismatch
 from itx.features.ai import capability
-from tests.support.model_server import Gate, Reply
+from tests.support.model_server import Failure, Gate, Reply
 from tests.support.refusals import refused
 
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
@@ -23,6 +23,31 @@ def test_an_answer_is_counted_in_the_agents_usage_and_the_projects_budget(world)
     assert world.agent("a")["usage"]["outputTokens"] == 3
     assert [used["source"] for used in world.payloads("a", "agent/usage-recorded")] == ["ai"]
     assert world.ok("GET", "/budget")["usedToday"] == 10
+
+
+def test_a_rate_limit_parks_the_script_and_no_request_is_paid_for_twice(world):
+    world.restart(ITX_MAX_REQUESTS_PER_INPUT="2")
+    limited = Failure(429, headers={"Retry-After": "30"})
+    world.model.say("Not JSON.", limited, limited, '{"n": 1}')
+    execution_id, began = world.start(ASK_FOR_COUNT), world.clock.now()
+
+    world.step(world.backend.executions)
+    assert (world.execution(execution_id)["status"], world.clock.now()) == ("waiting", began)
+
+    for _ in range(2):
+        world.advance(31)
+    answer = world.execution(execution_id)["result"]
+    assert (answer["data"], answer["usage"]["inputTokens"]) == ({"n": 1}, 200)
+    assert len(world.model.requests) == 4 and "Not JSON." in world.model.requests[-1].text
+
+
+def test_a_rate_limit_that_does_not_end_rejects_the_call(local_world):
+    local_world.model.respond = lambda _: Failure(429, headers={"Retry-After": "50"})
+    execution_id = local_world.start(ASK)
+    for _ in range(4):
+        local_world.advance(51)
+    assert local_world.execution(execution_id)["error"]["code"] == "RATE_LIMITED"
+    assert len(local_world.model.requests) == 3
 
 
 def test_the_projects_context_can_send_a_conversation(local_world):

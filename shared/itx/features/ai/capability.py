@@ -18,7 +18,7 @@ from itx.agents.settings import AgentSettings, ProjectSettings
 from itx.agents.usage import Holders
 from itx.capabilities.builtin import Builtin
 from itx.contexts.arguments import Arguments
-from itx.contexts.calls import Call, Effect, Plan
+from itx.contexts.calls import Call, Effect, Plan, TryLater
 from itx.contexts.methods import method
 from itx.contexts.reach import CONSULTS
 from itx.models.catalog import Models
@@ -26,6 +26,7 @@ from itx.models.model import (
     MAX_FALLBACK_MODELS,
     Cancelled,
     Message,
+    ModelBusy,
     ModelError,
     ModelReply,
     ModelRequest,
@@ -33,9 +34,11 @@ from itx.models.model import (
     Temperature,
     Usage,
 )
+from itx.platform.clock import Clock
 from itx.platform.errors import ItxError, unless_gone
 from itx.platform.jsontext import Json
 from itx.platform.records import Input
+from itx.platform.resuming import AskOnce
 from itx.platform.settings import Limits
 from itx.platform.texts import clip
 from itx.streams.heads import StreamId
@@ -109,13 +112,15 @@ class _Cutoff(threading.Event):
         return self._abandoned.is_set() or self.overdue
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Job:
     call: Call
     models: list[str]
     """The model to ask, and then its fallbacks. One that fails is removed."""
     payer: Payer
     cutoff: _Cutoff
+    has_paid: bool
+    """The next request was drawn from the budget by a try that was put off."""
 
     @property
     def model(self) -> str:
@@ -134,6 +139,7 @@ class Ai(Builtin):
     budgets: Budgets
     streams: Streams
     limits: Limits
+    clock: Clock
 
     def plan(self, call: Call) -> Plan:
         match call.args:
@@ -165,9 +171,13 @@ class Ai(Builtin):
         )
         prompt = request.system + "".join(each.text for each in request.messages)
         self.limits.check_size("The prompt", prompt, "max_message_bytes")
-        job = _Job(call, self._in_order(model, question, settings), payer, _Cutoff(call))
+        # A rehearsal skips a parked script's wait, which its real models would not notice.
+        request = request.replace(may_put_off=self.load_models().clock is self.clock)
+        models = self._in_order(model, question, settings)
+        job = _Job(call, models, payer, _Cutoff(call), has_paid=call.was_put_off)
         if schema:
-            return self._structured(job, request, schema)
+            with call.resumable() as ask_once:
+                return self._structured(job, request, schema, ask_once)
         reply = self._complete(job, request, attempt=1)
         answer = _answer(job.model, reply)
         if not answer["text"].strip():
@@ -179,11 +189,17 @@ class Ai(Builtin):
         """The names of the models that `run` takes, the default first."""
         return self._names(self._settings(call)[1])
 
-    def _structured(self, job: _Job, request: ModelRequest, schema: ReplySchema) -> Json:
+    def _structured(
+        self, job: _Job, request: ModelRequest, schema: ReplySchema, ask_once: AskOnce
+    ) -> Json:
         spent, attempt = Usage(), 0
+
+        def ask() -> Json:
+            return self._complete(job, request, attempt).to_json()
+
         while True:
             attempt += 1
-            reply = self._complete(job, request, attempt)
+            reply = ModelReply.model_validate(ask_once(str(attempt), ask))
             spent += reply.usage
             found = schema.read(reply.text)
             if not isinstance(found, Mismatch):
@@ -205,10 +221,14 @@ class Ai(Builtin):
         return self._ask(job, request, attempt)
 
     def _ask(self, job: _Job, request: ModelRequest, attempt: int) -> ModelReply:
-        self.budgets.draw_now(job.payer)
+        if not job.has_paid:
+            self.budgets.draw_now(job.payer)
+        job.has_paid = False
         write_off = partial(self._count_unused, job)
         try:
             reply = self.load_models().get(job.model).complete(request, job.cutoff, write_off)
+        except ModelBusy as busy:
+            raise TryLater(busy, busy.seconds, CALL_SECONDS) from None
         except Cancelled as cancelled:
             if cancelled.usage:
                 self._count_unused(job, cancelled.usage)
