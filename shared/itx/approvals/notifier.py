@@ -118,7 +118,7 @@ class _Pass:
         failures = 0
         while failures < _TRIES_IN_A_ROW and (notice := self._next()):
             now = self._clock.now()
-            if not self._deadline.has_room(self._clock, _NOTICE_SECONDS):
+            if not self._deadline.may_start(self._clock, _NOTICE_SECONDS):
                 self._release()
                 send_wake(self._backend, self._wake)
                 return False

@@ -4,8 +4,10 @@ import json
 
 import pytest
 
+from itx.features.outgoing_webhooks import worker
 from itx.features.outgoing_webhooks.signing import new_secret, signed_headers
 from itx.features.outgoing_webhooks.worker import RETRY_SECONDS
+from itx.streams.wakes import WorkDeadline
 from tests.support.applying import applied, run_apply, write
 from tests.support.faults import Fault, Process
 from tests.support.in_process import run_cli
@@ -125,6 +127,46 @@ def test_retries_keep_the_id_end_in_failure_and_can_be_begun_again(world, web):
     assert len({(each.headers["webhook-id"], each.body) for each in web.requests}) == 1
     assert int(web.requests[-1].headers["webhook-timestamp"]) == int(world.clock.now())
     assert all(is_signed(each, secret) for each in web.requests)
+
+
+def test_a_retry_that_a_wrong_clock_put_off_is_made_once_the_clock_is_right(world, web):
+    year = 365 * 86_400
+    hook(world, web)
+    web.route("/hook", Reply(500))
+    world.clock.step(year)
+    world.advance(0)
+    turn(world, "Here.")
+    web.route("/hook", Reply(200))
+    world.clock.step(-year)
+    world.advance(1)
+    assert [(each["status"], each["attempts"]) for each in deliveries(world)] == [("delivered", 2)]
+
+
+def test_a_sender_gives_its_worker_up_to_another_project(local_world, web):
+    hook(local_world, web)
+    local_world.ok("POST", f"{PATH}/test")
+    deadline = WorkDeadline()
+    deadline.give_way.set()
+    assert local_world.step(local_world.backend.turns, deadline) and not web.requests
+    local_world.settle()
+    assert deliveries(local_world)[0]["status"] == "delivered"
+
+
+def test_an_event_past_the_limit_of_pending_ones_fails_and_can_be_retried(world, web, monkeypatch):
+    monkeypatch.setattr(worker, "MAX_PENDING", 1, raising=False)
+    hook(world, web)
+    web.route("/hook", Reply(500))
+    turn(world, "One.")
+    turn(world, "Two.")
+    [refused] = [each for each in deliveries(world) if each["status"] == "failed"]
+    assert refused["attempts"] == 0 and "limit of 1 pending" in refused["error"]
+
+    web.route("/hook", Reply(200))
+    world.advance(60)
+    turn(world, "Three.")
+    world.ok("POST", f"{PATH}/deliveries/{refused['deliveryId']}/retry")
+    world.settle()
+    assert [each["data"]["text"] for each in received(web)][-3:] == ["One.", "Three.", "Two."]
 
 
 def test_retry_after_is_honoured_and_gone_turns_it_off(local_world, web):

@@ -8,6 +8,7 @@ from contextlib import suppress
 import pytest
 
 from itx.features.slack.web_api import SlackApi
+from itx.streams.wakes import WorkDeadline
 from tests.features.slack.test_restarts import Power
 from tests.support.faults import Killed
 from tests.support.model_server import script
@@ -350,3 +351,14 @@ def test_a_card_that_slack_keeps_failing_is_tried_less_and_less_often(app, slack
         app.advance(10)
 
     assert 5 < str(slack.calls).count("conversations.open") < 40
+
+
+def test_the_notifier_gives_its_worker_up_to_another_project(app, slack):
+    hold(app)
+    app.start("ctx.state.delete('k')")
+    app.step(app.backend.executions)
+    deadline = WorkDeadline()
+    deadline.give_way.set()
+    assert app.step(app.backend.turns, deadline) and not direct(slack)
+    app.settle()
+    assert direct(slack)

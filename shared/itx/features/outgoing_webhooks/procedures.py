@@ -17,6 +17,7 @@ from itx.features.outgoing_webhooks.records import (
     Endpoint,
     OutgoingWebhookSpec,
     deliveries_partition,
+    queue_partition,
 )
 from itx.features.outgoing_webhooks.signing import key_of, new_secret
 from itx.platform.backend import Backend
@@ -25,6 +26,7 @@ from itx.platform.decoding import without_bom
 from itx.platform.errors import ItxError
 from itx.platform.expectations import Conditional
 from itx.platform.ids import NAME, new_id
+from itx.platform.quota import Quota
 from itx.platform.records import Input, Record
 from itx.platform.store import Stored
 from itx.platform.table import ConditionFailed, Key
@@ -122,8 +124,9 @@ class OutgoingWebhookProcedures:
     @procedure("outgoingWebhooks.delete", "DELETE /outgoing-webhooks/{name}", audit="name")
     def delete(self, caller: Caller, args: OneOutgoingWebhook) -> Done:
         """Delete an outgoing webhook. What it has yet to deliver is dropped."""
-        self.endpoints.require(caller.project, args.name)
+        endpoint = self.endpoints.require(caller.project, args.name)
         self.endpoints.change(caller.project, args.name, lambda _: None)
+        Quota(self.backend, queue_partition(endpoint.id)).forget()
         return Done()
 
     @procedure(

@@ -22,9 +22,10 @@ from itx.features.outgoing_webhooks.records import (
 )
 from itx.features.outgoing_webhooks.signing import signed_headers
 from itx.platform.backend import Backend
-from itx.platform.clock import iso_time
+from itx.platform.clock import is_ahead, iso_time
 from itx.platform.errors import ItxError
 from itx.platform.jsontext import dump_json
+from itx.platform.quota import Amounts, Quota
 from itx.platform.store import Stored
 from itx.platform.table import ConditionFailed, Key
 from itx.streams.announcements import Announcement, announcement_key
@@ -35,6 +36,8 @@ logger = logging.getLogger(__name__)
 _HOUR = 3600
 RETRY_SECONDS = (5, 60, 300, 1800, *(hours * _HOUR for hours in (2, 5, 10, 14, 20, 24)))
 """The pause after each failed attempt."""
+MAX_PENDING = 10_000
+"""A receiver that hangs takes deliveries more slowly than they come."""
 _TIMEOUT_SECONDS = 15
 _LOST_SECONDS = 2 * _TIMEOUT_SECONDS
 _GONE = 410
@@ -66,7 +69,7 @@ class Sender:
         is_shared = self._is_shared(announcement)
         partition = self.contents.partition_of(announcement)
         deliveries = [
-            Delivery.of(endpoint, without_text(announcement), now, partition)
+            self._admitted(Delivery.of(endpoint, without_text(announcement), now, partition))
             for endpoint in self.endpoints.of(wake.project).values()
             if endpoint.spec.takes(announcement) and (is_shared or endpoint.spec.private_threads)
         ]
@@ -83,8 +86,10 @@ class Sender:
 
     def deliver(self, wake: Wake, deadline: WorkDeadline) -> None:
         """Try one endpoint's due deliveries, one at a time."""
+        if wake.clock_went_back:
+            self._bring_forward(wake.target)
         while stored := self._next(wake.target):
-            if not deadline.has_room(self.backend.clock, _LOST_SECONDS):
+            if not deadline.may_start(self.backend.clock, _LOST_SECONDS):
                 send_wake(self.backend, wake)
                 return
             endpoints = self.endpoints.of(wake.project).values()
@@ -98,6 +103,39 @@ class Sender:
                     # A receiver that does not answer must not keep a worker from the agents.
                     # The timers of the other deliveries bring one back.
                     return
+
+    def _admitted(self, delivery: Delivery) -> Delivery:
+        """Past the limit it fails at once, and so stays listed for someone to retry."""
+        queue = queue_partition(delivery.endpoint_id)
+
+        def count() -> Amounts:
+            return {"rows": sum(1 for _ in self.backend.table.query(queue))}
+
+        def check(total: Amounts) -> None:
+            if total["rows"] > MAX_PENDING:
+                message = f"The webhook was at its limit of {MAX_PENDING:,} pending deliveries."
+                raise ItxError("LIMIT_EXCEEDED", message)
+
+        try:
+            Quota(self.backend, queue).admit({"rows": 1}, count, check)
+        except ItxError as error:
+            if error.code != "LIMIT_EXCEEDED":
+                raise
+            logger.error("Gave up on delivery %s to %s", delivery.id, delivery.endpoint_id)
+            return delivery.replace(status="failed", due_at=None, error=error.message)
+        return delivery
+
+    def _bring_forward(self, endpoint_id: str) -> None:
+        """End the pauses that were counted from a clock that was ahead."""
+        store, now = self.backend.store, self.backend.clock.now()
+        for due in store.query(queue_partition(endpoint_id), Due, after=after_all_due_by(now)):
+            key = Key(deliveries_partition(endpoint_id), due.value.delivery_id)
+            stored = store.get(key, Delivery)
+            if stored and stored.value.status == "pending":
+                since = stored.value.attempted_at or stored.value.announcement.at
+                if is_ahead(since, now):
+                    with suppress(ConditionFailed):  # Another worker has taken this one.
+                        self._write(stored, due_at=now)
 
     def _is_shared(self, announcement: Announcement) -> bool:
         """Whether everyone may see the event's thread. A deleted thread may have been private."""
