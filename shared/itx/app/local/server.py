@@ -23,7 +23,7 @@ from itx.app.features import slack_workspaces
 from itx.app.local.connections import ConnectionSettings, bounded_protocol
 from itx.app.local.front_door import FrontDoor
 from itx.app.local.gateway import Gateway
-from itx.app.local.interpreter import keep_pauses_short
+from itx.app.local.interpreter import give_back_large_values, keep_pauses_short
 from itx.app.local.metrics import MetricsPage, MetricsSettings
 from itx.app.local.model_env import ModelEnv
 from itx.app.local.queue_poller import QueuePoller
@@ -78,6 +78,7 @@ def serve(
 ) -> None:
     """Returns after SIGINT or SIGTERM, once the workers have handed their work over."""
     keep_pauses_short()
+    give_back_large_values()
     stopping = threading.Event()
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(options.host, options.port))
