@@ -3,6 +3,7 @@
 import pytest
 
 from itx.agents.events import MessageSent
+from itx.api import applied
 from itx.approvals.permits import admit_permits
 from itx.platform.errors import ItxError
 from itx.platform.quota import Quota
@@ -92,6 +93,16 @@ def test_only_a_new_standing_permit_is_refused(local_world):
     admit_permits(backend, "default", [first, Put(Key("guard#default#a", "permit#1"), "{}")])
     with pytest.raises(ItxError, match="ITX_MAX_PERMITS"):
         admit_permits(backend, "default", [second])
+
+
+def test_only_a_new_set_up_is_refused(world, monkeypatch):
+    monkeypatch.setattr(applied, "MAX_SETUPS", 1, raising=False)
+    owned = {"owns": ["preset p"]}
+    for _ in range(2):
+        world.ok("PUT", "/applied/first", owned)
+    assert world.http("PUT", "/applied/second", owned).error == (429, "LIMIT_EXCEEDED")
+    world.ok("PUT", "/applied/first", {"owns": []})
+    world.ok("PUT", "/applied/second", owned)
 
 
 def test_full_state_can_still_shrink(world):

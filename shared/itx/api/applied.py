@@ -11,10 +11,13 @@ from itx.api.caller import Caller
 from itx.api.procedure import Done, Nothing, procedure
 from itx.api.settings import MAX_PRESETS
 from itx.contexts.registry import MAX_DEFINITIONS, Registry
+from itx.platform.errors import ItxError
 from itx.platform.ids import NAME
 from itx.platform.records import Input, Record
 from itx.platform.store import Store, put
 from itx.platform.table import Delete, Key
+
+MAX_SETUPS = 100
 
 
 class Ledger(Input):
@@ -60,8 +63,19 @@ class AppliedProcedures:
     def put(self, caller: Caller, args: Ledger) -> Done:
         """Record what a set-up owns. An empty list gives it all up, and deletes nothing."""
         key = Key(_partition(caller.project), args.name)
+        if args.owns and self.store.table.get([key]) == [None]:
+            self._check_room(key.partition)
         self.store.write(put(key, args) if args.owns else Delete(key))
         return Done()
+
+    def _check_room(self, partition: str) -> None:
+        if sum(1 for _ in self.store.table.query(partition, limit=MAX_SETUPS)) == MAX_SETUPS:
+            raise ItxError(
+                "LIMIT_EXCEEDED",
+                f"The project is at its limit of {MAX_SETUPS} set-ups. Merge some, or release "
+                "what an unused one owns.",
+                {"limit": MAX_SETUPS},
+            )
 
 
 def _partition(project: str) -> str:
