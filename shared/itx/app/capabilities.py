@@ -138,6 +138,7 @@ def _of_features(kernel: Kernel, heavy: HeavyParts, workspace: Workspace) -> lis
             kernel.agents,
             kernel.budgets,
             kernel.backend.limits,
+            kernel.clock,
         ),
         Aws(heavy.aws_catalogue, partial(heavy.aws_planner, kernel.backend)),
         Files(
