@@ -6,6 +6,7 @@ import pytest
 
 from itx.agents.agents import Opening
 from itx.agents.events import InputAdded
+from itx.streams.wakes import Wake, WorkDeadline
 from tests.support.model_server import API_KEY, Failure, ModelServer, script
 
 DOWN = Failure(503, "Overloaded")
@@ -55,6 +56,63 @@ def test_a_person_is_told_once_all_have_failed_and_nothing_is_tried_later(local_
     assert models_asked(world) == ["scripted", "b", "c"]
     [notice] = world.said("a")
     assert "openai:c failed" in notice and "openai:scripted, openai:b failed too" in notice
+
+
+def limited(seconds):
+    return Failure(429, headers={"Retry-After": str(seconds)})
+
+
+def wake(world):
+    """Unlike `settle`, this does not move the clock on to a delayed wake-up."""
+    world.workers["agent"](Wake(kind="agent", project="default", target="a"), WorkDeadline())
+
+
+def test_a_rate_limit_holds_no_worker_and_draws_on_the_allowance_once(world):
+    world.restart(ITX_MAX_REQUESTS_PER_INPUT="1")
+    world.model.say(limited(60), limited(60), "Here.")
+    began = world.clock.now()
+    world.send("a", "Hi")
+    wake(world)
+    assert world.clock.now() < began + 3
+    assert (len(world.model.requests), world.agent("a")["status"]) == (1, "working")
+
+    for _ in range(2):
+        world.restart().advance(61)
+    assert (world.said("a"), len(world.model.requests)) == (["Here."], 3)
+    assert world.model.requests[-1].text.count("Hi") == world.model.requests[0].text.count("Hi")
+
+
+def test_a_message_during_the_wait_joins_the_next_try_and_does_not_hasten_it(local_world):
+    world = local_world
+    world.model.say(limited(60), "Both.")
+    for text in ("First", "Second"):
+        world.send("a", text)
+        wake(world)
+    assert len(world.model.requests) == 1
+    world.advance(61)
+    assert world.said("a") == ["Both."]
+    assert all(text in world.model.requests[1].last for text in ("First", "Second"))
+
+
+@pytest.mark.parametrize(("seconds", "attempts"), [(10, 5), (120, 3)])
+def test_the_attempts_and_the_time_are_bounded_across_waits(local_world, seconds, attempts):
+    local_world.model.respond = lambda _: limited(seconds)
+    local_world.send("a", "Hi")
+    for _ in range(7):
+        local_world.advance(seconds + 1)
+    [notice] = local_world.said("a")
+    assert "I could not answer" in notice and len(local_world.model.requests) == attempts
+
+
+def test_a_stop_ends_the_wait_and_the_next_message_does_not_inherit_it(local_world):
+    world = local_world
+    world.model.say(limited(60), "Fresh.")
+    world.send("a", "Hi")
+    wake(world)
+    world.ok("POST", "/agents/a/stop")
+    world.send("a", "Again")
+    wake(world)
+    assert world.said("a") == ["Fresh."]
 
 
 @pytest.mark.parametrize("origin", ["webhook", "schedule"])

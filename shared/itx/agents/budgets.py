@@ -104,10 +104,11 @@ class Budgets:
                 return _used_up(budget, payer.holders)
         return self._overdrawn(allowance.requests + 1)
 
-    def draw(self, payer: Payer) -> Increment:
+    def draw(self, payer: Payer, requests: int = 1) -> Increment:
         """Takes one request from the allowance, in the transaction that starts the request."""
         expires_at = self._backend.clock.now() + _ALLOWANCE_KEPT_SECONDS
-        return Increment(_allowance_key(payer.project, payer.cause), {"requests": 1}, expires_at)
+        key = _allowance_key(payer.project, payer.cause)
+        return Increment(key, {"requests": requests}, expires_at)
 
     def draw_now(self, payer: Payer) -> None:
         """Take one request outside a transaction, exactly, or raise LIMIT_EXCEEDED."""

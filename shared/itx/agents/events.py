@@ -15,7 +15,7 @@ from itx.executions.events import (
     QuestionAsked,
     QuestionClosed,
 )
-from itx.models.model import Usage
+from itx.models.model import Tried, Usage
 from itx.platform.actors import UNKNOWN, Actor, PersonRef
 from itx.platform.jsontext import Json
 from itx.platform.outcomes import Failure
@@ -252,12 +252,20 @@ class RetryDue(Payload):
     type = "agent/retry-due"
 
 
+class PutOff(Record):
+    """A rate-limited request is made again at this time, so that no worker waits for it."""
+
+    until: str
+    tried: Tried
+
+
 class RequestCancelled(Payload):
     type = "agent/llm-request-cancelled"
     request_id: str
     model: str | None = None
     reason: str = "interrupted"
-    """`interrupted`, `stopped`, `archived`, or `lost` with its worker."""
+    """`interrupted`, `stopped`, `archived`, `put-off`, or `lost` with its worker."""
+    put_off: PutOff | None = None
     usage: Usage | None = None
     cost_micros: int | None = None
 

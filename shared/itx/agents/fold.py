@@ -60,7 +60,7 @@ _INTERRUPTED = "You were interrupted here, and that turn has ended. Answer only 
 
 
 def agent_fold(channel_kinds: Sequence[str]) -> Fold[AgentState]:
-    return Fold(AgentState, partial(fold, channel_kinds=channel_kinds), version=8)
+    return Fold(AgentState, partial(fold, channel_kinds=channel_kinds), version=9)
 
 
 def fold(state: AgentState, event: Event, channel_kinds: Sequence[str] = ()) -> AgentState:
@@ -125,7 +125,8 @@ def _apply(state: AgentState, payload: e.AgentPayload, event: Event) -> AgentSta
         case e.Compacted():
             return _compacted(state, payload)
         case e.Paused(reason=reason, is_personal=is_personal):
-            return state.replace(paused=reason, pause_is_personal=is_personal, pending_request=None)
+            state = state.replace(pending_request=None, put_off=None)
+            return state.replace(paused=reason, pause_is_personal=is_personal)
         case e.Stopped():
             return _stopped(state, payload, event)
         case e.AsksAnswered(call_ids=answered):
@@ -171,7 +172,7 @@ def _apply(state: AgentState, payload: e.AgentPayload, event: Event) -> AgentSta
             return state.replace(archive_by=None)
         case e.Archived():
             state = _cancel_request(state, "archived")
-            state = state.replace(archived=True, archive_by=None, retry_at=None)
+            state = state.replace(archived=True, archive_by=None, retry_at=None, put_off=None)
             may_have_asked = state.questions or (state.created.parent and state.executions)
             return _deliver(_follow_up(state, event) if may_have_asked else state, event)
         case e.Unarchived():
@@ -294,6 +295,7 @@ def _request_started(state: AgentState, started: e.RequestStarted) -> AgentState
         turn=acting.next_turn(state, started.taken).replace(payer=started.payer),
         turn_goes_on=True,
         request=request,
+        put_off=None,
         retry_at=None,
         model=started.model,
         prompt_ceiling=ceiling,
@@ -338,6 +340,8 @@ def _request_cancelled(state: AgentState, gone: e.RequestCancelled, event: Event
     state = state.replace(request=None)
     if gone.usage:
         state = state.replace(spend=state.spend.plus(gone.usage, gone.cost_micros))
+    if gone.put_off:
+        return _retry_request(state, event).replace(put_off=gone.put_off, retries=state.retries)
     if gone.reason == "lost":
         return _retry_request(state, event)
     if gone.reason == "interrupted" and not state.pending_request:
@@ -366,6 +370,7 @@ def _stopped(state: AgentState, stopped: e.Stopped, event: Event) -> AgentState:
         state = transcript.with_input(state, told, event)
     state = _cancel_request(state, "stopped").replace(
         pending_request=None,
+        put_off=None,
         retry_at=None,
         ending="stopped",
         stopped_at=event.offset,

@@ -30,10 +30,11 @@ from itx.executions.events import ExecutionRequested
 from itx.executions.executions import Executions, Prepared
 from itx.executions.pausing import Pause, recheck_seconds
 from itx.models.catalog import Models
-from itx.models.model import Cancelled, ModelReply, ModelRequest, Usage
+from itx.models.model import Cancelled, ModelBusy, ModelReply, ModelRequest, Tried, Usage
+from itx.models.settings import MAX_SECONDS
 from itx.platform.actors import AGENT, RUNTIME, Actor, PersonRef
 from itx.platform.backend import Backend
-from itx.platform.clock import is_ahead, iso_time
+from itx.platform.clock import epoch_seconds, is_ahead, iso_time
 from itx.platform.errors import ItxError
 from itx.platform.ids import new_id
 from itx.platform.outcomes import Failure
@@ -105,6 +106,10 @@ class ModelRequests:
         due_at, now = request_time(pending, debounce), self._backend.clock.now()
         if now < due_at and not is_ahead(due_at - debounce, now):
             return due_at
+        if put_off := self._thread.state.put_off:
+            until = epoch_seconds(put_off.until)
+            if now < until and not is_ahead(until - MAX_SECONDS, now):
+                return until
         if not self._lease.has_room(REQUEST_SECONDS):
             return now + REQUEST_SECONDS
         if ready.pause.paused:
@@ -164,7 +169,11 @@ class ModelRequests:
             output_tokens = settings.limits.output_tokens
             request = reply_request(state, system, room, output_tokens, waits, left, load)
         request = self._models.tuned(request, settings.reasoning_effort, settings.temperature)
-        request = request.replace(has_fallback=len(untried) > 1)
+        request = request.replace(
+            has_fallback=len(untried) > 1,
+            may_put_off=self._models.keep_time_by(self._backend.clock),
+            tried=state.put_off.tried if state.put_off else Tried(),
+        )
         started = e.RequestStarted(
             request_id=new_id("req"),
             model=model,
@@ -304,6 +313,9 @@ class ModelRequests:
     def _complete(
         self, request: OpenRequest, flight: _InFlight, reply: ModelReply | ItxError
     ) -> None:
+        if isinstance(reply, ModelBusy):
+            self._put_off(request, flight, reply)
+            return
         done = e.RequestCompleted(request_id=request.id, model=request.model, ok=False)
         if isinstance(reply, ItxError):
             logger.warning("Model request %s failed with %s", request.id, reply.code)
@@ -338,6 +350,18 @@ class ModelRequests:
         else:
             drafts += [effect.draft()] if isinstance(effect, e.MessageSent) else effect
             self._lease.commit(drafts, actions, ending=flight.reply)
+
+    def _put_off(self, request: OpenRequest, flight: _InFlight, busy: ModelBusy) -> None:
+        """The next try draws on the allowance again, so this one's draw is given back."""
+        until = iso_time(self._backend.clock.now() + busy.seconds)
+        gone = e.RequestCancelled(
+            request_id=request.id,
+            model=request.model,
+            reason="put-off",
+            put_off=e.PutOff(until=until, tried=busy.tried),
+        )
+        actions = [*flight.draft.end(withdraw=True), self._budgets.draw(flight.payer, -1)]
+        self._lease.commit([gone.draft()], actions, ending=flight.reply)
 
     def _usable(self, parsed: ParsedReply, request: OpenRequest, reply: ModelReply) -> ParsedReply:
         """Check the reply against its schema, if any. Raise after too many corrections."""

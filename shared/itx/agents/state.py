@@ -11,6 +11,7 @@ from itx.agents.events import (
     Ask,
     AttachedFile,
     Purpose,
+    PutOff,
     TranscriptEntry,
 )
 from itx.agents.readership import Readership
@@ -173,6 +174,8 @@ class AgentState(Record):
 
     pending_request: PendingRequest | None = Field(default=None, alias="wanted")
     request: OpenRequest | None = None
+    put_off: PutOff | None = None
+    """The pending request takes up one that met a rate limit."""
     cause: str | None = None
     asked_by: list[Actor] = []
     """Those who have asked for a reply since the agent was last idle, and so may stop it."""

@@ -46,7 +46,7 @@ class Models:
         connect: Callable[[Endpoint], Provider],
         present_env: Callable[[], Mapping[str, str]] | None = None,
     ) -> None:
-        self.clock = clock
+        self._clock = clock
         self._set_up = partial(_Setup, clock=clock, connect=connect)
         self._present_env = present_env or (lambda: env)
         self._latest = env, self._set_up(env)
@@ -69,6 +69,10 @@ class Models:
     @property
     def default_name(self) -> str | None:
         return self._settings.model
+
+    def keep_time_by(self, clock: Clock) -> bool:
+        """A rehearsal's clock skips waits, so its real models cannot have a request put off."""
+        return clock is self._clock
 
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self.in_order(), *comma_separated(self._settings.models)]))

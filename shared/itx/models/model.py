@@ -83,6 +83,13 @@ class Message(Record):
         return estimate_tokens(self.text) + images * IMAGE_TOKENS
 
 
+class Tried(Record):
+    """How much of a request's allowance of attempts and of time has been used."""
+
+    attempts: int = 0
+    seconds: float = 0
+
+
 class ModelRequest(Record):
     system: str
     messages: list[Message]
@@ -93,6 +100,8 @@ class ModelRequest(Record):
     """Another model can take the request, so a long wait for this one is not worth it."""
     may_put_off: bool = False
     """The caller can wait without a worker, so it wants `ModelBusy` in place of a long wait."""
+    tried: Tried = Tried()
+    """What `ModelBusy` reported, if this request was put off before."""
 
     @property
     def image_count(self) -> int:
@@ -149,9 +158,9 @@ class ModelError(ItxError):
 class ModelBusy(ModelError):
     """The request may succeed after `seconds`, which is too long to keep a worker for."""
 
-    def __init__(self, error: ItxError, seconds: float) -> None:
+    def __init__(self, error: ItxError, seconds: float, tried: Tried) -> None:
         super().__init__(error.code, error.message, error.details)
-        self.seconds = seconds
+        self.seconds, self.tried = seconds, tried
 
 
 class PromptTooLong(ModelError):

@@ -23,6 +23,7 @@ from itx.models.model import (
     ModelRequest,
     Part,
     TextPart,
+    Tried,
     Usage,
     estimate_tokens,
 )
@@ -93,7 +94,8 @@ class RemoteModel:
         try:
             reply = self._with_retries(request, cancelled, on_text, on_waste)
         except ItxError as error:
-            measure(Metric.MODEL_FAILURES, int(error.code != "CANCELLED"))
+            has_failed = error.code != "CANCELLED" and not isinstance(error, ModelBusy)
+            measure(Metric.MODEL_FAILURES, int(has_failed))
             record_request(self._endpoint, request, error, start, self._clock.now())
             raise
         measure(Metric.TOKENS, reply.usage.total_tokens)
@@ -120,8 +122,7 @@ class RemoteModel:
         # A model may refuse one effort and take another, or a temperature only while it reasons.
         options = (request.reasoning_effort, request.temperature)
         concessions = self._concessions.get(options, Concessions()).starting(request)
-        spent = unreachable = 0.0
-        attempt = 0
+        attempt, spent, unreachable = request.tried.attempts, request.tried.seconds, 0.0
         while True:
             # A socket waits in real time, whatever the clock port says.
             started = time.monotonic()
@@ -146,8 +147,11 @@ class RemoteModel:
                     unreachable += took
                 seconds_left = 0 if unreachable > _MAX_UNREACHABLE_SECONDS else MAX_SECONDS - spent
                 delay = self._delay_or_raise(failure, request, attempt, took, seconds_left)
-                self._sleep(delay, cancelled)
                 spent += delay
+                if request.may_put_off and delay > _SHORT_WAIT_SECONDS:
+                    error, _ = diagnose(failure, self._endpoint)
+                    raise ModelBusy(error, delay, Tried(attempts=attempt, seconds=spent)) from None
+                self._sleep(delay, cancelled)
             else:
                 # Scripts choose temperatures too, so what is kept must be bounded.
                 if len(self._concessions) >= _KEPT_CONCESSIONS:
@@ -227,8 +231,6 @@ class RemoteModel:
             delay > _SHORT_WAIT_SECONDS or isinstance(failure, TimedOut | Stalled)
         ):
             raise error from None
-        if request.may_put_off and delay > _SHORT_WAIT_SECONDS:
-            raise ModelBusy(error, delay) from None
         # A retry is pointless unless it has as long as the attempt that it repeats.
         if delay + took >= seconds_left:
             raise error from None

@@ -168,8 +168,7 @@ class Ai(Builtin):
         )
         prompt = request.system + "".join(each.text for each in request.messages)
         self.limits.check_size("The prompt", prompt, "max_message_bytes")
-        # A rehearsal skips a parked script's wait, which its real models would not notice.
-        request = request.replace(may_put_off=self.load_models().clock is self.clock)
+        request = request.replace(may_put_off=self.load_models().keep_time_by(self.clock))
         models = self._in_order(model, question, settings)
         job = _Job(call, models, payer, _Cutoff(call), has_paid=call.was_put_off)
         if schema:

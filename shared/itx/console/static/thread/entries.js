@@ -18,7 +18,9 @@ const ENTRIES = {
     !requestId && aside("The model's reply", content),
   "agent/compacted": ({ summary }) => aside("Summarised the earlier turns", summary),
   "agent/llm-request-cancelled": ({ reason }, at) =>
-    reason === "interrupted" && note(at, "Interrupted the model"),
+    reason === "put-off"
+      ? note(at, "The model asked for a wait, and will be asked again")
+      : reason === "interrupted" && note(at, "Interrupted the model"),
   "agent/stopped": ({ actor }, at) => note(at, "Stopped", by(actor)),
   "agent/paused": (_, at) => note(at, "Paused until the next message"),
   "agent/configured": ({ actor }, at) => note(at, "Changed the settings", by(actor)),
