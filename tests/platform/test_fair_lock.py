@@ -28,6 +28,25 @@ def test_an_owner_waits_for_one_turn_of_another_and_not_for_its_whole_queue():
         assert order == ["a0", "b3", "c5", "a1", "b4", "a2"]
 
 
+def test_a_newcomer_waits_only_for_the_holder_and_not_for_its_owners_next_turn():
+    lock, order, own = FairLock(), [], current_owner.get()
+
+    def enter(owner):
+        current_owner.set(owner)
+        with lock:
+            order.append(owner)
+
+    threads = [threading.Thread(target=enter, args=(owner,)) for owner in (own, "quiet")]
+    with lock:
+        for number, thread in enumerate(threads):
+            thread.start()
+            while len(lock._waiting) <= number:
+                time.sleep(0)
+    for thread in threads:
+        thread.join()
+    assert order == ["quiet", own]
+
+
 @pytest.mark.parametrize("was_handed_the_lock", [False, True])
 def test_a_waiter_that_is_interrupted_leaves_the_lock_usable(monkeypatch, was_handed_the_lock):
     lock = FairLock()
@@ -51,7 +70,7 @@ def test_a_waiter_that_is_interrupted_leaves_the_lock_usable(monkeypatch, was_ha
         lock.__enter__()
     if not was_handed_the_lock:
         lock.__exit__()
-    assert not lock._is_held and not lock._waiting
+    assert lock._holder is None and not lock._waiting
 
 
 def test_an_agents_model_request_writes_in_its_projects_turn(local_world, monkeypatch):

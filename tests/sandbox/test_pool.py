@@ -24,8 +24,8 @@ from itx.sandbox.process import Process
 def started(monkeypatch):
     processes = []
 
-    def start(limits, niceness):
-        processes.append(Process(limits, niceness))
+    def start(*arguments):
+        processes.append(Process(*arguments))
         return processes[-1]
 
     monkeypatch.setattr(pool_module, "Process", start)

@@ -5,10 +5,12 @@ from contextlib import closing
 
 import pytest
 
+from itx.platform.errors import ItxError
 from itx.platform.settings import Limits
 from itx.sandbox import pool as pool_module
 from itx.sandbox import project_pools
 from itx.sandbox.project_pools import ProjectPools
+from itx.sandbox.protocol import Program
 
 
 @pytest.fixture
@@ -33,9 +35,12 @@ def test_pools_are_limited_and_an_idle_project_gives_its_own_up(pools, clock, mo
     assert pools.of("first") is pools
 
 
-def test_a_script_stands_below_the_server_and_outside_its_process_group(pools):
-    with pools.open() as guest:
-        own = os.getpriority(os.PRIO_PROCESS, 0)
+def test_a_script_that_computes_for_long_comes_to_stand_below_the_server(clock):
+    limits, own = Limits(max_script_cpu_seconds=1), os.getpriority(os.PRIO_PROCESS, 0)
+    with closing(ProjectPools(limits, clock)) as pools, pools.open() as guest:
+        assert os.getpriority(os.PRIO_PROCESS, guest.pid) == own
+        with pytest.raises(ItxError, match="CPU"):
+            guest.start(Program(code="for (;;);", seed="a", now=0))
         assert os.getpriority(os.PRIO_PROCESS, guest.pid) == min(own + 5, 19)
         assert os.getpgid(guest.pid) == guest.pid
 
@@ -62,4 +67,4 @@ def test_a_few_scripts_at_once_keep_their_priority(pools, monkeypatch):
     own = os.getpriority(os.PRIO_PROCESS, 0)
     for _ in range(6):
         with pools.of("quiet").open() as guest:
-            assert os.getpriority(os.PRIO_PROCESS, guest.pid) == min(own + 5, 19)
+            assert os.getpriority(os.PRIO_PROCESS, guest.pid) == own

@@ -11,15 +11,16 @@ current_owner: ContextVar[str] = ContextVar("owner", default="")
 class FairLock:
     def __init__(self) -> None:
         self._guard = threading.Lock()
-        self._is_held = False
+        self._holder: str | None = None
         self._waiting: dict[str, deque[threading.Lock]] = {}
 
     def __enter__(self) -> None:
+        owner = current_owner.get()
         with self._guard:
-            if not self._is_held:
-                self._is_held = True
+            if self._holder is None:
+                self._holder = owner
                 return
-            owner, turn = current_owner.get(), threading.Lock()
+            turn = threading.Lock()
             turn.acquire()
             self._waiting.setdefault(owner, deque()).append(turn)
         try:
@@ -31,16 +32,16 @@ class FairLock:
             raise
 
     def __exit__(self, *_: object) -> None:
-        """Hand the lock to the owner that has waited longest, who then goes to the back."""
+        """The holder's owner goes to the back, behind those who came while it held the lock."""
         with self._guard:
-            if not self._waiting:
-                self._is_held = False
-                return
-            owner = next(iter(self._waiting))
-            turns = self._waiting.pop(owner)
-            turns.popleft().release()
-            if turns:
-                self._waiting[owner] = turns
+            if self._holder in self._waiting:
+                self._waiting[self._holder] = self._waiting.pop(self._holder)
+            self._holder = next(iter(self._waiting), None)
+            if self._holder is not None:
+                turns = self._waiting[self._holder]
+                turns.popleft().release()
+                if not turns:
+                    del self._waiting[self._holder]
 
     def _withdraw(self, owner: str, turn: threading.Lock) -> bool:
         """False if it is too late, because the lock has been handed to this turn."""

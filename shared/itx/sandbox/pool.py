@@ -28,6 +28,8 @@ _FLOOD_PROCESSES = 10
 _FLOOD_SECONDS = 2
 # Where other pools want the cores too, a pool's sandboxes stand this much lower during a flood.
 _FLOOD_NICENESS = 10
+# Outside a flood, a sandbox keeps its host's priority for this much CPU time, its start included.
+_SHORT_SCRIPT_SECONDS = 0.1
 
 
 class SandboxPool:
@@ -127,8 +129,9 @@ class SandboxPool:
             spare.close()
 
     def _start(self) -> Process:
-        stands_back = self.shares_cores and time.monotonic() - self._opened_at[0] < _FLOOD_SECONDS
-        return Process(self._limits, self._niceness + (_FLOOD_NICENESS if stands_back else 0))
+        if time.monotonic() - self._opened_at[0] >= _FLOOD_SECONDS:
+            return Process(self._limits, self._niceness, _SHORT_SCRIPT_SECONDS)
+        return Process(self._limits, self._niceness + (_FLOOD_NICENESS if self.shares_cores else 0))
 
     def _when_ready(self, process: Process) -> Process:
         """In a burst, the next script's process starts meanwhile, if there is a core for it."""

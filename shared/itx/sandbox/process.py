@@ -39,10 +39,15 @@ _REAPER = ThreadPoolExecutor(1, thread_name_prefix="sandbox-reaper")
 class Process:
     """Only one thread may use it at a time, except for `kill`."""
 
-    def __init__(self, limits: Limits, niceness: int = 0) -> None:
-        """niceness: how far below its host the guest stands when they compete for a core."""
+    def __init__(self, limits: Limits, niceness: int = 0, after_seconds: float = 0) -> None:
+        """niceness: how far below its host the guest stands when they compete for a core.
+
+        after_seconds: how much CPU time the guest may use before that applies.
+        """
         self.limits = limits
         self._popen, self._hangup_pipe = _spawn(limits, niceness)
+        self._niceness, self._nice_after = niceness, after_seconds
+        self._stand_back_if_due(0)
         assert self._popen.stdin and self._popen.stdout and self._popen.stderr
         self._pipes = (self._popen.stdin, self._popen.stdout, self._popen.stderr)
         self._stdin, self._stdout, self._stderr = (pipe.fileno() for pipe in self._pipes)
@@ -169,6 +174,7 @@ class Process:
         if cpu is None and not self.is_alive():
             return
         used = self._busy_seconds if cpu is None else cpu - self._cpu_when_ready
+        self._stand_back_if_due(used if cpu is None else cpu)
         allowed = self.limits.max_script_cpu_seconds
         if used > allowed:
             raise limit_error("cpu", self.limits)
@@ -176,6 +182,13 @@ class Process:
         # A guest of low priority may get a hundredth of a core, and that is not its fault.
         if overdue > 0 and overdue > isolation.seconds_without_core(self.pid):
             raise limit_error("wall", self.limits)
+
+    def _stand_back_if_due(self, cpu_seconds: float) -> None:
+        if self._niceness and cpu_seconds >= self._nice_after:
+            with suppress(OSError):  # This affects only speed.
+                own = os.getpriority(os.PRIO_PROCESS, 0)
+                os.setpriority(os.PRIO_PGRP, self.pid, own + self._niceness)
+            self._niceness = 0
 
     def _exit_error(self) -> ItxError:
         if self._killed:
@@ -247,10 +260,6 @@ def _spawn(limits: Limits, niceness: int) -> tuple[subprocess.Popen[bytes], int]
     else:
         with suppress(OSError):  # RLIMIT_CPU remains where the kernel refuses.
             isolation.kill_on_hangup(guest_end, popen.pid)
-        if niceness:
-            with suppress(OSError):  # This affects only speed.
-                own = os.getpriority(os.PRIO_PROCESS, 0)
-                os.setpriority(os.PRIO_PGRP, popen.pid, own + niceness)
         return popen, host_end
     finally:
         os.close(guest_end)

@@ -42,6 +42,7 @@ _STRANGERS_BODY_BYTES = 16 * MB
 
 # Slack and webhooks sign the body, so it has to be read before anyone knows who sent it.
 _OPEN_ROUTES = ("/slack/", "/webhooks/", PATH_PREFIX, "/healthz")
+_PROJECT = "project "
 _OTHER_ROUTES = "/"
 
 
@@ -143,7 +144,7 @@ class FrontDoor:
         sessions: SessionKind = "editor" if _is_mcp(head) else "console"
         async with self._checking:
             principal = await self._on_thread(partial(self._authenticate, token, sessions))
-        return f"project {principal.project}" if principal.project else "admin"
+        return f"{_PROJECT}{principal.project}" if principal.project else "admin"
 
     async def _read(
         self, uploads: Uploads, upload: Upload, receive: Receive, file_bytes: int
@@ -179,7 +180,7 @@ class FrontDoor:
                 raise ItxError("CANCELLED", "The connection closed before the request's turn.")
             with self._when_closing(poll.end):
                 current_waiter.set(poll)
-                current_owner.set(owner)
+                current_owner.set(owner.removeprefix(_PROJECT))
                 response = await self._on_thread(partial(self._answer, request))
         finally:
             end_turn()

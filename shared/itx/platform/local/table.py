@@ -11,11 +11,10 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import TypeVar
 
-from itx.platform.clock import Clock, SystemClock
+from itx.platform.clock import Clock
 from itx.platform.errors import ItxError
 from itx.platform.fair_lock import FairLock
 from itx.platform.local.disk import Disk, DiskFull, file_at_limit, file_size_limit
-from itx.platform.local.pacing import Pacer
 from itx.platform.local.reader import SqliteReader
 from itx.platform.local.shrinking import REBUILT_WHILE_SERVING_BYTES, fold_log, shrink
 from itx.platform.room import StorageUnavailable, is_making_room
@@ -70,7 +69,6 @@ class SqliteTable(SqliteReader):
         self._unchecked_bytes = _CHECK_EVERY_BYTES
         self._next_sweep = clock.monotonic() + _SWEEP_EVERY_SECONDS
         self._writer, self._write_lock = _open_for_writing(path, disk), FairLock()
-        self._pacer = Pacer(SystemClock())  # A simulated clock must not be moved by its waits.
         self._readers: SimpleQueue[sqlite3.Connection] = SimpleQueue()
         for _ in range(_READERS):
             self._readers.put(_connect(path))
@@ -136,7 +134,6 @@ class SqliteTable(SqliteReader):
 
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:
-        self._pacer.step()
         reader = self._readers.get()
         try:
             self._check_open()
@@ -157,7 +154,6 @@ class SqliteTable(SqliteReader):
     def _commit(self, change: Callable[[], T], size: int | None) -> T:
         """`size` is about how many bytes the change adds, or None if it only deletes."""
         is_deleting = size is None or is_making_room()
-        self._pacer.step()
         with self._write_lock:
             self._check_open()
             if not is_deleting:
