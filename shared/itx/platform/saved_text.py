@@ -4,6 +4,7 @@ This is apart from `decoding.py`, so that a function which meets no such file ha
 """
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from itx.platform.charsets import widest_encoding
@@ -100,4 +101,11 @@ def header_encoding(data: bytes, body_encoding: str | None) -> str | None:
     )["encoding"]
     if found and found == named:
         return body_encoding
-    return None if found == "cp1252" else found
+    if found:
+        return None if found == "cp1252" else found
+    # chardet finds nothing in a few characters, or in those that are rare in a charset's language.
+    for encoding in ("utf-8", body_encoding or "ascii"):
+        with suppress(UnicodeError):
+            data.decode(encoding)
+            return encoding
+    return None
