@@ -115,6 +115,29 @@ def test_a_stop_ends_the_wait_and_the_next_message_does_not_inherit_it(local_wor
     assert world.said("a") == ["Fresh."]
 
 
+@pytest.mark.parametrize("schema", [None, {"type": "integer"}], ids=["plain", "typed"])
+def test_an_interrupt_ends_the_wait_as_it_would_end_the_request(world, schema):
+    world.model.say(limited(60), "Fresh.")
+    world.send("a", "Hi", schema=schema)
+    wake(world)
+    world.send("a", "No, this", policy="interrupt-current-request")
+    wake(world)
+    ends = world.payloads("a", "agent/llm-request-cancelled")
+    assert [each["reason"] for each in ends] == ["put-off", "interrupted"]
+    failed = ["I could not answer. The turn was interrupted."] if schema else []
+    assert world.said("a") == [*failed, "Fresh."]
+
+
+def test_a_model_that_is_chosen_during_the_wait_has_attempts_of_its_own(local_world):
+    world = local_world.restart(ITX_MODELS="openai:other")
+    world.model.say(limited(60), *[DOWN] * 3, "Here.")
+    world.send("a", "Hi")
+    wake(world)
+    world.ok("PUT", "/agents/a/settings", {"model": "openai:other"})
+    world.advance(61)
+    assert world.said("a") == ["Here."]
+
+
 @pytest.mark.parametrize("origin", ["webhook", "schedule"])
 def test_unattended_input_is_tried_again_after_a_restart(world, origin):
     world.model.say(*[DOWN] * 8, "Handled.")

@@ -140,6 +140,10 @@ CASES = {
         [says(policy="dont-trigger-request")],
         {"inbox": ["Hi"], "last_input_offset": 1} | NO_REQUEST_PENDING,
     ),
+    "a summary that is asked for again takes nothing off the count of requests": (
+        [says(), started(), completed(), started(purpose="compaction"), cancelled("lost")],
+        {"requests_in_a_row": 1},
+    ),
     "input lets a request finish": ([says(), started(), says()], {"request.cancel_for": None}),
     "unless it interrupts": (
         [says(), started(), says(policy="interrupt-current-request")],

@@ -19,6 +19,7 @@ from itx.agents.state import (
     OpenRequest,
     PendingRequest,
     PendingResult,
+    PutOffRequest,
     Route,
     TypedQuestion,
 )
@@ -60,7 +61,7 @@ _INTERRUPTED = "You were interrupted here, and that turn has ended. Answer only 
 
 
 def agent_fold(channel_kinds: Sequence[str]) -> Fold[AgentState]:
-    return Fold(AgentState, partial(fold, channel_kinds=channel_kinds), version=9)
+    return Fold(AgentState, partial(fold, channel_kinds=channel_kinds), version=10)
 
 
 def fold(state: AgentState, event: Event, channel_kinds: Sequence[str] = ()) -> AgentState:
@@ -221,7 +222,7 @@ def _input_added(state: AgentState, added: e.InputAdded, event: Event) -> AgentS
     if added.execution_id and state.pause_is_personal:
         state = state.replace(paused=None)
     if added.policy == "interrupt-current-request":
-        state = _cancel_request(state, "interrupted")
+        state = _interrupted(state)
     return _await_request(state, event, debounced=added.is_outside)
 
 
@@ -245,8 +246,8 @@ def _with_failover_for(state: AgentState, added: e.InputAdded) -> AgentState:
 
 
 def _input_waits(state: AgentState, added: e.InputAdded, event: Event) -> AgentState:
-    if added.policy == "interrupt-current-request" and state.request:
-        state = _cancel_request(state, "interrupted").replace(pending_request=None)
+    if added.policy == "interrupt-current-request" and (state.request or state.put_off):
+        state = _interrupted(state).replace(pending_request=None)
     # Input that awaits a later try has it now, or this message's turn would carry it unanswered.
     retry_at = state.retry_at and min(state.retry_at, event.at)
     return state.replace(waiting=[*state.waiting, event], retry_at=retry_at)
@@ -311,12 +312,12 @@ def _request_completed(state: AgentState, done: e.RequestCompleted, event: Event
     if done.usage:
         state = state.replace(spend=state.spend.plus(done.usage, done.cost_micros))
     if done.retry_below_tokens:
-        return _retry_request(state, event).replace(
+        return _retry_request(state, request, event).replace(
             prompt_ceiling=done.retry_below_tokens, ceiling_is_guess=done.is_guess
         )
     if done.falls_back:
         failed = {**state.failed_models, done.model or "": done.error.code if done.error else None}
-        return _retry_request(state, event).replace(failed_models=failed, retries=0)
+        return _retry_request(state, request, event).replace(failed_models=failed, retries=0)
     if done.ok and state.failed_models:
         state = state.replace(failed_models={}, fallback=done.model)
     if request and request.purpose == "compaction":
@@ -337,13 +338,14 @@ def _request_completed(state: AgentState, done: e.RequestCompleted, event: Event
 
 
 def _request_cancelled(state: AgentState, gone: e.RequestCancelled, event: Event) -> AgentState:
-    state = state.replace(request=None)
+    request, state = state.request, state.replace(request=None)
     if gone.usage:
         state = state.replace(spend=state.spend.plus(gone.usage, gone.cost_micros))
-    if gone.put_off:
-        return _retry_request(state, event).replace(put_off=gone.put_off, retries=state.retries)
+    if gone.put_off and request:
+        put_off = PutOffRequest(until=gone.put_off.until, tried=gone.put_off.tried, request=request)
+        return _retry_request(state, request, event).replace(put_off=put_off, retries=state.retries)
     if gone.reason == "lost":
-        return _retry_request(state, event)
+        return _retry_request(state, request, event)
     if gone.reason == "interrupted" and not state.pending_request:
         return _told(state, _INTERRUPTED, event)  # The next request is for another message.
     return _await_request(state, event) if gone.reason == "archived" else state
@@ -497,12 +499,20 @@ def _await_request(state: AgentState, event: Event, debounced: bool = False) -> 
     )
 
 
-def _retry_request(state: AgentState, event: Event) -> AgentState:
+def _retry_request(state: AgentState, request: OpenRequest | None, event: Event) -> AgentState:
     """The request gave no reply, so it is made again and does not count towards the limit."""
-    in_a_row = max(state.requests_in_a_row - 1, 0)
+    was_counted = not (request and request.purpose == "compaction")
+    in_a_row = max(state.requests_in_a_row - was_counted, 0)
     return _await_request(state, event).replace(
         retries=state.retries + 1, requests_in_a_row=in_a_row
     )
+
+
+def _interrupted(state: AgentState) -> AgentState:
+    """A request that was put off is opened again, so that its askers hear how it has ended."""
+    if state.put_off:
+        state = state.replace(request=state.put_off.request, put_off=None)
+    return _cancel_request(state, "interrupted")
 
 
 def _cancel_request(state: AgentState, reason: str) -> AgentState:

@@ -169,10 +169,11 @@ class ModelRequests:
             output_tokens = settings.limits.output_tokens
             request = reply_request(state, system, room, output_tokens, waits, left, load)
         request = self._models.tuned(request, settings.reasoning_effort, settings.temperature)
+        put_off = state.put_off
         request = request.replace(
             has_fallback=len(untried) > 1,
             may_put_off=self._models.keep_time_by(self._backend.clock),
-            tried=state.put_off.tried if state.put_off else Tried(),
+            tried=put_off.tried if put_off and put_off.request.model == model else Tried(),
         )
         started = e.RequestStarted(
             request_id=new_id("req"),

@@ -59,6 +59,10 @@ class OpenRequest(Record):
     reply_follows: bool = False
 
 
+class PutOffRequest(PutOff):
+    request: OpenRequest
+
+
 class TypedQuestion(Record):
     """A message whose answer must fit a schema."""
 
@@ -174,7 +178,7 @@ class AgentState(Record):
 
     pending_request: PendingRequest | None = Field(default=None, alias="wanted")
     request: OpenRequest | None = None
-    put_off: PutOff | None = None
+    put_off: PutOffRequest | None = None
     """The pending request takes up one that met a rate limit."""
     cause: str | None = None
     asked_by: list[Actor] = []
