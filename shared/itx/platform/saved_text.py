@@ -4,7 +4,6 @@ This is apart from `decoding.py`, so that a function which meets no such file ha
 """
 
 import re
-from contextlib import suppress
 from typing import NamedTuple
 
 from itx.platform.charsets import widest_encoding
@@ -95,17 +94,12 @@ def header_encoding(data: bytes, body_encoding: str | None) -> str | None:
     if data.isascii():
         return "iso2022_jp_ext"  # It is written in seven bits, and reads ASCII as it is.
     named = body_encoding and lookup_encoding(body_encoding)
-    likely = _IN_HEADERS.get(named or "utf-8", (str(named),))
     found = chardet.detect(
-        data, include_encodings=("utf-8", *likely), no_match_encoding=None, compat_names=False
+        data,
+        include_encodings=("utf-8", *_IN_HEADERS.get(named or "utf-8", (str(named),))),
+        no_match_encoding=None if named in _IN_HEADERS else named,
+        compat_names=False,
     )["encoding"]
     if found and found == named:
         return body_encoding
-    if found:
-        return None if found == "cp1252" else found
-    # chardet finds nothing in a few characters, or in those that are rare in a charset's language.
-    for encoding in ("utf-8", body_encoding or "ascii"):
-        with suppress(UnicodeError):
-            data.decode(encoding)
-            return encoding
-    return None
+    return None if found == "cp1252" else found
