@@ -146,10 +146,9 @@ class RemoteModel:
                 if isinstance(failure, Unreachable) and not growing.has_begun:
                     unreachable += took
                 seconds_left = 0 if unreachable > _MAX_UNREACHABLE_SECONDS else MAX_SECONDS - spent
-                delay = self._delay_or_raise(failure, request, attempt, took, seconds_left)
+                error, delay = self._retry_or_raise(failure, request, attempt, took, seconds_left)
                 spent += delay
                 if request.may_put_off and delay > _SHORT_WAIT_SECONDS:
-                    error, _ = diagnose(failure, self._endpoint)
                     raise ModelBusy(error, delay, Tried(attempts=attempt, seconds=spent)) from None
                 self._sleep(delay, cancelled)
             else:
@@ -210,14 +209,15 @@ class RemoteModel:
         is_unopened = self._starts_in_thought and not reply.reasoned and "<think>" not in text
         return f"<think>{text}" if text and is_unopened else text
 
-    def _delay_or_raise(
+    def _retry_or_raise(
         self,
         failure: AttemptFailed,
         request: ModelRequest,
         attempt: int,
         took: float,
         seconds_left: float,
-    ) -> float:
+    ) -> tuple[ItxError, float]:
+        """What the failure means, and how long to wait before the next attempt."""
         error, waits = diagnose(failure, self._endpoint)
         logger.warning("Attempt %d on model %s failed: %s", attempt, self.name, error.code)
         if attempt > len(waits):
@@ -234,7 +234,7 @@ class RemoteModel:
         # A retry is pointless unless it has as long as the attempt that it repeats.
         if delay + took >= seconds_left:
             raise error from None
-        return delay
+        return error, delay
 
     def _sleep(self, seconds: float, cancelled: threading.Event) -> None:
         for _ in range(math.ceil(seconds / _CANCEL_CHECK_SECONDS)):

@@ -88,11 +88,11 @@ def page_encoding(data: bytes) -> str | None:
 
 def header_encoding(data: bytes, body_encoding: str | None) -> str | None:
     """The encoding of a mail's raw header. None if it could only be assumed to be Windows-1252."""
+    if data.isascii():
+        return "iso2022_jp_ext"  # It is written in seven bits, and reads ASCII as it is.
     import chardet
     from chardet.registry import lookup_encoding
 
-    if data.isascii():
-        return "iso2022_jp_ext"  # It is written in seven bits, and reads ASCII as it is.
     named = body_encoding and lookup_encoding(body_encoding)
     found = chardet.detect(
         data,
